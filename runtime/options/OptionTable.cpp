@@ -1,0 +1,104 @@
+#include "options/OptionTable.h"
+
+#include <algorithm>
+
+namespace sprun {
+namespace {
+
+using enum OptionKind;
+
+constexpr bool shapesPlan = true;
+constexpr unsigned runs = Train | Eval;
+
+constexpr OptionSpec table[] = {
+    {"model", Compile, Model, "MODEL", "",
+     "a Hugging Face folder, a hub name in the local cache, a config (*.json) "
+     "or a graph (*.mlir)"},
+    {"plan", Compile | runs | Inspect, Path, "FILE", "", "the plan file"},
+
+    {"task", Compile, Choice, "lm", "lm", "head and loss", shapesPlan},
+    {"seq-len", Compile, Count, "N", "", "tokens in a packed row (required)",
+     shapesPlan},
+    {"micro-batch", Compile, Count, "N", "1",
+     "rows per data-parallel rank in one pass", shapesPlan},
+    {"mesh", Compile, Mesh, "AXES", "dp=1,sp=1,tp=1",
+     "data, sequence (Ulysses) and tensor parallel degrees; an axis left out "
+     "is 1",
+     shapesPlan},
+    {"target", Compile, Choice, "cpu", "cpu", "the device", shapesPlan},
+    {"dtype", Compile, Choice, "bf16|f32", "bf16",
+     "precision of activations and GEMM operands", shapesPlan},
+    {"zero", Compile, Choice, "0", "0", "ZeRO stage", shapesPlan},
+    {"recompute", Compile, Choice, "none", "none", "activation recomputation",
+     shapesPlan},
+    {"loss-tile", Compile, Count, "N", "1024",
+     "labelled tokens whose logits exist at one time", shapesPlan},
+    {"memory", Compile, Bytes, "SIZE", "",
+     "budget per device, such as 80GiB; a plan over it is refused (default: "
+     "none)"},
+    {"emit", Compile, Text, "STAGE", "",
+     "write MLIR after this stage, to -o or standard output: graph, "
+     "specialise, annotate, propagate, differentiate, collectives, fuse, "
+     "localise, schedule or allocate"},
+    {"report", Compile, Path, "FILE", "", "write a report (*.json)"},
+
+    {"weights", runs, Model, "MODEL", "",
+     "safetensors weights (default: the model that the plan was compiled "
+     "from)"},
+    {"init", runs, Choice, "random", "",
+     "start from seeded random weights instead"},
+    {"data", runs, Path, "PATH", "",
+     "JSON Lines of records, or - for standard input (required)"},
+    {"long-records", runs, Choice, "auto|split|truncate|refuse", "auto",
+     "what to do with a record longer than a row; auto splits those without "
+     "labels and truncates the rest"},
+    {"out", Train, Path, "DIR", "",
+     "folder for the tuned model and the metrics (required)"},
+    {"overwrite", Train, Flag, "", "false",
+     "replace a run or a model that --out already holds"},
+    {"global-batch", Train, Count, "N", "",
+     "rows per optimizer step, a multiple of dp x micro-batch (default: that "
+     "product)"},
+    {"steps", Train, Count, "N", "",
+     "stop after this many steps (default: no limit)"},
+    {"epochs", Train, Count, "N", "",
+     "stop after this many epochs (default: 1, or no limit with --steps)"},
+    {"lr", Train, Real, "X", "2e-5", "peak learning rate"},
+    {"schedule", Train, Choice, "constant|linear|cosine", "linear",
+     "how the learning rate decays after the warm-up"},
+    {"warmup", Train, Natural, "N", "0", "warm-up steps"},
+    {"warmup-ratio", Train, Fraction, "X", "0",
+     "warm-up as a share of all steps"},
+    {"min-lr", Train, Real, "X", "0", "the learning rate that decay ends at"},
+    {"weight-decay", Train, Real, "X", "0", "AdamW's decay of matrices"},
+    {"clip", Train, Real, "X", "1",
+     "largest gradient norm; 0 turns clipping off"},
+    {"save-grads", Train, Path, "FILE", "",
+     "write the first step's unclipped gradients as f32 safetensors"},
+    {"eval-data", Train, Path, "PATH", "",
+     "records to evaluate on; results go to eval.jsonl in --out"},
+    {"eval-every", Train, Count, "N", "",
+     "evaluate every N steps (default: only after the last)"},
+    {"dry-run", Train, Flag, "", "false",
+     "check plan, weights, data, options and free disk, and stop"},
+    {"scores", Eval, Path, "FILE", "",
+     "write each record's loss as JSON Lines, in the input's order"},
+    {"seed", runs, Natural, "N", "0", "seeds data order and random weights"},
+    {"threads", runs, Count, "N", "",
+     "threads per rank (default: the cores divided among the host's ranks)"},
+    {"timeout", runs, Real, "SECONDS", "600",
+     "how long a rank waits for its peers; 0 is no limit"},
+    {"profile", Train, Flag, "", "false",
+     "end with rank 0's time in each kernel and collective"},
+};
+
+} // namespace
+
+std::span<const OptionSpec> optionTable() { return table; }
+
+const OptionSpec *findOption(std::string_view name) {
+  const auto *found = std::ranges::find(table, name, &OptionSpec::name);
+  return found == std::end(table) ? nullptr : found;
+}
+
+} // namespace sprun

@@ -1,0 +1,108 @@
+#include "options/OptionValue.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+namespace sprun {
+namespace {
+
+constexpr int64_t maxCount = INT32_MAX;
+constexpr int64_t maxRanks = 1 << 20;
+
+std::optional<int64_t> parseBytes(std::string_view text) {
+  static const std::map<std::string, double> units = {
+      {"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
+      {"gb", 1e9},     {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20},
+      {"gib", 0x1p30}, {"tib", 0x1p40}};
+  size_t digits = std::min(text.size(), text.find_first_not_of("0123456789."));
+  std::string name(trim(text.substr(digits)));
+  for (char &letter : name)
+    letter = static_cast<char>(std::tolower(letter));
+  std::optional<double> count = parseReal(text.substr(0, digits));
+  auto unit = units.find(name);
+  if (!count || unit == units.end() || *count * unit->second > 0x1p62)
+    return std::nullopt;
+  return static_cast<int64_t>(*count * unit->second);
+}
+
+} // namespace
+
+MeshDegrees parseMesh(std::string_view text, std::string_view origin) {
+  MeshDegrees mesh;
+  std::map<std::string_view, int64_t *> unset = {
+      {"dp", &mesh.dp}, {"sp", &mesh.sp}, {"tp", &mesh.tp}};
+  for (std::string_view entry : split(text, ',')) {
+    std::vector<std::string_view> parts = split(entry, '=');
+    auto axis = unset.find(trim(parts[0]));
+    std::optional<int64_t> degree = parseInteger(trim(parts.back()));
+    if (parts.size() != 2 || axis == unset.end() || !degree || *degree < 1 ||
+        *degree > maxRanks)
+      throw badInput("{}: cannot use '{}'. A mesh gives each of dp, sp and tp "
+                     "at most once, with a degree of at least 1, as in "
+                     "dp=2,sp=4.",
+                     origin, printable(entry));
+    *axis->second = *degree;
+    unset.erase(axis);
+  }
+  if (mesh.dp * mesh.sp * mesh.tp > maxRanks)
+    throw badInput("{}: has more than {}", origin,
+                   formatCount(maxRanks, "rank"));
+  return mesh;
+}
+
+std::string canonicalValue(const OptionSpec &spec, std::string_view text,
+                           std::string_view origin) {
+  auto expect = [&](bool holds, std::string_view what) {
+    if (!holds)
+      throw badInput("{}: must be {}, not '{}'", origin, what, printable(text));
+  };
+  int64_t integer = parseInteger(text).value_or(-1);
+  double real = parseReal(text).value_or(-1);
+  switch (spec.kind) {
+  case OptionKind::Flag:
+    expect(text == "true" || text == "false", "true or false");
+    break;
+  case OptionKind::Text:
+  case OptionKind::Path:
+  case OptionKind::Model:
+    expect(!text.empty(), "a name");
+    break;
+  case OptionKind::Choice: {
+    std::vector<std::string_view> choices = split(spec.placeholder, '|');
+    expect(std::ranges::count(choices, text) != 0,
+           fmt::format("{}", fmt::join(choices, " or ")));
+    break;
+  }
+  case OptionKind::Count:
+    expect(integer >= 1 && integer <= maxCount,
+           fmt::format("a whole number from 1 to {}", formatCount(maxCount)));
+    return std::to_string(integer);
+  case OptionKind::Natural:
+    expect(integer >= 0, "a whole number of at least 0");
+    return std::to_string(integer);
+  case OptionKind::Real:
+    expect(real >= 0, "a number of at least 0");
+    break;
+  case OptionKind::Fraction:
+    expect(real >= 0 && real <= 1, "a number from 0 to 1");
+    break;
+  case OptionKind::Bytes: {
+    int64_t bytes = parseBytes(text).value_or(0);
+    expect(bytes > 0, "a size such as 80GiB or 512MB");
+    return std::to_string(bytes);
+  }
+  case OptionKind::Mesh: {
+    MeshDegrees mesh = parseMesh(text, origin);
+    return fmt::format("dp={},sp={},tp={}", mesh.dp, mesh.sp, mesh.tp);
+  }
+  }
+  return std::string(text);
+}
+
+} // namespace sprun

@@ -1,0 +1,189 @@
+#include "plan/KernelSignatures.h"
+
+#include "schema/KernelLayout.h"
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <map>
+
+namespace sprun {
+namespace {
+
+/// Binds the letters of a signature to one launch's extents and types.
+struct Bindings {
+  std::map<char, int64_t> extents;
+  std::map<char, DType> types;
+  const Launch *launch;
+
+  int64_t operator[](char letter) const { return extents.at(letter); }
+  const View *view(std::string_view name) const {
+    const Argument *argument = findNamed(launch->reads, name);
+    if (!argument)
+      argument = findNamed(launch->writes, name);
+    return argument ? argument->view.get() : nullptr;
+  }
+};
+
+/// An argument is `name:type:dims`, and `name?` is optional.
+///
+/// The type is f (f32), i (i32), or a capital that stands for f32 or bf16. A
+/// dimension is a letter or a digit. Those before a `|` may have any stride,
+/// and the rest are dense. `*` leaves the shape to `holds`.
+struct Signature {
+  std::string_view kernel, reads, writes, scalars;
+  bool (*holds)(const Bindings &) = nullptr;
+};
+
+bool sameShapes(const Bindings &b) {
+  return b.view("from")->shape == b.view("to")->shape &&
+         (b.view("from")->dtype == DType::I32) ==
+             (b.view("to")->dtype == DType::I32);
+}
+
+bool gemmOperands(const Bindings &b) {
+  auto hasUnitStride = [](const View *view) {
+    return view->strides[0] == 1 || view->strides[1] == 1;
+  };
+  return hasUnitStride(b.view("a")) && hasUnitStride(b.view("b")) &&
+         (b.types.at('U') == DType::F32 || b.types.at('T') == DType::BF16);
+}
+
+bool residualHasSum(const Bindings &b) {
+  return !b.view("residual") == !b.view("sum");
+}
+
+bool slotsHaveLosses(const Bindings &b) {
+  return !b.view("slots") == !b.view("slot_losses");
+}
+
+bool tilesFit(const Bindings &b) {
+  return b['t'] == maskTileCount(b['s']) && b['f'] == maskTileFields;
+}
+
+template <int64_t (AttentionWorkspace::*Needed)() const>
+bool attentionFits(const Bindings &b) {
+  AttentionWorkspace workspace{b['b'], b['s'], b['h'],
+                               b['k'], b['d'], sizeOf(b.types.at('T'))};
+  return tilesFit(b) && b['d'] % 2 == 0 && b['w'] >= (workspace.*Needed)();
+}
+
+constexpr Signature signatures[] = {
+    {"copy", "from:*:*", "to:*:*", "", sameShapes},
+    {"zero", "", "to:T:r|w", ""},
+    {"add", "a:T:r|w b:T:r|w", "sum:T:r|w", ""},
+    {"add_bias", "x:T:r|w bias:f:w", "y:T:r|w", ""},
+    {"sum_rows", "x:T:r|w", "sum:f:w", ""},
+    {"gather", "from:T:on|w indices:i:m range?:i:2", "to:T:om|w", ""},
+    {"scatter_add", "from:T:om|w indices:i:m range?:i:2", "to:U:on|w", "skip"},
+    {"matmul", "a:T:mk| b:T:kn|", "c:U:m|n", "accumulate", gemmOperands},
+    {"rms_norm", "x:T:r|hw residual?:T:r|hw weight:f:w", "sum?:T:r|hw y:T:r|hw",
+     "epsilon", residualHasSum},
+    {"rms_norm_grad", "x:T:r|hw weight:f:w dy:T:r|hw residual?:T:r|hw",
+     "dx:T:r|hw dweight:f:w", "epsilon"},
+    {"rotary_table", "positions:i:r frequencies:f:n", "table:f:r|d", "",
+     [](const Bindings &b) { return b['d'] == 2 * b['n']; }},
+    {"rope", "x:T:r|hd table:f:r|d", "y:T:r|hd", "inverse",
+     [](const Bindings &b) { return b['d'] % 2 == 0; }},
+    {"swiglu", "gate:T:r|w up:T:r|w", "y:T:r|w", ""},
+    {"swiglu_grad", "gate:T:r|w up:T:r|w dy:T:r|w", "dgate:T:r|w dup:T:r|w",
+     ""},
+    {"mask_tiles", "mask:i:b5s", "tiles:i:btf", "", tilesFit},
+    {"flash_mask",
+     "q:T:bs|hd k:T:bs|kd v:T:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf",
+     "out:T:bs|hd lse:f:bhs workspace:f:w", "scale",
+     attentionFits<&AttentionWorkspace::forward>},
+    {"flash_mask_grad",
+     "q:T:bs|hd k:T:bs|kd v:T:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf "
+     "out:T:bs|hd lse:f:bhs dout:T:bs|hd",
+     "dq:T:bs|hd dk:T:bs|kd dv:T:bs|kd workspace:f:w", "scale",
+     attentionFits<&AttentionWorkspace::backward>},
+    {"softmax_statistics", "logits:T:r|v labels:i:r range:i:2",
+     "statistics:f:r2", ""},
+    {"cross_entropy", "statistics:f:nr2 weights:f:r slots?:i:r",
+     "loss:f:1 slot_losses?:f:s", "", slotsHaveLosses},
+    {"cross_entropy_grad", "statistics:f:nr2 weights:f:r labels:i:r range:i:2",
+     "logits:T:r|v", ""},
+    {"sum_squares", "x:f:n", "sum:f:1", ""},
+    {"sqrt", "x:f:1", "y:f:1", ""},
+    {"adamw", "gradient:f:n norm:f:1 settings:f:8",
+     "master:f:n first:f:n second:f:n rounded?:T:n", "decay"},
+};
+
+std::vector<std::string_view> words(std::string_view text) {
+  return text.empty() ? std::vector<std::string_view>() : split(text, ' ');
+}
+
+bool bindType(char letter, DType dtype, Bindings &bindings) {
+  if (letter == 'f' || letter == 'i')
+    return dtype == (letter == 'f' ? DType::F32 : DType::I32);
+  return letter == '*' ||
+         (dtype != DType::I32 &&
+          bindings.types.try_emplace(letter, dtype).first->second == dtype);
+}
+
+bool bindShape(std::string_view dims, const View &view, Bindings &bindings) {
+  if (dims == "*")
+    return true;
+  size_t bar = dims.find('|');
+  std::string letters(dims);
+  std::erase(letters, '|');
+  if (letters.size() != view.shape.size())
+    return false;
+  for (size_t dim = 0; dim < letters.size(); ++dim) {
+    char letter = letters[dim];
+    int64_t extent = letter <= '9' ? letter - '0' : view.shape[dim];
+    if (bindings.extents.try_emplace(letter, extent).first->second !=
+        view.shape[dim])
+      return false;
+  }
+  return isDense(view.shape, view.strides, bar == dims.npos ? 0 : bar);
+}
+
+void bindArguments(std::string_view spec,
+                   const std::vector<Argument> &arguments, Bindings &bindings) {
+  size_t known = 0;
+  for (std::string_view entry : words(spec)) {
+    std::vector<std::string_view> parts = split(entry, ':');
+    std::string_view name = parts[0].substr(0, parts[0].find('?'));
+    const Argument *argument = findNamed(arguments, name);
+    if (!argument && name == parts[0])
+      throw badInput("lacks its argument {}", name);
+    if (!argument)
+      continue;
+    ++known;
+    if (!bindType(parts[1][0], argument->view->dtype, bindings) ||
+        !bindShape(parts[2], *argument->view, bindings))
+      throw badInput("has an argument that is not {}", entry);
+  }
+  if (known != arguments.size())
+    throw badInput("has an argument that the kernel does not take");
+}
+
+} // namespace
+
+std::vector<std::string_view> kernelNames() {
+  std::vector<std::string_view> names;
+  for (const Signature &signature : signatures)
+    names.push_back(signature.kernel);
+  return names;
+}
+
+void checkLaunch(const Launch &launch) {
+  const auto *signature =
+      std::ranges::find(signatures, launch.kernel, &Signature::kernel);
+  if (signature == std::end(signatures))
+    throw badInput("is no kernel of this sprun's; a newer one may have it");
+  Bindings bindings{{}, {}, &launch};
+  bindArguments(signature->reads, launch.reads, bindings);
+  bindArguments(signature->writes, launch.writes, bindings);
+  std::vector<std::string_view> scalars = words(signature->scalars);
+  if (scalars.size() != launch.scalars.size() ||
+      !std::ranges::all_of(scalars, [&](std::string_view name) {
+        return findNamed(launch.scalars, name) != nullptr;
+      }))
+    throw badInput("must have just the scalars [{}]", signature->scalars);
+  if (signature->holds && !signature->holds(bindings))
+    throw badInput("has arguments that do not fit together");
+}
+
+} // namespace sprun

@@ -1,0 +1,18 @@
+// What each kernel takes. Every backend implements these, and trusts a launch
+// that has passed the check.
+
+#ifndef SPRUN_PLAN_KERNELSIGNATURES_H
+#define SPRUN_PLAN_KERNELSIGNATURES_H
+
+#include "plan/Plan.h"
+
+namespace sprun {
+
+std::vector<std::string_view> kernelNames();
+
+/// Throws unless the launch fits its kernel's signature.
+void checkLaunch(const Launch &launch);
+
+} // namespace sprun
+
+#endif // SPRUN_PLAN_KERNELSIGNATURES_H

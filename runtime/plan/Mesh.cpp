@@ -1,0 +1,69 @@
+#include "plan/Mesh.h"
+
+#include <ranges>
+
+namespace sprun {
+
+Mesh::Mesh(const Plan &plan) {
+  for (const schema::MeshAxisT &axis : std::views::reverse(plan.mesh)) {
+    axes.emplace_back(axis.name, static_cast<int>(axis.size), ranks);
+    ranks *= axes.back().size;
+  }
+}
+
+bool Mesh::hasAxis(std::string_view name) const {
+  return findNamed(axes, name) != nullptr;
+}
+
+int Mesh::groupSize(AxisNames names) const {
+  int size = 1;
+  for (const std::string &name : names)
+    size *= axis(name).size;
+  return size;
+}
+
+int Mesh::indexOf(int rank, AxisNames names) const {
+  int index = 0;
+  for (const std::string &name : names)
+    index =
+        index * axis(name).size + rank / axis(name).stride % axis(name).size;
+  return index;
+}
+
+std::vector<int> Mesh::groupOf(int rank, AxisNames names) const {
+  std::vector<int> group = {rank};
+  for (const std::string &name : names) {
+    const Axis &along = axis(name);
+    int own = rank / along.stride % along.size;
+    std::vector<int> wider;
+    for (int member : group)
+      for (int index = 0; index < along.size; ++index)
+        wider.push_back(member + (index - own) * along.stride);
+    group = std::move(wider);
+  }
+  return group;
+}
+
+int64_t Mesh::offsetOf(const View &view, int rank) const {
+  return view.offset + view.shift_bytes * indexOf(rank, view.shift_axes);
+}
+
+Block Mesh::blockOf(const Shard &shard, int rank) const {
+  Block block;
+  for (size_t dim = 0; dim < shard.axes.size(); ++dim) {
+    int64_t local = shard.view->shape[dim];
+    block.start.push_back(local * indexOf(rank, shard.axes[dim].names));
+    block.extent.push_back(std::clamp<int64_t>(
+        shard.global_shape[dim] - block.start.back(), 0, local));
+  }
+  return block;
+}
+
+std::vector<int> Mesh::holdersOf(const Shard &shard) const {
+  std::vector<std::string> names;
+  for (const schema::AxesT &dim : shard.axes)
+    names.insert(names.end(), dim.names.begin(), dim.names.end());
+  return groupOf(0, names);
+}
+
+} // namespace sprun

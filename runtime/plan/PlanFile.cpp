@@ -1,0 +1,55 @@
+#include "plan/PlanFile.h"
+
+#include "plan/PlanChecker.h"
+#include "support/Error.h"
+#include "support/Hash.h"
+
+#include <bit>
+
+namespace sprun {
+
+static_assert(std::endian::native == std::endian::little,
+              "plans and safetensors are little-endian");
+
+static std::string checksumOf(std::string_view bytes) {
+  uint64_t hash = hashBytes(bytes);
+  return {reinterpret_cast<const char *>(&hash), sizeof hash};
+}
+
+std::string encodePlan(const Plan &plan) {
+  flatbuffers::FlatBufferBuilder builder;
+  schema::FinishPlanBuffer(builder, schema::Plan::Pack(builder, &plan));
+  std::string bytes(reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                    builder.GetSize());
+  return bytes + checksumOf(bytes);
+}
+
+Plan decodePlan(std::string_view bytes, std::string_view name) {
+  constexpr size_t headerBytes = 8, checksumBytes = sizeof(uint64_t);
+  const auto *data = reinterpret_cast<const uint8_t *>(bytes.begin());
+  if (bytes.size() < headerBytes + checksumBytes ||
+      bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      !schema::PlanBufferHasIdentifier(data))
+    throw badInput("{}: is not a plan. spcc compiles a model into one.", name);
+  std::string_view body = bytes.substr(0, bytes.size() - checksumBytes);
+  if (!bytes.ends_with(checksumOf(body)))
+    throw badInput("{}: is damaged or cut short: its checksum is wrong. Copy "
+                   "or compile it again.",
+                   name);
+
+  flatbuffers::Verifier verifier(data, body.size(),
+                                 {.max_tables = UINT32_MAX / 2});
+  if (!schema::VerifyPlanBuffer(verifier))
+    throw badInput("{}: is not a well-formed plan", name);
+  uint32_t version = schema::GetPlan(data)->format_version();
+  if (version != fmt::underlying(schema::Format::Version))
+    throw badInput("{}: has plan format {}, and this sprun reads format {}. "
+                   "Upgrade sprun, or compile the plan again.",
+                   name, version, fmt::underlying(schema::Format::Version));
+  Plan plan;
+  schema::GetPlan(data)->UnPackTo(&plan);
+  checkPlan(plan, name);
+  return plan;
+}
+
+} // namespace sprun

@@ -1,0 +1,89 @@
+#include "plan/TrainingContract.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <map>
+
+namespace sprun {
+namespace {
+
+const Shard &requireInput(const Plan &plan, std::string_view name) {
+  const Input *input = findNamed(plan.inputs, name);
+  if (!input)
+    throw badInput("it has no input {}", name);
+  return *input->shard;
+}
+
+void checkInputs(const Plan &plan) {
+  using namespace inputs;
+  const Shard &ids = requireInput(plan, tokens);
+  if (ids.global_shape.size() != 2 || ids.global_shape[1] > INT32_MAX ||
+      elementCount(ids.view->shape) > INT32_MAX)
+    throw badInput("its tokens are not rows of a possible size");
+  for (std::string_view name :
+       {targetPositions, targetLabels, targetWeights, targetSlots, optimizer})
+    requireInput(plan, name);
+
+  const Shard &targets = requireInput(plan, targetLabels);
+  Shape maskShape = {ids.global_shape[0], maskPlanes, ids.global_shape[1]};
+  for (const Input &input : plan.inputs) {
+    const Shard &shard = *input.shard;
+    const std::string &name = input.name;
+    bool isReal = name == targetWeights || name == optimizer;
+    bool fits = false;
+    if (name == tokens || name == positions)
+      fits = shard.global_shape == ids.global_shape;
+    else if (name == mask)
+      fits = shard.global_shape == maskShape && shard.axes[1].names.empty();
+    else if (name == optimizer)
+      fits = byteCount(*shard.view) == sizeof(OptimizerSettings);
+    else if (name == targetPositions || name == targetLabels ||
+             name == targetWeights || name == targetSlots)
+      fits = shard.global_shape == ids.global_shape &&
+             shard.view->shape == targets.view->shape;
+    if (!fits || !shard.view->shift_axes.empty() ||
+        shard.view->dtype != (isReal ? DType::F32 : DType::I32))
+      throw badInput("its input {} is unknown, or of the wrong shape or type",
+                     printable(name));
+  }
+}
+
+void checkOutputs(const Plan &plan, std::string_view program,
+                  std::map<std::string, Shape> missing) {
+  for (const Output &output : findNamed(plan.programs, program)->outputs)
+    if (auto wanted = missing.find(output.name);
+        wanted != missing.end() &&
+        wanted->second == output.shard->global_shape &&
+        output.shard->view->dtype == DType::F32)
+      missing.erase(wanted);
+  if (!missing.empty())
+    throw badInput("its program {} has no output {} of the right shape",
+                   program, printable(missing.begin()->first));
+}
+
+} // namespace
+
+void checkTrainingContract(const Plan &plan) {
+  using namespace programs;
+  for (std::string_view name :
+       {loadWeights, resetOptimizer, beginStep, microBatch, update, evaluate})
+    if (!findNamed(plan.programs, name))
+      throw badInput("it has no program {}", name);
+  checkInputs(plan);
+
+  std::map<std::string, Shape> wanted = {{std::string(outputs::loss), {}}};
+  std::map<std::string, Shape> evaluated = wanted;
+  if (findNamed(findNamed(plan.programs, evaluate)->outputs,
+                outputs::slotLosses))
+    evaluated[std::string(outputs::slotLosses)] =
+        requireInput(plan, inputs::tokens).global_shape;
+  checkOutputs(plan, evaluate, evaluated);
+
+  wanted[std::string(outputs::gradNorm)] = {};
+  for (const Parameter &parameter : plan.parameters)
+    wanted[outputs::gradient(parameter)] = parameter.master->global_shape;
+  checkOutputs(plan, update, wanted);
+}
+
+} // namespace sprun

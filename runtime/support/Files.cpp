@@ -1,0 +1,177 @@
+#include "support/Files.h"
+
+#include "support/Error.h"
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <fstream>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace sprun {
+namespace {
+
+Error readError(const Path &path, int code) {
+  return badInput("{}: cannot read it: {}", path.string(), std::strerror(code));
+}
+
+Error writeError(const Path &path) {
+  return failure("{}: cannot write it: {}", path.string(),
+                 std::strerror(errno));
+}
+
+class ReadDescriptor {
+public:
+  explicit ReadDescriptor(const Path &path)
+      : value(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (value < 0)
+      throw readError(path, errno);
+  }
+  ReadDescriptor(const ReadDescriptor &) = delete;
+  ReadDescriptor &operator=(const ReadDescriptor &) = delete;
+  ~ReadDescriptor() { ::close(value); }
+
+  int get() const { return value; }
+
+private:
+  int value;
+};
+
+/// Renaming over a link, a pipe or a device would destroy it.
+bool isReplaceable(const Path &path) {
+  std::error_code ignored;
+  auto status = std::filesystem::symlink_status(path, ignored);
+  return !exists(status) || is_regular_file(status);
+}
+
+std::string readAll(int descriptor, const Path &path) {
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (ssize_t count = ::read(descriptor, block.data(), block.size())) {
+    if (count > 0)
+      bytes.append(block.data(), count);
+    else if (errno != EINTR)
+      throw readError(path, errno);
+  }
+  return bytes;
+}
+
+} // namespace
+
+std::string readFile(const Path &path) {
+  return readAll(ReadDescriptor(path).get(), path);
+}
+
+std::string readStandardInput() {
+  return readAll(STDIN_FILENO, "standard input");
+}
+
+bool isPipe(const Path &path) {
+  std::error_code ignored;
+  return path == "-" || is_fifo(path, ignored);
+}
+
+std::string_view asUtf8Text(std::string_view text, const Path &path) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+      text.substr(0, 2).find('\0') != std::string_view::npos)
+    throw badInput("{}: is UTF-16 or binary. Save it as UTF-8 text.",
+                   path.string());
+  if (text.starts_with("\xEF\xBB\xBF"))
+    text.remove_prefix(3);
+  return text;
+}
+
+Path executableFolder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+MappedFile::MappedFile(const Path &path) {
+  ReadDescriptor file(path);
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0)
+    throw readError(path, errno);
+  if (!S_ISREG(status.st_mode))
+    throw badInput("{}: is not a regular file", path.string());
+  if (status.st_size == 0)
+    return;
+  void *mapping =
+      ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (mapping == MAP_FAILED)
+    throw readError(path, errno);
+  data = static_cast<char *>(mapping);
+  size = status.st_size;
+}
+
+MappedFile::~MappedFile() {
+  if (data)
+    ::munmap(data, size);
+}
+
+void MappedFile::releasePages() const {
+  if (data)
+    ::madvise(data, size, MADV_DONTNEED);
+}
+
+AtomicFile::AtomicFile(Path path)
+    : path(std::move(path)),
+      temporary(fmt::format("{}.{}.partial", this->path.string(), ::getpid())),
+      descriptor(::open(temporary.c_str(),
+                        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (descriptor < 0)
+    throw writeError(this->path);
+}
+
+AtomicFile::~AtomicFile() {
+  ::close(descriptor);
+  if (!temporary.empty())
+    ::unlink(temporary.c_str());
+}
+
+void AtomicFile::writeAt(int64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t count = ::pwrite(descriptor, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR)
+      continue;
+    if (count < 0)
+      throw writeError(path);
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(descriptor) != 0 ||
+      ::rename(temporary.c_str(), path.c_str()) != 0)
+    throw writeError(path);
+  temporary.clear();
+}
+
+void writeFile(const Path &path, std::string_view bytes) {
+  if (!isReplaceable(path)) {
+    std::ofstream stream(path, std::ios::binary);
+    if (!(stream << bytes).flush())
+      throw writeError(path);
+    return;
+  }
+  AtomicFile file(path);
+  file.writeAt(0, bytes);
+  file.commit();
+}
+
+void checkWritable(const Path &path) {
+  std::error_code ignored;
+  if (is_directory(path, ignored))
+    throw badInput("{}: is a folder. Name a file to write.", path.string());
+  Path folder = absolute(path).parent_path();
+  if (!is_directory(folder, ignored))
+    throw badInput("{}: cannot write it: there is no folder {}", path.string(),
+                   folder.string());
+  if (::access((isReplaceable(path) ? folder : path).c_str(), W_OK) != 0)
+    throw badInput("{}: cannot write it: {}", path.string(),
+                   std::strerror(errno));
+}
+
+} // namespace sprun

@@ -1,0 +1,72 @@
+// Reading and writing files, with errors that name them.
+
+#ifndef SPRUN_SUPPORT_FILES_H
+#define SPRUN_SUPPORT_FILES_H
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace sprun {
+
+using Path = std::filesystem::path;
+
+/// Also reads pipes.
+std::string readFile(const Path &path);
+std::string readStandardInput();
+
+/// Whether the path is a pipe's, or the `-` that stands for standard input.
+bool isPipe(const Path &path);
+
+/// Returns `text` without its byte order mark. Refuses UTF-16.
+std::string_view asUtf8Text(std::string_view text, const Path &path);
+
+/// The folder of the running program.
+Path executableFolder();
+
+/// A regular file, mapped read-only.
+class MappedFile {
+public:
+  explicit MappedFile(const Path &path);
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return {data, size}; }
+
+  /// Lets the pages that were read leave this process's resident memory.
+  void releasePages() const;
+
+private:
+  char *data = nullptr;
+  size_t size = 0;
+};
+
+/// A file that appears under its name whole or not at all.
+class AtomicFile {
+public:
+  explicit AtomicFile(Path path);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  void writeAt(int64_t offset, std::string_view bytes);
+  void commit();
+
+private:
+  Path path;
+  Path temporary;
+  int descriptor;
+};
+
+/// Replaces a regular file atomically; writes through to a pipe or a device.
+void writeFile(const Path &path, std::string_view bytes);
+
+/// Refuses a path that `writeFile` could not create.
+void checkWritable(const Path &path);
+
+} // namespace sprun
+
+#endif // SPRUN_SUPPORT_FILES_H

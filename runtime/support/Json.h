@@ -1,0 +1,40 @@
+// Small JSON documents: configs, job files and safetensors headers.
+
+#ifndef SPRUN_SUPPORT_JSON_H
+#define SPRUN_SUPPORT_JSON_H
+
+#include "support/Files.h"
+
+#include <nlohmann/json.hpp>
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sprun {
+
+using Json = nlohmann::json;
+
+/// `path` names the text in messages.
+Json parseJsonObject(std::string_view text, const Path &path);
+Json readJsonObject(const Path &path);
+
+struct JsonMatch {
+  /// Null when nothing matched.
+  const Json *value = nullptr;
+  /// The keys that led to the value, joined by dots; or the one that is
+  /// missing.
+  std::string key;
+};
+
+/// Finds the first of `paths` that is present. A path is keys joined by dots,
+/// and `a|b` stands for the first of the two keys that is present. A null or
+/// an empty object counts as absent.
+JsonMatch findFirst(const Json &root, std::span<const std::string> paths);
+
+/// The value as JSON, shortened to fit in a message.
+std::string excerpt(const Json &value);
+
+} // namespace sprun
+
+#endif // SPRUN_SUPPORT_JSON_H

@@ -1,0 +1,27 @@
+// Turns what a user calls a MODEL into files.
+
+#ifndef SPRUN_SUPPORT_MODELLOCATION_H
+#define SPRUN_SUPPORT_MODELLOCATION_H
+
+#include "support/Files.h"
+
+#include <string>
+
+namespace sprun {
+
+struct ModelLocation {
+  Path config;
+  /// Where the weights and the tokenizer are. Empty for a lone config file.
+  Path folder;
+  /// Finds the folder again from any working directory: the hub name if that
+  /// is what was given, else the absolute path.
+  std::string source;
+};
+
+/// `model` is a Hugging Face folder, a hub name in the local Hugging Face
+/// cache, or a config file.
+ModelLocation locateModel(const std::string &model);
+
+} // namespace sprun
+
+#endif // SPRUN_SUPPORT_MODELLOCATION_H

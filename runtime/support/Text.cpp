@@ -1,0 +1,115 @@
+#include "support/Text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace sprun {
+namespace {
+
+template <typename Number>
+std::optional<Number> parseWhole(std::string_view text) {
+  Number value{};
+  const char *begin = std::to_address(text.begin());
+  const char *end = std::to_address(text.end());
+  auto [stop, error] = std::from_chars(begin, end, value);
+  if (error != std::errc() || stop != end)
+    return std::nullopt;
+  return value;
+}
+
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j],
+                               std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+} // namespace
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end; (end = text.find(separator)) != std::string_view::npos;
+       text.remove_prefix(end + 1))
+    parts.push_back(text.substr(0, end));
+  parts.push_back(text);
+  return parts;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view space = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(space)));
+  return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::optional<int64_t> parseInteger(std::string_view text) {
+  return parseWhole<int64_t>(text);
+}
+
+std::optional<double> parseReal(std::string_view text) {
+  std::optional<double> value = parseWhole<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string printable(std::string_view text, size_t maxLength) {
+  std::string result;
+  for (unsigned char byte : text) {
+    bool continuesCharacter = (byte & 0xC0) == 0x80;
+    if (result.size() >= maxLength + (continuesCharacter ? 3 : 0))
+      return result + "...";
+    if (byte < 0x20 || byte == 0x7F)
+      result += fmt::format("\\x{:02x}", byte);
+    else
+      result += static_cast<char>(byte);
+  }
+  return result;
+}
+
+std::string_view nearest(std::string_view word,
+                         std::span<const std::string_view> candidates) {
+  return *std::ranges::min_element(candidates, {}, [&](std::string_view other) {
+    return editDistance(word.substr(0, 64), other);
+  });
+}
+
+std::string formatBytes(int64_t bytes) {
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB"};
+  if (bytes < 1024)
+    return fmt::format("{} B", bytes);
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < units.size(); ++unit)
+    value /= 1024;
+  return fmt::format("{:.2f} {}", value, units[unit]);
+}
+
+std::string formatCount(int64_t count) {
+  return fmt::format("{}", fmt::group_digits(count));
+}
+
+std::string formatCount(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", formatCount(count), noun,
+                     count == 1 ? "" : "s");
+}
+
+std::string formatDuration(double seconds) {
+  int64_t whole = std::llround(seconds);
+  if (whole < 3600)
+    return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60,
+                     whole % 60);
+}
+
+} // namespace sprun

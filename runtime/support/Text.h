@@ -1,0 +1,41 @@
+// Text for messages, and small parsers.
+
+#ifndef SPRUN_SUPPORT_TEXT_H
+#define SPRUN_SUPPORT_TEXT_H
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sprun {
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string_view trim(std::string_view text);
+
+/// These accept nothing but the whole text.
+std::optional<int64_t> parseInteger(std::string_view text);
+std::optional<double> parseReal(std::string_view text);
+
+/// Text from a user's file, shortened and with control characters escaped, so
+/// that printing it cannot drive the terminal.
+std::string printable(std::string_view text, size_t maxLength = 100);
+
+/// The candidate that the fewest edits turn `word` into.
+std::string_view nearest(std::string_view word,
+                         std::span<const std::string_view> candidates);
+
+/// "1.50 GiB".
+std::string formatBytes(int64_t bytes);
+/// "1,234,567".
+std::string formatCount(int64_t count);
+/// "1 row", "2,048 rows".
+std::string formatCount(int64_t count, std::string_view noun);
+/// "1:02:03", "2:03".
+std::string formatDuration(double seconds);
+
+} // namespace sprun
+
+#endif // SPRUN_SUPPORT_TEXT_H
