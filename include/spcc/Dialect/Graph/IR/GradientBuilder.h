@@ -1,0 +1,42 @@
+// What an op's gradient rule can ask of differentiation.
+
+#ifndef SPCC_DIALECT_GRAPH_IR_GRADIENTBUILDER_H
+#define SPCC_DIALECT_GRAPH_IR_GRADIENTBUILDER_H
+
+#include "mlir/IR/Builders.h"
+
+namespace spcc::graph {
+
+/// Rules are written for global tensors. The builder shards what they create.
+class GradientBuilder {
+public:
+  virtual ~GradientBuilder() = default;
+
+  /// The gradient of a result, sharded like it. Null if it has none.
+  virtual mlir::Value getGradient(mlir::Value result) = 0;
+  virtual void addGradient(mlir::Value operand, mlir::Value term) = 0;
+  /// For an identity: hands a result's gradient on however it is sharded.
+  virtual void passGradient(mlir::Value result, mlir::Value operand) = 0;
+
+  /// Whether `result` is what is being differentiated, so its gradient is 1.
+  virtual bool isLoss(mlir::Value result) const = 0;
+  /// For a gradient op that computes the loss on the way.
+  virtual void replaceLoss(mlir::Value loss) = 0;
+
+  template <typename OpType, typename... Args>
+  OpType create(Args &&...args) {
+    auto op =
+        OpType::create(getBuilder(), getLoc(), std::forward<Args>(args)...);
+    shard(op);
+    return op;
+  }
+
+private:
+  virtual mlir::OpBuilder &getBuilder() = 0;
+  virtual mlir::Location getLoc() const = 0;
+  virtual void shard(mlir::Operation *op) = 0;
+};
+
+} // namespace spcc::graph
+
+#endif // SPCC_DIALECT_GRAPH_IR_GRADIENTBUILDER_H

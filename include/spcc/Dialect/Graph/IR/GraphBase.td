@@ -1,0 +1,145 @@
+// The graph dialect, its attributes and its types.
+
+#ifndef SPCC_GRAPH_BASE_TD
+#define SPCC_GRAPH_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::spcc::graph";
+  let summary = "Training programs on global tensors";
+  let description = [{
+    Every op means the same whatever the mesh: shapes are global, and a
+    tensor's encoding only says how the ranks share it. A tensor with a value
+    per token has the rows of the batch as dimension 0 and the sequence as
+    dimension 1.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let extraClassDeclaration = "void registerOperations();";
+}
+
+def Graph_Axis : I32EnumAttr<"Axis", "a mesh axis", [
+    I32EnumAttrCase<"DP", 0, "dp">,
+    I32EnumAttrCase<"SP", 1, "sp">,
+    I32EnumAttrCase<"TP", 2, "tp">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
+def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
+    I32EnumAttrCase<"Tokens", 0, "tokens">,
+    I32EnumAttrCase<"Positions", 1, "positions">,
+    I32EnumAttrCase<"Mask", 2, "mask">,
+    I32EnumAttrCase<"Targets", 3, "targets">,
+    I32EnumAttrCase<"Optimizer", 4, "optimizer">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
+def Graph_VariableKind : I32EnumAttr<"VariableKind", "what a variable holds", [
+    I32EnumAttrCase<"Weight", 0, "weight">,
+    I32EnumAttrCase<"Master", 1, "master">,
+    I32EnumAttrCase<"Gradient", 2, "gradient">,
+    I32EnumAttrCase<"Moment", 3, "moment">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
+class Graph_Attr<string name, string attrMnemonic>
+    : AttrDef<Graph_Dialect, name> {
+  let mnemonic = attrMnemonic;
+}
+
+def Graph_MeshAttr : Graph_Attr<"Mesh", "mesh"> {
+  let summary = "The number of ranks along each axis";
+  let parameters = (ins "int64_t":$dp, "int64_t":$sp, "int64_t":$tp);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The number of ranks in a group along `axes`.
+    int64_t getSize(::llvm::ArrayRef<Axis> axes) const;
+  }];
+}
+
+def Graph_AxesAttr : Graph_Attr<"Axes", "axes"> {
+  let summary = "Mesh axes, the slowest first: `sp*tp`, or `_` for none";
+  let parameters = (ins ArrayRefParameter<"Axis">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Graph_ShardingAttr : Graph_Attr<"Sharding", "sharding"> {
+  let summary = "How the ranks share a tensor";
+  let description = [{
+    In `#graph.sharding<[dp, sp*tp, _]>`, dimension 0 is cut into a block for
+    each `dp` rank, and dimension 1 into a block for each `sp` rank and those
+    again for each `tp` rank. With `partial tp` after the list, the tensor is
+    the sum of what the `tp` ranks hold. Along any other axis the ranks hold
+    copies. A dimension that does not divide is padded with zeros at its end.
+  }];
+  let parameters = (ins ArrayRefParameter<"AxesAttr">:$dims,
+                        OptionalParameter<"AxesAttr">:$partial);
+  let assemblyFormat = "`<` `[` custom<AxesList>($dims) `]` "
+                       "(`partial` $partial^)? `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
+  let summary = "A parameter's name and shape in a checkpoint";
+  let description = [{
+    `aliases` are the other names of a tied tensor. Random initial weights are
+    normal with `mean` and `deviation`, which are 0 unless given.
+  }];
+  let parameters = (ins "::mlir::StringAttr":$name,
+                        ArrayRefParameter<"int64_t">:$shape,
+                        OptionalParameter<"::mlir::FloatAttr">:$mean,
+                        OptionalParameter<"::mlir::FloatAttr">:$deviation,
+                        OptionalParameter<"::mlir::ArrayAttr">:$aliases);
+  let assemblyFormat = "`<` $name `[` $shape `]` "
+                       "(`,` struct($mean, $deviation, $aliases)^)? `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// Matrices decay and feed GEMMs; biases and norms do neither.
+    bool isMatrix() const { return getShape().size() > 1; }
+  }];
+}
+
+def Graph_FactAttr : Graph_Attr<"Fact", "fact"> {
+  let summary = "A value that the importer read from the model's config";
+  let parameters = (ins ArrayRefParameter<"::mlir::StringAttr">:$paths,
+                        StringRefParameter<>:$fallback,
+                        StringRefParameter<>:$value);
+  let assemblyFormat = "`<` `[` $paths `]` `or` $fallback `is` $value `>`";
+}
+
+def Graph_ModelAttr : Graph_Attr<"Model", "model"> {
+  let summary = "The model that a graph was imported from";
+  let parameters = (ins StringRefParameter<>:$source,
+                        StringRefParameter<>:$config,
+                        ArrayRefParameter<"FactAttr">:$facts);
+  let assemblyFormat = "`<` $source `,` $config `,` `[` $facts `]` `>`";
+}
+
+def Graph_TargetsType : TypeDef<Graph_Dialect, "Targets"> {
+  let mnemonic = "targets";
+  let summary = "the targets of one token";
+  let description = [{
+    Any number of (label, weight, slot) entries. The weights normalise the
+    loss over the whole optimizer step, so nothing else has to.
+  }];
+}
+
+def Graph_Scalar : TensorRankOf<[F32], [0]>;
+def Graph_Float : TensorRankOf<[F32, BF16], [0, 1, 2, 3, 4]>;
+def Graph_Sum : TensorRankOf<[F32], [0, 1, 2, 3, 4]>;
+def Graph_Vector : TensorRankOf<[F32], [1, 2]>;
+def Graph_Matrix : TensorRankOf<[F32, BF16], [2, 3, 4]>;
+def Graph_Activation : TensorRankOf<[F32, BF16], [3, 4]>;
+def Graph_Heads : TensorRankOf<[F32, BF16], [4]>;
+def Graph_PerToken : TensorRankOf<[F32], [2, 3]>;
+def Graph_Ids : TensorRankOf<[I32], [2]>;
+def Graph_Mask : TensorRankOf<[I32], [3]>;
+def Graph_Targets : TensorRankOf<[Graph_TargetsType], [2]>;
+
+#endif // SPCC_GRAPH_BASE_TD

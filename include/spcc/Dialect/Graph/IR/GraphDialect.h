@@ -1,0 +1,44 @@
+// The graph dialect, its attributes and its types.
+
+#ifndef SPCC_DIALECT_GRAPH_IR_GRAPHDIALECT_H
+#define SPCC_DIALECT_GRAPH_IR_GRAPHDIALECT_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+
+#include "spcc/Dialect/Graph/IR/GraphDialect.h.inc"
+#include "spcc/Dialect/Graph/IR/GraphEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "spcc/Dialect/Graph/IR/GraphAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "spcc/Dialect/Graph/IR/GraphTypes.h.inc"
+
+namespace spcc::graph {
+
+/// The dimensions of a tensor with a value per token.
+constexpr int64_t rowDim = 0;
+constexpr int64_t sequenceDim = 1;
+constexpr int64_t headDim = 2;
+/// How many of them count tokens; the rest are a token's features.
+constexpr int64_t tokenDims = 2;
+
+/// The middle dimension of a mask: a causal flag and two intervals.
+constexpr int64_t maskPlanes = 5;
+constexpr int64_t optimizerSettings = 8;
+
+/// Attributes of the module.
+constexpr llvm::StringLiteral meshAttrName = "graph.mesh";
+constexpr llvm::StringLiteral modelAttrName = "graph.model";
+
+constexpr llvm::StringLiteral forwardProgramName = "forward";
+constexpr llvm::StringLiteral lossOutputName = "loss";
+
+/// The mesh of the module around `op`; one rank if it has none.
+MeshAttr getMesh(mlir::Operation *op);
+
+} // namespace spcc::graph
+
+#endif // SPCC_DIALECT_GRAPH_IR_GRAPHDIALECT_H

@@ -1,0 +1,38 @@
+// What passes ask of an op, so that none of them holds a list of op kinds.
+
+#ifndef SPCC_GRAPH_INTERFACES_TD
+#define SPCC_GRAPH_INTERFACES_TD
+
+include "mlir/IR/OpBase.td"
+
+def ShardingRuleOpInterface : OpInterface<"ShardingRuleOpInterface"> {
+  let cppNamespace = "::spcc::graph";
+  let description = [{
+    An op that each rank can run on its own blocks. The rule also verifies the
+    op: ranks, extents and shardings must all follow it.
+  }];
+  let methods = [InterfaceMethod<"How the op's dimensions relate",
+      "::spcc::graph::ShardingRule", "getShardingRule">];
+  let verify = [{
+    return ::spcc::graph::verifyRule(
+        $_op, ::mlir::cast<ConcreteOp>($_op).getShardingRule());
+  }];
+}
+
+def GradientOpInterface : OpInterface<"GradientOpInterface"> {
+  let cppNamespace = "::spcc::graph";
+  let description = [{
+    A differentiable op. The method is called once, when the gradients of the
+    op's results are complete and at least one of them exists.
+  }];
+  let methods = [InterfaceMethod<"Adds to the gradients of the operands",
+      "::mlir::LogicalResult", "buildGradient",
+      (ins "::spcc::graph::GradientBuilder &":$builder)>];
+}
+
+// The op's results stay f32 whatever the compute precision.
+def KeepsPrecision : NativeOpTrait<"KeepsPrecision"> {
+  let cppNamespace = "::spcc::graph";
+}
+
+#endif // SPCC_GRAPH_INTERFACES_TD

@@ -1,0 +1,35 @@
+#ifndef SPCC_DIALECT_GRAPH_IR_GRAPHOPS_H
+#define SPCC_DIALECT_GRAPH_IR_GRAPHOPS_H
+
+#include "spcc/Dialect/Graph/IR/GradientBuilder.h"
+#include "spcc/Dialect/Graph/IR/ShardingRule.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace spcc::graph {
+
+template <typename ConcreteOp>
+class KeepsPrecision
+    : public mlir::OpTrait::TraitBase<ConcreteOp, KeepsPrecision> {};
+
+} // namespace spcc::graph
+
+#include "spcc/Dialect/Graph/IR/GraphInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "spcc/Dialect/Graph/IR/GraphOps.h.inc"
+
+namespace spcc::graph {
+
+/// Null after differentiation.
+inline ProgramOp getForwardProgram(mlir::ModuleOp module) {
+  return module.lookupSymbol<ProgramOp>(forwardProgramName);
+}
+
+} // namespace spcc::graph
+
+#endif // SPCC_DIALECT_GRAPH_IR_GRAPHOPS_H

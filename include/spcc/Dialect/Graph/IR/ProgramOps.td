@@ -1,0 +1,100 @@
+// Programs, and the values that enter them, leave them and outlive them.
+
+def Graph_ProgramOp : Graph_Op<"program", [
+    IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock, Symbol,
+    HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A straight line of ops";
+  let description = [{
+    A model is one program, `@forward`, with a scalar output named `loss`.
+    Differentiation replaces it with the programs that the runtime calls.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let hasRegionVerifier = 1;
+}
+
+def Graph_InputOp : Graph_Op<"input", [Pure]> {
+  let summary = "A tensor that the runtime fills";
+  let description = [{
+    | role | type | holds |
+    |---|---|---|
+    | `tokens` | `tensor<?x?xi32>` | token ids |
+    | `positions` | `tensor<?x?xi32>` | each token's position in its document |
+    | `mask` | `tensor<?x5x?xi32>` | a causal flag and two intervals of hidden queries for each key |
+    | `targets` | `tensor<?x?x!graph.targets>` | what each token is to predict |
+    | `optimizer` | `tensor<8xf32>` | this step's AdamW settings |
+  }];
+  let arguments = (ins Graph_InputRole:$role);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$role attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Graph_ParameterOp : Graph_Op<"parameter"> {
+  let summary = "A trained tensor";
+  let description = [{
+    `axes` names each dimension; tensor parallelism splits `vocab`, `heads`,
+    `kv_heads` and `mlp`. The type may reshape the checkpoint's tensor.
+    Parameters of one `group` are stored one after another.
+  }];
+  let arguments = (ins Graph_CheckpointAttr:$checkpoint, StrArrayAttr:$axes,
+                       OptionalAttr<StrAttr>:$group);
+  let results = (outs Graph_Float:$result);
+  let assemblyFormat = "$checkpoint $axes attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Graph_OutputOp : Graph_Op<"output"> {
+  let summary = "A value that the runtime can read after the program";
+  let arguments = (ins StrAttr:$name, Graph_Sum:$value);
+  let assemblyFormat = "$name $value attr-dict `:` type($value)";
+}
+
+def Graph_VariableOp : Graph_Op<"variable", [
+    Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A tensor that keeps its value between programs";
+  let description = [{
+    The one with a `checkpoint` is what the runtime loads and exports.
+    Variables of one kind and `group` are stored one after another.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Graph_VariableKind:$kind,
+                       TypeAttrOf<Graph_Float>:$type,
+                       OptionalAttr<Graph_CheckpointAttr>:$checkpoint,
+                       OptionalAttr<StrAttr>:$group);
+  let assemblyFormat = "$kind $sym_name `:` $type attr-dict";
+}
+
+class Graph_VariableUserOp<string mnemonic, list<Trait> traits = []>
+    : Graph_Op<mnemonic, traits # [
+          DeclareOpInterfaceMethods<SymbolUserOpInterface>]>;
+
+def Graph_ReadOp : Graph_VariableUserOp<"read"> {
+  let summary = "The value of a variable";
+  let description = [{
+    With `consume`, the variable is undefined until it is next cleared or
+    assigned, so the reader may work in its memory.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$variable, UnitAttr:$consume);
+  let results = (outs Res<Graph_Float, "", [MemRead]>:$result);
+  let assemblyFormat =
+      "(`consume` $consume^)? $variable attr-dict `:` type($result)";
+}
+
+def Graph_AssignOp : Graph_VariableUserOp<"assign"> {
+  let summary = "Rounds a value to a variable's precision and stores it";
+  let arguments = (ins Graph_Sum:$value, FlatSymbolRefAttr:$variable);
+  let assemblyFormat = "$value `to` $variable attr-dict `:` type($value)";
+}
+
+def Graph_AccumulateOp : Graph_VariableUserOp<"accumulate"> {
+  let summary = "Adds a value to a variable; both may be partial sums";
+  let arguments = (ins Graph_Sum:$value, FlatSymbolRefAttr:$variable);
+  let assemblyFormat = "$value `into` $variable attr-dict `:` type($value)";
+}
+
+def Graph_ClearOp : Graph_VariableUserOp<"clear"> {
+  let summary = "Sets a variable to zero";
+  let arguments = (ins FlatSymbolRefAttr:$variable);
+  let assemblyFormat = "$variable attr-dict";
+}

@@ -1,0 +1,48 @@
+// A tensor type's sharding, as a value that can be edited.
+
+#ifndef SPCC_DIALECT_GRAPH_IR_SHARDING_H
+#define SPCC_DIALECT_GRAPH_IR_SHARDING_H
+
+#include "spcc/Dialect/Graph/IR/GraphDialect.h"
+
+#include "mlir/IR/ValueRange.h"
+
+namespace spcc::graph {
+
+using Axes = llvm::SmallVector<Axis, 4>;
+
+struct Sharding {
+  llvm::SmallVector<Axes, 4> dims;
+  /// Sorted.
+  Axes partial;
+
+  static Sharding of(mlir::Type type);
+  static Sharding of(mlir::Value value) { return of(value.getType()); }
+
+  /// `type` with this sharding in place of its own.
+  mlir::RankedTensorType applyTo(mlir::Type type) const;
+
+  Sharding withoutPartial() const { return {dims, {}}; }
+  void addPartial(llvm::ArrayRef<Axis> axes);
+  void removePartial(llvm::ArrayRef<Axis> axes);
+  bool isPartial(llvm::ArrayRef<Axis> axes) const;
+
+  bool operator==(const Sharding &) const = default;
+};
+
+/// The partial axes that all of `values` have.
+Axes getCommonPartial(mlir::ValueRange values);
+
+bool startsWith(llvm::ArrayRef<Axis> axes, llvm::ArrayRef<Axis> prefix);
+bool endsWith(llvm::ArrayRef<Axis> axes, llvm::ArrayRef<Axis> suffix);
+
+inline mlir::RankedTensorType tensorType(mlir::Value value) {
+  return llvm::cast<mlir::RankedTensorType>(value.getType());
+}
+
+/// The shape of one rank's block, padding included.
+llvm::SmallVector<int64_t> getLocalShape(mlir::Type type, MeshAttr mesh);
+
+} // namespace spcc::graph
+
+#endif // SPCC_DIALECT_GRAPH_IR_SHARDING_H

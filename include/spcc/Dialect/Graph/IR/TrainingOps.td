@@ -1,0 +1,107 @@
+// The ops that differentiation adds. A parameter's gradient is always f32.
+
+def Graph_EmbeddingGradOp : Graph_ComputeOp<"embedding_grad"> {
+  let summary = "Sums each token's gradient into its row of the table";
+  let arguments = (ins Graph_Activation:$gradient, Graph_Ids:$tokens,
+                       OptionalAttr<I64Attr>:$padding_index);
+  let results = (outs Graph_Sum:$result);
+}
+
+def Graph_LinearInputGradOp : Graph_ComputeOp<"linear_input_grad", [
+    SameOperandsAndResultElementType, SameVariadicOperandSize]> {
+  let summary = "The gradient of a linear op's input";
+  let arguments = (ins Variadic<Graph_Activation>:$gradients,
+                       Variadic<Graph_Matrix>:$weights);
+  let results = (outs Graph_Activation:$result);
+}
+
+def Graph_LinearWeightGradOp : Graph_ComputeOp<"linear_weight_grad", [
+    SameOperandsElementType]> {
+  let summary = "The gradients of a linear op's weights";
+  let arguments = (ins Graph_Activation:$input,
+                       Variadic<Graph_Activation>:$gradients);
+  let results = (outs Variadic<Graph_Sum>:$outputs);
+}
+
+def Graph_BiasGradOp : Graph_ComputeOp<"bias_grad"> {
+  let summary = "Sums a gradient over all tokens";
+  let arguments = (ins Graph_Activation:$gradient);
+  let results = (outs Graph_Vector:$result);
+}
+
+def Graph_RmsNormGradOp : Graph_ComputeOp<"rms_norm_grad", [
+    AllElementTypesMatch<["input", "gradient", "input_grad"]>]> {
+  let summary = "The gradients of a norm; `residual` is added to the input's";
+  let arguments = (ins Graph_Activation:$input, Graph_Vector:$weight,
+                       Graph_Activation:$gradient,
+                       Optional<Graph_Activation>:$residual, F64Attr:$epsilon);
+  let results = (outs Graph_Activation:$input_grad, Graph_Vector:$weight_grad);
+}
+
+def Graph_SwiGluGradOp : Graph_ComputeOp<"swiglu_grad", [
+    SameOperandsAndResultElementType]> {
+  let summary = "The gradients of swiglu";
+  let arguments = (ins Graph_Activation:$gate, Graph_Activation:$up,
+                       Graph_Activation:$gradient);
+  let results = (outs Graph_Activation:$gate_grad, Graph_Activation:$up_grad);
+}
+
+def Graph_FlashMaskGradOp : Graph_ComputeOp<"flash_mask_grad", [
+    AllElementTypesMatch<["query", "key", "value", "output", "gradient",
+                          "query_grad", "key_grad", "value_grad"]>]> {
+  let summary = "The gradients of flash_mask";
+  let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
+                       Graph_Heads:$value, Graph_Mask:$mask,
+                       Graph_Heads:$output, Graph_PerToken:$log_sum_exp,
+                       Graph_Heads:$gradient, F64Attr:$scale,
+                       DenseI32ArrayAttr:$kv_heads);
+  let results = (outs Graph_Heads:$query_grad, Graph_Heads:$key_grad,
+                      Graph_Heads:$value_grad);
+  let hasVerifier = 1;
+}
+
+def Graph_ScatterHeadsOp : Graph_ComputeOp<"scatter_heads", [
+    SameOperandsAndResultElementType]> {
+  let summary = "The transpose of gather_heads: repeated heads are summed";
+  let arguments = (ins Graph_Heads:$input, DenseI32ArrayAttr:$table,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$groups);
+  let results = (outs Graph_Heads:$result);
+  let hasVerifier = 1;
+}
+
+def Graph_LinearCrossEntropyGradOp
+    : Graph_ComputeOp<"linear_cross_entropy_grad", [
+          AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
+  let summary = "The loss and both its gradients, from one pass over the logits";
+  let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
+                       Graph_Targets:$targets);
+  let results = (outs Graph_Scalar:$loss, Graph_Activation:$hidden_grad,
+                      Graph_Sum:$weight_grad);
+}
+
+def Graph_SumSquaresOp : Graph_ComputeOp<"sum_squares"> {
+  let summary = "The sum of the squares of tensors that are sharded alike";
+  let arguments = (ins Variadic<Graph_Sum>:$inputs);
+  let results = (outs Graph_Scalar:$result);
+}
+
+def Graph_SqrtOp : Graph_ComputeOp<"sqrt"> {
+  let summary = "The square root of a scalar";
+  let arguments = (ins Graph_Scalar:$input);
+  let results = (outs Graph_Scalar:$result);
+}
+
+def Graph_AdamWOp : Graph_VariableUserOp<"adamw", [
+    DeclareOpInterfaceMethods<ShardingRuleOpInterface>]> {
+  let summary = "Clips a gradient by the global norm and takes an AdamW step";
+  let description = [{
+    `rounded`, if there is one, receives the new weights in its own precision.
+  }];
+  let arguments = (ins Graph_Sum:$gradient, Graph_Scalar:$norm,
+                       Graph_Vector:$settings, FlatSymbolRefAttr:$master,
+                       FlatSymbolRefAttr:$first_moment,
+                       FlatSymbolRefAttr:$second_moment,
+                       OptionalAttr<FlatSymbolRefAttr>:$rounded,
+                       UnitAttr:$decay);
+  let assemblyFormat = "operands attr-dict `:` type(operands)";
+}

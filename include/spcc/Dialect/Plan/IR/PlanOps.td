@@ -1,0 +1,153 @@
+#ifndef SPCC_PLAN_OPS_TD
+#define SPCC_PLAN_OPS_TD
+
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "spcc/Dialect/Plan/IR/PlanBase.td"
+include "spcc/Dialect/Plan/IR/PlanEnums.td"
+
+class Plan_Type<string name, string typeMnemonic>
+    : TypeDef<Plan_Dialect, name> {
+  let mnemonic = typeMnemonic;
+  let summary = typeMnemonic;
+}
+
+def Plan_BufferType : Plan_Type<"Buffer", "buffer">;
+def Plan_ViewType : Plan_Type<"View", "view">;
+def Plan_EventType : Plan_Type<"Event", "event">;
+
+def InstructionOpInterface : OpInterface<"InstructionOpInterface"> {
+  let cppNamespace = "::spcc::plan";
+  let description = "Work on a stream. A written view may be read too.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::OperandRange", "getReads">,
+    InterfaceMethod<"", "::mlir::OperandRange", "getWrites">,
+    InterfaceMethod<"", "::spcc::plan::Stream", "getStream">];
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, traits>;
+
+def Plan_ProgramOp : Plan_Op<"program", [
+    NoRegionArguments, NoTerminator, SingleBlock,
+    HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Instructions that the runtime replays in order";
+  let arguments = (ins StrAttr:$name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$name attr-dict-with-keyword $region";
+}
+
+def Plan_BufferOp : Plan_Op<"buffer"> {
+  let summary = "A run of bytes; allocation gives it an offset in the arena";
+  let arguments = (ins Plan_BufferKind:$kind,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$bytes,
+                       OptionalAttr<I64Attr>:$offset);
+  let results = (outs Plan_BufferType:$result);
+  let assemblyFormat = "$kind $bytes (`at` $offset^)? attr-dict";
+}
+
+def Plan_ViewOp : Plan_Op<"view"> {
+  let summary = "A strided tensor in a buffer";
+  let description = [{
+    A rank adds `shift_bytes` times its index along `shift_axes` to the offset.
+  }];
+  let arguments = (ins Plan_BufferType:$buffer, I64Attr:$offset,
+                       TypeAttrOf<AnyStaticShapeMemRef>:$layout,
+                       OptionalAttr<Graph_AxesAttr>:$shift_axes,
+                       DefaultValuedAttr<I64Attr, "0">:$shift_bytes);
+  let results = (outs Plan_ViewType:$result);
+  let assemblyFormat = "$buffer `[` $offset (`+` $shift_axes^ `*` $shift_bytes)? "
+                       "`]` attr-dict `:` $layout";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    BufferOp getBufferOp() { return getBuffer().getDefiningOp<BufferOp>(); }
+    /// The size of the elements, without the gaps between them.
+    int64_t getBytes();
+    bool isDense() { return getLayout().getLayout().isIdentity(); }
+  }];
+}
+
+def Plan_LaunchOp : Plan_Op<"launch", [
+    AttrSizedOperandSegments, InstructionOpInterface, HasParent<"ProgramOp">]> {
+  let summary = "Runs a kernel on the compute stream";
+  let description = [{
+    It is skipped when the rank's batch has fewer than `min_targets` targets.
+  }];
+  let arguments = (ins StrAttr:$kernel,
+                       Variadic<Plan_ViewType>:$reads, StrArrayAttr:$read_names,
+                       Variadic<Plan_ViewType>:$writes, StrArrayAttr:$write_names,
+                       OptionalAttr<DictionaryAttr>:$scalars,
+                       DefaultValuedAttr<I64Attr, "0">:$min_targets);
+  let assemblyFormat = [{
+    $kernel `` custom<NamedViews>($reads, $read_names)
+    `->` custom<NamedViews>($writes, $write_names)
+    (`with` $scalars^)? attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    Stream getStream() { return Stream::Compute; }
+  }];
+}
+
+def Plan_CollectiveOp : Plan_Op<"collective", [
+    InstructionOpInterface, HasParent<"ProgramOp">]> {
+  let summary = "Exchanges dense views within each group along some axes";
+  let arguments = (ins Plan_CollectiveKind:$kind, Graph_AxesAttr:$axes,
+                       Plan_ViewType:$send, Plan_ViewType:$receive,
+                       Plan_Stream:$stream,
+                       DefaultValuedAttr<I64Attr, "0">:$min_targets);
+  let assemblyFormat =
+      "$kind `over` $axes $send `->` $receive `on` $stream attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getReads() { return getOperands().take_front(); }
+    ::mlir::OperandRange getWrites() { return getOperands().take_back(); }
+    /// What one rank sends to the others.
+    int64_t getSentBytes();
+  }];
+}
+
+def Plan_RecordOp : Plan_Op<"record", [HasParent<"ProgramOp">]> {
+  let summary = "Marks the point that a stream has reached";
+  let arguments = (ins Plan_Stream:$stream);
+  let results = (outs Plan_EventType:$event);
+  let assemblyFormat = "`on` $stream attr-dict";
+}
+
+def Plan_WaitOp : Plan_Op<"wait", [HasParent<"ProgramOp">]> {
+  let summary = "Holds a stream until an event's point has been reached";
+  let arguments = (ins Plan_EventType:$event, Plan_Stream:$stream);
+  let assemblyFormat = "$event `on` $stream attr-dict";
+}
+
+// A view that the runtime knows as one rank's block of a global tensor.
+class Plan_ShardOp<string mnemonic, dag own, string parent>
+    : Plan_Op<mnemonic, [HasParent<parent>]> {
+  let arguments = !con(own, (ins Plan_ViewType:$view,
+                                 TypeAttrOf<AnyStaticShapeTensor>:$global));
+  let assemblyFormat = "$name $view `of` $global attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_InputOp : Plan_ShardOp<"input",
+    (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit), "::mlir::ModuleOp"> {
+  let summary = "A view that the runtime fills, with values below `limit`";
+}
+
+def Plan_ParameterOp : Plan_ShardOp<"parameter",
+    (ins Graph_CheckpointAttr:$name), "::mlir::ModuleOp"> {
+  let summary = "Master weights, which the runtime loads and exports";
+}
+
+def Plan_OutputOp : Plan_ShardOp<"output", (ins StrAttr:$name), "ProgramOp"> {
+  let summary = "A view that the runtime can read until the next program";
+}
+
+def Plan_ConstantOp : Plan_Op<"constant", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Data that the runtime writes once, at load";
+  let arguments = (ins Plan_ViewType:$view,
+                       AnyAttrOf<[DenseI32ArrayAttr, DenseF32ArrayAttr]>:$data);
+  let assemblyFormat = "$view `=` $data attr-dict";
+  let hasVerifier = 1;
+}
+
+#endif // SPCC_PLAN_OPS_TD

@@ -1,0 +1,56 @@
+add_library(spcc_compiler STATIC
+  Conversion/GraphToPlan/Emitter.cpp
+  Conversion/GraphToPlan/GraphToPlan.cpp
+  Conversion/GraphToPlan/LowerAttention.cpp
+  Conversion/GraphToPlan/LowerCollectives.cpp
+  Conversion/GraphToPlan/LowerLayers.cpp
+  Conversion/GraphToPlan/LowerState.cpp
+  Conversion/GraphToPlan/LowerVocabulary.cpp
+  Conversion/GraphToPlan/Lowering.cpp
+  Conversion/GraphToPlan/View.cpp
+  Dialect/Graph/IR/GraphDialect.cpp
+  Dialect/Graph/IR/GraphOps.cpp
+  Dialect/Graph/IR/ModelOps.cpp
+  Dialect/Graph/IR/OpGradients.cpp
+  Dialect/Graph/IR/OpRules.cpp
+  Dialect/Graph/IR/ProgramOps.cpp
+  Dialect/Graph/IR/Sharding.cpp
+  Dialect/Graph/IR/ShardingOps.cpp
+  Dialect/Graph/IR/ShardingRule.cpp
+  Dialect/Graph/Transforms/Backward.cpp
+  Dialect/Graph/Transforms/CheckMesh.cpp
+  Dialect/Graph/Transforms/CombineAllToAlls.cpp
+  Dialect/Graph/Transforms/DataParallel.cpp
+  Dialect/Graph/Transforms/Differentiate.cpp
+  Dialect/Graph/Transforms/FuseResiduals.cpp
+  Dialect/Graph/Transforms/InsertCollectives.cpp
+  Dialect/Graph/Transforms/LowerAttention.cpp
+  Dialect/Graph/Transforms/MergeLinears.cpp
+  Dialect/Graph/Transforms/Optimizer.cpp
+  Dialect/Graph/Transforms/Propagate.cpp
+  Dialect/Graph/Transforms/Sharder.cpp
+  Dialect/Graph/Transforms/Specialise.cpp
+  Dialect/Graph/Transforms/TensorParallel.cpp
+  Dialect/Graph/Transforms/Ulysses.cpp
+  Dialect/Plan/IR/PlanDialect.cpp
+  Dialect/Plan/IR/PlanOps.cpp
+  Dialect/Plan/Transforms/Allocate.cpp
+  Dialect/Plan/Transforms/Liveness.cpp
+  Dialect/Plan/Transforms/Schedule.cpp
+  Import/Config.cpp
+  Import/Import.cpp
+  Import/Llama.cpp
+  Import/ModelBuilder.cpp
+  Import/Rope.cpp
+  Pipeline/Driver.cpp
+  Pipeline/Pipeline.cpp
+  Target/PlanWriter.cpp
+  Target/Report.cpp
+)
+add_dependencies(spcc_compiler spcc_generated)
+target_include_directories(spcc_compiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(spcc_compiler SYSTEM PUBLIC
+  ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
+target_link_libraries(spcc_compiler PUBLIC
+  sprun_options sprun_plan
+  MLIRIR MLIRInferTypeOpInterface MLIRParser MLIRPass MLIRSideEffectInterfaces)

@@ -1,0 +1,171 @@
+#include "Emitter.h"
+
+using namespace mlir;
+
+namespace spcc::lowering {
+
+Emitter::Emitter(ModuleOp module)
+    : mesh(graph::getMesh(module)), module(module),
+      top(OpBuilder::atBlockBegin(module.getBody())),
+      builder(module.getContext()), loc(module.getLoc()) {}
+
+void Emitter::beginProgram(StringAttr name) {
+  builder.setInsertionPointToEnd(module.getBody());
+  auto program = plan::ProgramOp::create(builder, loc, name);
+  builder.setInsertionPointToEnd(&program.getRegion().emplaceBlock());
+}
+
+View Emitter::allocate(OpBuilder &where, Type element, ArrayRef<int64_t> shape,
+                       plan::BufferKind kind) {
+  int64_t bytes =
+      ShapedType::getNumElements(shape) * plan::getElementBytes(element);
+  return View::dense(plan::BufferOp::create(where, loc, kind, bytes, nullptr),
+                     element, shape);
+}
+
+View Emitter::temporary(Type element, ArrayRef<int64_t> shape,
+                        plan::BufferKind kind) {
+  return allocate(builder, element, shape, kind);
+}
+
+View Emitter::persistent(Type element, ArrayRef<int64_t> shape,
+                         plan::BufferKind kind) {
+  return allocate(top, element, shape, kind);
+}
+
+Value Emitter::materialise(OpBuilder &where, const View &view) {
+  MLIRContext *context = where.getContext();
+  MemRefLayoutAttrInterface layout;
+  if (!view.isDense())
+    layout = StridedLayoutAttr::get(context, 0, view.strides);
+  int64_t bytes = plan::getElementBytes(view.element);
+  bool shifts = !view.shiftAxes.empty();
+  return plan::ViewOp::create(
+      where, loc, view.buffer, view.offset * bytes,
+      MemRefType::get(view.shape, view.element, layout),
+      shifts ? graph::AxesAttr::get(context, view.shiftAxes) : nullptr,
+      shifts ? view.shift * bytes : 0);
+}
+
+View Emitter::constant(DenseArrayAttr values) {
+  View &view = constants[values];
+  if (!view.buffer) {
+    view = persistent(values.getElementType(), values.size(),
+                      plan::BufferKind::Workspace);
+    plan::ConstantOp::create(top, loc, materialise(top, view), values);
+  }
+  return view;
+}
+
+View Emitter::constant(ArrayRef<int32_t> values) {
+  return constant(builder.getDenseI32ArrayAttr(values));
+}
+
+View Emitter::constantByRank(ArrayRef<int32_t> values,
+                             ArrayRef<graph::Axis> axes) {
+  int64_t ranks = mesh.getSize(axes);
+  return constant(values)
+      .unflatten(0, {ranks, std::ssize(values) / ranks})
+      .selectByRank(axes);
+}
+
+View Emitter::input(StringRef name, RankedTensorType global) {
+  constexpr int64_t alignment = 64;
+  auto &[op, view] = inputs[name];
+  if (op)
+    return view;
+  if (!inputBuffer)
+    inputBuffer = plan::BufferOp::create(
+        top, loc, plan::BufferKind::Activations, 0, nullptr);
+  int64_t bytes = plan::getElementBytes(global.getElementType());
+  view = View::dense(inputBuffer, global.getElementType(),
+                     graph::getLocalShape(global, mesh));
+  view.offset = inputBuffer.getBytesAttr().getInt() / bytes;
+  inputBuffer.setBytes(
+      llvm::alignTo((view.offset + view.size()) * bytes, alignment));
+  op = plan::InputOp::create(top, loc, name, nullptr, materialise(top, view),
+                             global);
+  return view;
+}
+
+void Emitter::limitInput(StringRef name, int64_t limit) {
+  plan::InputOp op = inputs.at(name).first;
+  op.setLimit(std::min<uint64_t>(limit, op.getLimit().value_or(limit)));
+}
+
+void Emitter::parameter(graph::CheckpointAttr checkpoint, const View &view,
+                        RankedTensorType global) {
+  plan::ParameterOp::create(top, loc, checkpoint, materialise(top, view),
+                            global);
+}
+
+void Emitter::output(StringRef name, const View &view,
+                     RankedTensorType global) {
+  plan::OutputOp::create(builder, loc, name, materialise(builder, view),
+                         global);
+}
+
+void Emitter::launch(StringRef kernel, ArrayRef<Argument> reads,
+                     ArrayRef<Argument> writes, ArrayRef<Scalar> scalars) {
+  auto views = [&](ArrayRef<Argument> arguments) {
+    return llvm::map_to_vector(arguments, [&](const Argument &argument) {
+      return materialise(builder, argument.second);
+    });
+  };
+  auto names = [&](ArrayRef<Argument> arguments) {
+    return builder.getStrArrayAttr(
+        llvm::to_vector(llvm::make_first_range(arguments)));
+  };
+  NamedAttrList values;
+  for (auto [name, value] : scalars)
+    values.append(name, builder.getF64FloatAttr(value));
+  SmallVector<Value> readViews = views(reads), writtenViews = views(writes);
+  plan::LaunchOp::create(
+      builder, loc, kernel, readViews, names(reads), writtenViews,
+      names(writes),
+      values.empty() ? nullptr : values.getDictionary(builder.getContext()),
+      minTargets);
+}
+
+void Emitter::copy(const View &from, const View &to) {
+  launch("copy", {{"from", from}}, {{"to", to}});
+}
+
+void Emitter::zero(const View &view) {
+  launch("zero", {},
+         {{"to", view.isDense() ? view.flat().matrix(0) : view.tokens()}});
+}
+
+void Emitter::matmul(const View &a, const View &b, const View &c,
+                     bool accumulate) {
+  launch("matmul", {{"a", a}, {"b", b}}, {{"c", c}},
+         {{"accumulate", accumulate}});
+}
+
+void Emitter::collective(plan::CollectiveKind kind, ArrayRef<graph::Axis> axes,
+                         const View &send, const View &receive) {
+  Value from = materialise(builder, send), to = materialise(builder, receive);
+  plan::CollectiveOp::create(builder, loc, kind,
+                             graph::AxesAttr::get(builder.getContext(), axes),
+                             from, to, plan::Stream::Compute, minTargets);
+}
+
+View Emitter::join(ArrayRef<View> matrices, size_t dim) {
+  View joined = matrices.front();
+  bool areAdjacent = true;
+  for (const View &next : matrices.drop_front()) {
+    areAdjacent &= joined.isFollowedBy(next, dim);
+    joined.shape[dim] += next.shape[dim];
+  }
+  if (areAdjacent)
+    return joined;
+  joined = temporary(joined.element, joined.shape);
+  int64_t start = 0;
+  for (const View &part : matrices) {
+    copy(part, joined.slice(dim, start, part.shape[dim]));
+    start += part.shape[dim];
+  }
+  return joined;
+}
+
+} // namespace spcc::lowering

@@ -1,0 +1,81 @@
+// Builds plan ops from views. It knows nothing of graph ops.
+
+#ifndef SPCC_LIB_CONVERSION_GRAPHTOPLAN_EMITTER_H
+#define SPCC_LIB_CONVERSION_GRAPHTOPLAN_EMITTER_H
+
+#include "View.h"
+#include "spcc/Dialect/Plan/IR/PlanOps.h"
+
+namespace spcc::lowering {
+
+using Argument = std::pair<llvm::StringRef, View>;
+using Arguments = llvm::SmallVector<Argument, 4>;
+using Scalar = std::pair<llvm::StringRef, double>;
+
+class Emitter {
+public:
+  explicit Emitter(mlir::ModuleOp module);
+
+  graph::MeshAttr getMesh() const { return mesh; }
+  mlir::Type f32() { return builder.getF32Type(); }
+  mlir::Type i32() { return builder.getI32Type(); }
+
+  void beginProgram(mlir::StringAttr name);
+  void setLocation(mlir::Location location) { loc = location; }
+  /// What follows runs only on a batch with at least this many targets.
+  void setMinTargets(int64_t count) { minTargets = count; }
+
+  /// A buffer of the current program, and one of the whole job.
+  View temporary(mlir::Type element, llvm::ArrayRef<int64_t> shape,
+                 plan::BufferKind kind = plan::BufferKind::Activations);
+  View persistent(mlir::Type element, llvm::ArrayRef<int64_t> shape,
+                  plan::BufferKind kind);
+
+  View constant(llvm::ArrayRef<int32_t> values);
+  View constant(mlir::DenseArrayAttr values);
+  /// The rank's own part of a table with equal parts for the ranks along
+  /// `axes`.
+  View constantByRank(llvm::ArrayRef<int32_t> values,
+                      llvm::ArrayRef<graph::Axis> axes);
+
+  /// All inputs share one buffer, so a batch reaches the device in one copy.
+  View input(llvm::StringRef name, mlir::RankedTensorType global);
+  /// Makes the runtime refuse values of an input that reach `limit`.
+  void limitInput(llvm::StringRef name, int64_t limit);
+  void parameter(graph::CheckpointAttr checkpoint, const View &view,
+                 mlir::RankedTensorType global);
+  void output(llvm::StringRef name, const View &view,
+              mlir::RankedTensorType global);
+
+  void launch(llvm::StringRef kernel, llvm::ArrayRef<Argument> reads,
+              llvm::ArrayRef<Argument> writes,
+              llvm::ArrayRef<Scalar> scalars = {});
+  void copy(const View &from, const View &to);
+  void zero(const View &view);
+  void matmul(const View &a, const View &b, const View &c,
+              bool accumulate = false);
+  void collective(plan::CollectiveKind kind, llvm::ArrayRef<graph::Axis> axes,
+                  const View &send, const View &receive);
+
+  /// The matrices as one, joined along `dim`: a copy unless they already are.
+  View join(llvm::ArrayRef<View> matrices, size_t dim);
+
+private:
+  View allocate(mlir::OpBuilder &where, mlir::Type element,
+                llvm::ArrayRef<int64_t> shape, plan::BufferKind kind);
+  mlir::Value materialise(mlir::OpBuilder &where, const View &view);
+
+  graph::MeshAttr mesh;
+  mlir::ModuleOp module;
+  /// `top` builds before the programs, and `builder` in the current one.
+  mlir::OpBuilder top, builder;
+  mlir::Location loc;
+  int64_t minTargets = 0;
+  plan::BufferOp inputBuffer;
+  llvm::StringMap<std::pair<plan::InputOp, View>> inputs;
+  llvm::DenseMap<mlir::Attribute, View> constants;
+};
+
+} // namespace spcc::lowering
+
+#endif // SPCC_LIB_CONVERSION_GRAPHTOPLAN_EMITTER_H

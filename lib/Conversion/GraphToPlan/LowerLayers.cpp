@@ -1,0 +1,176 @@
+// The ops that treat each token alone, and their gradients.
+
+#include "Lowering.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+namespace spcc::lowering {
+namespace {
+
+/// A weight, or its gradient, as [out, in] for a layer that reads `input`.
+View weightMatrix(const View &weight, Value input) {
+  return weight.matrix(weight.shape.size() + tokenDims -
+                       tensorType(input).getRank());
+}
+
+View joinWeights(Lowering &l, ValueRange weights, Value input) {
+  return l.join(llvm::map_to_vector<4>(weights,
+                                       [&](Value weight) {
+                                         return weightMatrix(l.view(weight),
+                                                             input);
+                                       }),
+                0);
+}
+
+View joinFeatures(Lowering &l, ValueRange values) {
+  return l.join(
+      llvm::map_to_vector<4>(
+          values, [&](Value value) { return l.view(value).tokens(); }),
+      1);
+}
+
+void lowerLinear(LinearOp op, Lowering &l) {
+  View weights = joinWeights(l, op.getWeights(), op.getInput());
+  View outputs = l.allocateSideBySide(op.getOutputs());
+  for (Value output : op.getOutputs())
+    l.allocate(output);
+  l.matmul(l.view(op.getInput()).tokens(), weights.transposed(), outputs);
+}
+
+void placeLinearInputGrad(LinearInputGradOp op, Lowering &l) {
+  l.requestSideBySide(op.getGradients());
+}
+
+void lowerLinearInputGrad(LinearInputGradOp op, Lowering &l) {
+  View gradients = joinFeatures(l, op.getGradients());
+  View weights = joinWeights(l, op.getWeights(), op);
+  l.matmul(gradients, weights, l.allocate(op).tokens());
+}
+
+void lowerLinearWeightGrad(LinearWeightGradOp op, Lowering &l) {
+  View gradients = joinFeatures(l, op.getGradients()).transposed();
+  // One GEMM for each run of accumulators that follow each other in memory.
+  SmallVector<View, 4> runs;
+  for (Value output : op.getOutputs()) {
+    View sum = weightMatrix(l.accumulator(output), op.getInput());
+    if (!runs.empty() && runs.back().isFollowedBy(sum, 0))
+      runs.back().shape[0] += sum.shape[0];
+    else
+      runs.push_back(sum);
+  }
+  int64_t start = 0;
+  for (const View &run : runs) {
+    l.matmul(gradients.slice(0, start, run.shape[0]),
+             l.view(op.getInput()).tokens(), run, /*accumulate=*/true);
+    start += run.shape[0];
+  }
+}
+
+void lowerAdd(AddOp op, Lowering &l) {
+  size_t split = std::min(tokenDims, tensorType(op).getRank());
+  l.launch("add",
+           {{"a", l.view(op.getLhs()).matrix(split)},
+            {"b", l.view(op.getRhs()).matrix(split)}},
+           {{"sum", l.allocateOver(op, op.getRhs()).matrix(split)}});
+}
+
+void lowerAddBias(AddBiasOp op, Lowering &l) {
+  l.launch("add_bias",
+           {{"x", l.view(op.getInput()).tokens()},
+            {"bias", l.view(op.getBias()).flat()}},
+           {{"y", l.allocateOver(op, op.getInput()).tokens()}});
+}
+
+void lowerBiasGrad(BiasGradOp op, Lowering &l) {
+  l.launch("sum_rows", {{"x", l.view(op.getGradient()).tokens()}},
+           {{"sum", l.accumulator(op).flat()}});
+}
+
+/// [tokens, vectors, width], for ops on each token's last dimension.
+View vectors(const View &view) {
+  return view.flatten(tokenDims, view.shape.size() - 1).flatten(0, tokenDims);
+}
+
+void lowerRmsNorm(RmsNormOp op, Lowering &l) {
+  l.launch("rms_norm",
+           {{"x", vectors(l.view(op.getInput()))},
+            {"weight", l.view(op.getWeight())}},
+           {{"y", vectors(l.allocate(op))}},
+           {{"epsilon", op.getEpsilon().convertToDouble()}});
+}
+
+void lowerAddRmsNorm(AddRmsNormOp op, Lowering &l) {
+  l.launch("rms_norm",
+           {{"x", vectors(l.view(op.getLhs()))},
+            {"residual", vectors(l.view(op.getRhs()))},
+            {"weight", l.view(op.getWeight())}},
+           {{"sum", vectors(l.allocateOver(op.getSum(), op.getRhs()))},
+            {"y", vectors(l.allocate(op.getResult()))}},
+           {{"epsilon", op.getEpsilon().convertToDouble()}});
+}
+
+void lowerRmsNormGrad(RmsNormGradOp op, Lowering &l) {
+  Arguments reads = {{"x", vectors(l.view(op.getInput()))},
+                     {"weight", l.view(op.getWeight())},
+                     {"dy", vectors(l.view(op.getGradient()))}};
+  if (op.getResidual())
+    reads.emplace_back("residual", vectors(l.view(op.getResidual())));
+  l.launch(
+      "rms_norm_grad", reads,
+      {{"dx", vectors(l.allocateOver(op.getInputGrad(), op.getGradient()))},
+       {"dweight", l.accumulator(op.getWeightGrad())}},
+      {{"epsilon", op.getEpsilon().convertToDouble()}});
+}
+
+void lowerRotaryTable(RotaryTableOp op, Lowering &l) {
+  l.launch("rotary_table",
+           {{"positions", l.view(op.getPositions()).flat()},
+            {"frequencies", l.constant(op.getFrequenciesAttr())}},
+           {{"table", l.allocate(op).tokens()}});
+}
+
+void lowerRope(RopeOp op, Lowering &l) {
+  l.launch("rope",
+           {{"x", vectors(l.view(op.getInput()))},
+            {"table", l.view(op.getTable()).tokens()}},
+           {{"y", vectors(l.allocateOver(op, op.getInput()))}},
+           {{"inverse", op.getInverse()}});
+}
+
+void lowerSwiGlu(SwiGluOp op, Lowering &l) {
+  l.launch("swiglu",
+           {{"gate", l.view(op.getGate()).tokens()},
+            {"up", l.view(op.getUp()).tokens()}},
+           {{"y", l.allocate(op).tokens()}});
+}
+
+void lowerSwiGluGrad(SwiGluGradOp op, Lowering &l) {
+  l.launch("swiglu_grad",
+           {{"gate", l.view(op.getGate()).tokens()},
+            {"up", l.view(op.getUp()).tokens()},
+            {"dy", l.view(op.getGradient()).tokens()}},
+           {{"dgate", l.allocate(op.getGateGrad()).tokens()},
+            {"dup", l.allocate(op.getUpGrad()).tokens()}});
+}
+
+} // namespace
+
+void addLayerRules(LoweringRules &rules) {
+  rules.add(lowerLinear);
+  rules.addPlacement(placeLinearInputGrad);
+  rules.add(lowerLinearInputGrad);
+  rules.add(lowerLinearWeightGrad);
+  rules.add(lowerAdd);
+  rules.add(lowerAddBias);
+  rules.add(lowerBiasGrad);
+  rules.add(lowerRmsNorm);
+  rules.add(lowerAddRmsNorm);
+  rules.add(lowerRmsNormGrad);
+  rules.add(lowerRotaryTable);
+  rules.add(lowerRope);
+  rules.add(lowerSwiGlu);
+  rules.add(lowerSwiGluGrad);
+}
+
+} // namespace spcc::lowering

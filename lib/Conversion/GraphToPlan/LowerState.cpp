@@ -1,0 +1,87 @@
+// Inputs, outputs, variables and the optimizer.
+
+#include "Lowering.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+namespace spcc::lowering {
+namespace {
+
+void lowerInput(InputOp op, Lowering &l) {
+  // Targets are several arrays, which the loss asks for itself.
+  if (op.getRole() != InputRole::Targets)
+    l.alias(op, l.input(stringifyInputRole(op.getRole()), op.getType()));
+}
+
+void lowerOutput(OutputOp op, Lowering &l) {
+  View view = l.view(op.getValue());
+  if (!view.isDense()) {
+    View strided = std::exchange(view, l.temporary(view.element, view.shape));
+    l.copy(strided, view);
+  }
+  l.output(op.getName(), view, tensorType(op.getValue()));
+}
+
+void lowerRead(ReadOp op, Lowering &l) {
+  if (op.getConsume())
+    l.bind(op, l.variable(op.getVariable()));
+  else
+    l.alias(op, l.variable(op.getVariable()));
+}
+
+void lowerAssign(AssignOp op, Lowering &l) {
+  l.copy(l.view(op.getValue()), l.variable(op.getVariable()));
+}
+
+void lowerAccumulate(AccumulateOp op, Lowering &l) {
+  if (l.isAccumulated(op.getValue()))
+    return;
+  View sum = l.variable(op.getVariable()).matrix(0);
+  l.launch("add", {{"a", sum}, {"b", l.view(op.getValue()).matrix(0)}},
+           {{"sum", sum}});
+}
+
+void lowerClear(ClearOp op, Lowering &l) {
+  l.zero(l.variable(op.getVariable()));
+}
+
+void lowerSumSquares(SumSquaresOp op, Lowering &l) {
+  View sum = l.accumulator(op).flat();
+  for (Value input : op.getInputs())
+    l.launch("sum_squares", {{"x", l.view(input).flat()}}, {{"sum", sum}});
+}
+
+void lowerSqrt(SqrtOp op, Lowering &l) {
+  l.launch("sqrt", {{"x", l.view(op.getInput()).flat()}},
+           {{"y", l.allocate(op).flat()}});
+}
+
+void lowerAdamW(AdamWOp op, Lowering &l) {
+  Arguments writes = {{"master", l.variable(op.getMaster()).flat()},
+                      {"first", l.variable(op.getFirstMoment()).flat()},
+                      {"second", l.variable(op.getSecondMoment()).flat()}};
+  if (std::optional<StringRef> rounded = op.getRounded())
+    writes.emplace_back("rounded", l.variable(*rounded).flat());
+  l.launch("adamw",
+           {{"gradient", l.view(op.getGradient()).flat()},
+            {"norm", l.view(op.getNorm()).flat()},
+            {"settings", l.view(op.getSettings())}},
+           writes, {{"decay", op.getDecay()}});
+}
+
+} // namespace
+
+void addStateRules(LoweringRules &rules) {
+  rules.add(lowerInput);
+  rules.add(lowerOutput);
+  rules.add(lowerRead);
+  rules.add(lowerAssign);
+  rules.add(lowerAccumulate);
+  rules.add(lowerClear);
+  rules.add(lowerSumSquares);
+  rules.add(lowerSqrt);
+  rules.add(lowerAdamW);
+}
+
+} // namespace spcc::lowering

@@ -1,0 +1,91 @@
+// Where each graph value lives, and how each kind of op is lowered.
+
+#ifndef SPCC_LIB_CONVERSION_GRAPHTOPLAN_LOWERING_H
+#define SPCC_LIB_CONVERSION_GRAPHTOPLAN_LOWERING_H
+
+#include "Emitter.h"
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+namespace spcc::lowering {
+
+/// A value's view has its local shape. An activation's features are dense, but
+/// its tokens may be strided: Q, K and V are columns of one matrix.
+class Lowering : public Emitter {
+public:
+  Lowering(mlir::ModuleOp module, int64_t lossTile);
+
+  int64_t getLossTile() const { return lossTile; }
+  Shape localShape(mlir::Value value) const {
+    return Shape(graph::getLocalShape(value.getType(), getMesh()));
+  }
+
+  View variable(llvm::StringRef name) const { return variables.at(name); }
+  View view(mlir::Value value) const { return views.at(value); }
+  /// For a value in memory that others read too.
+  void alias(mlir::Value value, const View &view);
+  /// For a value whose memory is its own.
+  View bind(mlir::Value value, const View &view);
+
+  /// Memory for a result.
+  View allocate(mlir::Value result);
+  /// The same, but the memory of `operand` if nothing else needs that.
+  View allocateOver(mlir::Value result, mlir::Value operand);
+  /// One matrix whose columns are the features of `values`, in order.
+  View allocateSideBySide(mlir::ValueRange values);
+  /// Asks that `values` be so allocated when the first of them is.
+  void requestSideBySide(mlir::ValueRange values);
+
+  /// Memory for a kernel to add `result` to: the variable that it would be
+  /// accumulated into, or else zeros.
+  View accumulator(mlir::Value result);
+  /// Whether `accumulator` gave a variable for `value`.
+  bool isAccumulated(mlir::Value value) const { return !views.contains(value); }
+
+  /// What several ops derive from one value is built once.
+  View derive(mlir::Value value, llvm::function_ref<View()> build);
+
+private:
+  void declareVariables(mlir::ModuleOp module);
+
+  int64_t lossTile;
+  llvm::StringMap<View> variables;
+  llvm::DenseMap<mlir::Value, View> views, reserved, derived;
+  llvm::DenseSet<mlir::Value> shared;
+  llvm::DenseMap<mlir::Value, mlir::ValueRange> neighbours;
+};
+
+class LoweringRules {
+public:
+  using Rule = std::function<void(mlir::Operation *, Lowering &)>;
+
+  template <typename OpType>
+  void add(void (*rule)(OpType, Lowering &)) {
+    rules[mlir::TypeID::get<OpType>()] = erase(rule);
+  }
+
+  /// Runs on a whole program before any rule, to ask for placements.
+  template <typename OpType>
+  void addPlacement(void (*rule)(OpType, Lowering &)) {
+    placements[mlir::TypeID::get<OpType>()] = erase(rule);
+  }
+
+  llvm::DenseMap<mlir::TypeID, Rule> rules, placements;
+
+private:
+  template <typename OpType>
+  static Rule erase(void (*rule)(OpType, Lowering &)) {
+    return [rule](mlir::Operation *op, Lowering &lowering) {
+      rule(llvm::cast<OpType>(op), lowering);
+    };
+  }
+};
+
+void addStateRules(LoweringRules &rules);
+void addLayerRules(LoweringRules &rules);
+void addAttentionRules(LoweringRules &rules);
+void addVocabularyRules(LoweringRules &rules);
+void addCollectiveRules(LoweringRules &rules);
+
+} // namespace spcc::lowering
+
+#endif // SPCC_LIB_CONVERSION_GRAPHTOPLAN_LOWERING_H

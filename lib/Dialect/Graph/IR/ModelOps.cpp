@@ -1,0 +1,80 @@
+// What a model op requires beyond its sharding rule.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+static int64_t headCount(Value value) {
+  return tensorType(value).getDimSize(headDim);
+}
+
+LogicalResult RotaryTableOp::verify() {
+  if (tensorType(getResult()).getDimSize(2) != 2 * std::ssize(getFrequencies()))
+    return emitOpError("must give a cosine and a sine for each frequency");
+  return success();
+}
+
+LogicalResult AttentionOp::verify() {
+  int64_t heads = headCount(getQuery()), kvHeads = headCount(getKey());
+  if (heads < 1 || kvHeads < 1 || heads % kvHeads != 0)
+    return emitOpError() << "has " << heads << " query heads, which " << kvHeads
+                         << " KV heads cannot share evenly";
+  if (tensorType(getQuery()).getDimSize(3) % 2 != 0)
+    return emitOpError("must have an even head size");
+  if (getScale().convertToDouble() <= 0)
+    return emitOpError("must have a positive scale");
+  return success();
+}
+
+/// A query head and its KV head must be on one rank.
+template <typename OpType>
+static LogicalResult verifyKvHeads(OpType op) {
+  int64_t heads = headCount(op.getQuery()), kvHeads = headCount(op.getKey());
+  int64_t blocks =
+      getMesh(op).getSize(Sharding::of(op.getQuery()).dims[headDim]);
+  if (std::ssize(op.getKvHeads()) != heads)
+    return op.emitOpError("must give a KV head for each query head");
+  if (heads % blocks != 0 || kvHeads % blocks != 0)
+    return op.emitOpError() << "cannot split its heads " << blocks << " ways";
+  for (int64_t head = 0; head < heads; ++head) {
+    int64_t kvHead = op.getKvHeads()[head];
+    if (kvHead < -1 || kvHead >= kvHeads)
+      return op.emitOpError() << "has no KV head " << kvHead;
+    if (kvHead >= 0 && head * blocks / heads != kvHead * blocks / kvHeads)
+      return op.emitOpError() << "has query head " << head << " and KV head "
+                              << kvHead << " on different ranks";
+  }
+  return success();
+}
+
+LogicalResult FlashMaskOp::verify() { return verifyKvHeads(*this); }
+
+LogicalResult FlashMaskGradOp::verify() { return verifyKvHeads(*this); }
+
+template <typename OpType>
+static LogicalResult verifyHeadTable(OpType op, Value source, Value gathered) {
+  auto groups = static_cast<int64_t>(op.getGroups());
+  if (headCount(source) % groups != 0 ||
+      headCount(gathered) != groups * std::ssize(op.getTable()))
+    return op.emitOpError("must have a table entry for each head of a group");
+  for (int32_t head : op.getTable())
+    if (head < -1 || head >= headCount(source) / groups)
+      return op.emitOpError() << "has no head " << head << " in a group";
+  return success();
+}
+
+LogicalResult GatherHeadsOp::verify() {
+  return verifyHeadTable(*this, getInput(), getResult());
+}
+
+LogicalResult ScatterHeadsOp::verify() {
+  return verifyHeadTable(*this, getResult(), getInput());
+}
+
+LogicalResult LinearCrossEntropyOp::verify() {
+  if (tensorType(getSlotLosses()).getShape() !=
+      tensorType(getTargets()).getShape())
+    return emitOpError("must have a slot for each token");
+  return success();
+}

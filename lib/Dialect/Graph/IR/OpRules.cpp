@@ -1,0 +1,166 @@
+// Each op's sharding rule; ShardingRule.h explains the notation. Throughout,
+// b is the rows of the batch, s the sequence, h heads and v the vocabulary.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+/// The first `count` of `letters`, each in the class of extents `extent`.
+static std::string factors(StringRef letters, int64_t count,
+                           size_t extent = 0) {
+  std::string term;
+  for (char letter : letters.take_front(std::max<int64_t>(count, 0)))
+    term += letter + (extent ? llvm::utostr(extent) : "");
+  return term;
+}
+
+static int64_t rankOf(Value value) { return tensorType(value).getRank(); }
+
+/// The factors of an activation's features.
+static std::string features(Value value, StringRef letters = "ij") {
+  return factors(letters, rankOf(value) - tokenDims);
+}
+
+/// An activation whose last dimension is needed whole.
+static std::string normalised(Value value) {
+  return rankOf(value) == 4 ? "bshE" : "bsE";
+}
+
+namespace {
+/// The terms that a linear op and its two gradients have in common.
+struct LinearTerms {
+  LinearTerms(Value input, ValueRange outputs) : in(features(input)) {
+    out = outputs.empty() ? "o" : features(outputs.front(), "op");
+    for (size_t index = 0; index < std::max<size_t>(outputs.size(), 1);
+         ++index) {
+      std::string own = factors(out, static_cast<int64_t>(out.size()), index);
+      outputTerms.push_back("bs" + own);
+      weightTerms.push_back(own + in);
+    }
+  }
+
+  std::string input() const { return "bs" + in; }
+  std::string outputs(const std::string &suffix = "") const {
+    return llvm::join(outputTerms, suffix + ",") + suffix;
+  }
+  std::string weights(const std::string &suffix = "") const {
+    return llvm::join(weightTerms, suffix + ",") + suffix;
+  }
+
+  std::string in, out;
+  SmallVector<std::string> outputTerms, weightTerms;
+};
+} // namespace
+
+ShardingRule LinearOp::getShardingRule() {
+  LinearTerms terms(getInput(), getOutputs());
+  return terms.input() + "," + terms.weights() + "->" +
+         terms.outputs("+" + terms.in);
+}
+
+ShardingRule LinearInputGradOp::getShardingRule() {
+  LinearTerms terms(getResult(), getGradients());
+  return terms.outputs() + "," + terms.weights() + "->" + terms.input() + "+" +
+         terms.out;
+}
+
+ShardingRule LinearWeightGradOp::getShardingRule() {
+  LinearTerms terms(getInput(), getGradients());
+  return terms.input() + "," + terms.outputs() + "->" + terms.weights("+bs");
+}
+
+ShardingRule EmbeddingOp::getShardingRule() { return "vE,bs->bsE+v"; }
+
+ShardingRule EmbeddingGradOp::getShardingRule() { return "bsE,bs->vE+bs"; }
+
+ShardingRule AddOp::getShardingRule() {
+  std::string all = factors("abcd", rankOf(getLhs()));
+  ShardingRule rule(all + "," + all + "->" + all);
+  rule.isSum = true;
+  return rule;
+}
+
+ShardingRule AddBiasOp::getShardingRule() {
+  std::string bias = features(getInput());
+  return "bs" + bias + "," + bias + "->bs" + bias;
+}
+
+ShardingRule BiasGradOp::getShardingRule() {
+  std::string bias = features(getGradient());
+  return "bs" + bias + "->" + bias + "+bs";
+}
+
+ShardingRule RmsNormOp::getShardingRule() {
+  std::string x = normalised(getInput());
+  return x + ",E->" + x;
+}
+
+ShardingRule AddRmsNormOp::getShardingRule() {
+  std::string x = normalised(getLhs());
+  return x + "," + x + ",E->" + x + "," + x;
+}
+
+ShardingRule RmsNormGradOp::getShardingRule() {
+  std::string x = normalised(getInput());
+  return x + ",E," + x + (getResidual() ? "," + x : "") + "->" + x + ",E+bsh";
+}
+
+ShardingRule RotaryTableOp::getShardingRule() { return "bs->bsD"; }
+
+ShardingRule RopeOp::getShardingRule() { return "bshD,bsD->bshD"; }
+
+ShardingRule SwiGluOp::getShardingRule() { return "bsm,bsm->bsm"; }
+
+ShardingRule SwiGluGradOp::getShardingRule() { return "bsm,bsm,bsm->bsm,bsm"; }
+
+ShardingRule AttentionOp::getShardingRule() {
+  return "bShD,bSh1D,bSh1D,bMS->bShD";
+}
+
+ShardingRule FlashMaskOp::getShardingRule() {
+  return "bShD,bSh1D,bSh1D,bMS->bShD,bhS";
+}
+
+ShardingRule FlashMaskGradOp::getShardingRule() {
+  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD->bShD,bSh1D,bSh1D";
+}
+
+static ShardingRule headTableRule(uint64_t groups) {
+  ShardingRule rule("bshD->bsh1D");
+  rule.groups['h'] = static_cast<int64_t>(groups);
+  return rule;
+}
+
+ShardingRule GatherHeadsOp::getShardingRule() {
+  return headTableRule(getGroups());
+}
+
+ShardingRule ScatterHeadsOp::getShardingRule() {
+  return headTableRule(getGroups());
+}
+
+// A loss is no partial sum over v: the ranks that share the vocabulary
+// exchange softmax statistics inside the op.
+ShardingRule LinearCrossEntropyOp::getShardingRule() {
+  return "bsE,vE,bs->+bs,bN+s";
+}
+
+ShardingRule LinearCrossEntropyGradOp::getShardingRule() {
+  return "bsE,vE,bs->+bs,bsE+v,vE+bs";
+}
+
+ShardingRule SumSquaresOp::getShardingRule() {
+  SmallVector<std::string> terms;
+  for (auto [index, input] : llvm::enumerate(getInputs()))
+    terms.push_back(factors("abcd", rankOf(input), index));
+  return llvm::join(terms, ",") + "->+abcd";
+}
+
+ShardingRule SqrtOp::getShardingRule() { return "->"; }
+
+ShardingRule AdamWOp::getShardingRule() {
+  return factors("abcd", rankOf(getGradient())) + ",,K";
+}

@@ -1,0 +1,52 @@
+#include "Backward.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+Backward::Backward(Value loss, Sharder &sharder)
+    : loss(loss), sharder(sharder),
+      builder(OpBuilder::atBlockEnd(loss.getParentBlock())) {}
+
+LogicalResult Backward::build() {
+  SmallVector<Operation *> forward =
+      llvm::to_vector(llvm::make_pointer_range(*loss.getParentBlock()));
+  for (Operation *op : llvm::reverse(forward)) {
+    bool matters = llvm::any_of(op->getResults(), [&](Value result) {
+      return isLoss(result) || terms.contains(result);
+    });
+    if (!matters || isa<ParameterOp>(op))
+      continue;
+    auto differentiable = dyn_cast<GradientOpInterface>(op);
+    if (!differentiable)
+      return op->emitOpError("has no gradient, but the loss depends on it");
+    current = op;
+    if (failed(differentiable.buildGradient(*this)))
+      return failure();
+  }
+  return success();
+}
+
+Value Backward::getGradient(Value result) {
+  auto found = terms.find(result);
+  if (found == terms.end())
+    return {};
+  found->second = {sharder.sum(builder, getLoc(), found->second,
+                               Sharding::of(result).withoutPartial())};
+  return found->second.front();
+}
+
+void Backward::addGradient(Value operand, Value term) {
+  terms[operand].push_back(term);
+}
+
+void Backward::passGradient(Value result, Value operand) {
+  for (Value term : terms.lookup(result))
+    addGradient(operand, term);
+}
+
+void Backward::shard(Operation *op) {
+  sharder.shard(cast<ShardingRuleOpInterface>(op));
+}
+
+} // namespace spcc::graph

@@ -1,0 +1,44 @@
+// Reverse-mode differentiation of one block.
+
+#ifndef SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_BACKWARD_H
+#define SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_BACKWARD_H
+
+#include "Sharder.h"
+
+namespace spcc::graph {
+
+/// A gradient is kept as a list of terms until an op needs it. Only then is it
+/// summed and given its primal's sharding, less any partial axes; so a chain of
+/// reshards costs one, and a parameter's terms can stay partial sums.
+class Backward final : public GradientBuilder {
+public:
+  Backward(mlir::Value loss, Sharder &sharder);
+
+  /// Appends the backward pass to the loss's block.
+  mlir::LogicalResult build();
+
+  mlir::Value getLoss() const { return loss; }
+  llvm::SmallVector<mlir::Value> getTerms(ParameterOp parameter) const {
+    return terms.lookup(parameter);
+  }
+
+private:
+  mlir::Value getGradient(mlir::Value result) override;
+  void addGradient(mlir::Value operand, mlir::Value term) override;
+  void passGradient(mlir::Value result, mlir::Value operand) override;
+  bool isLoss(mlir::Value result) const override { return result == loss; }
+  void replaceLoss(mlir::Value newLoss) override { loss = newLoss; }
+  mlir::OpBuilder &getBuilder() override { return builder; }
+  mlir::Location getLoc() const override { return current->getLoc(); }
+  void shard(mlir::Operation *op) override;
+
+  mlir::Value loss;
+  Sharder &sharder;
+  mlir::OpBuilder builder;
+  mlir::Operation *current = nullptr;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> terms;
+};
+
+} // namespace spcc::graph
+
+#endif // SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_BACKWARD_H

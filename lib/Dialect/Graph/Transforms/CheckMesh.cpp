@@ -1,0 +1,82 @@
+// sp*tp must divide the row, and tp the query heads and the MLP. Every later
+// pass relies on that, so this is the one place that explains it to the user.
+
+#include "Policy.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_CHECKMESHPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+/// "1, 3 or 9".
+std::string listDivisors(int64_t number) {
+  constexpr size_t maxListed = 24;
+  SmallVector<std::string> divisors;
+  for (int64_t divisor = 1; divisor <= std::min<int64_t>(number, 1 << 20) &&
+                            divisors.size() < maxListed;
+       ++divisor)
+    if (number % divisor == 0)
+      divisors.push_back(llvm::itostr(divisor));
+  std::string last = divisors.pop_back_val();
+  return divisors.empty() ? last : llvm::join(divisors, ", ") + " or " + last;
+}
+
+struct CheckMesh : impl::CheckMeshPassBase<CheckMesh> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    MeshAttr mesh = getMesh(module);
+    int64_t sp = mesh.getSp(), tp = mesh.getTp();
+
+    int64_t seqLen = 0, tpLimit = 0;
+    std::string problem;
+    module.walk(
+        [&](InputOp input) { seqLen = input.getType().getShape().back(); });
+    module.walk([&](ParameterOp parameter) {
+      for (auto [name, extent] :
+           llvm::zip_equal(parameter.getAxes().getAsValueRange<StringAttr>(),
+                           parameter.getType().getShape())) {
+        if (!mustDivideByTp(name))
+          continue;
+        tpLimit = std::gcd(tpLimit, extent);
+        if (extent % tp != 0 && problem.empty())
+          problem = llvm::formatv(
+              "tp={0} does not divide the {1} {2} of {3}", tp, extent,
+              name == "mlp" ? "MLP units" : "attention heads",
+              parameter.getCheckpoint().getName().getValue());
+      }
+    });
+    if (problem.empty() && seqLen % (sp * tp) == 0)
+      return;
+
+    InFlightDiagnostic error = emitError(UnknownLoc::get(&getContext()));
+    error << "--mesh: ";
+    if (!problem.empty())
+      error << problem << ". For this model, tp can be "
+            << listDivisors(tpLimit) << ".";
+    else if (tp == 1)
+      error << "sp=" << sp << " does not divide --seq-len " << seqLen
+            << ". For this row, sp can be " << listDivisors(seqLen) << ".";
+    else
+      error << "sp=" << sp << " times tp=" << tp
+            << " does not divide --seq-len " << seqLen
+            << ". For this row, their product can be " << listDivisors(seqLen)
+            << ", and tp " << listDivisors(std::gcd(tpLimit, seqLen)) << ".";
+    if (problem.empty())
+      error << " For this mesh, --seq-len can be "
+            << llvm::alignTo(seqLen, sp * tp) << ".";
+    signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

@@ -1,0 +1,62 @@
+// A residual sum is made in the pass over memory that its norm makes anyway.
+//
+//   %s = graph.add %a, %b
+//   %n = graph.rms_norm %s, %w      ->   %s, %n = graph.add_rms_norm %a, %b, %w
+//
+// Likewise a norm's gradient adds the gradient that went around the block.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_FUSERESIDUALSPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+/// The norm must come right after the sum, parameter reads aside, so that no
+/// other user of the sum stands between them.
+void fuseIntoNorm(RmsNormOp norm) {
+  Operation *previous = norm->getPrevNode();
+  while (isa_and_present<ReadOp>(previous))
+    previous = previous->getPrevNode();
+  auto add = norm.getInput().getDefiningOp<AddOp>();
+  if (!add || add != previous)
+    return;
+  OpBuilder builder(norm);
+  auto fused = AddRmsNormOp::create(builder, norm.getLoc(), add.getType(),
+                                    norm.getType(), add.getLhs(), add.getRhs(),
+                                    norm.getWeight(), norm.getEpsilon());
+  norm.replaceAllUsesWith(fused.getResult());
+  norm.erase();
+  add.replaceAllUsesWith(fused.getSum());
+  add.erase();
+}
+
+/// The other term must exist before the gradient op does.
+void fuseIntoNormGrad(AddOp add) {
+  auto grad = add.getRhs().getDefiningOp<RmsNormGradOp>();
+  if (!grad || add.getRhs() != grad.getInputGrad() || grad.getResidual() ||
+      !add.getRhs().hasOneUse())
+    return;
+  for (Operation *between = grad->getNextNode(); between != add;
+       between = between->getNextNode())
+    if (between == add.getLhs().getDefiningOp())
+      return;
+  grad.getResidualMutable().assign(add.getLhs());
+  add.replaceAllUsesWith(grad.getInputGrad());
+  add.erase();
+}
+
+struct FuseResiduals : impl::FuseResidualsPassBase<FuseResiduals> {
+  void runOnOperation() override {
+    getOperation().walk(fuseIntoNorm);
+    getOperation().walk(fuseIntoNormGrad);
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

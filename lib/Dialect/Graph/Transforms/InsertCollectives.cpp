@@ -1,0 +1,114 @@
+// A dimension's axes are a stack: a collective takes the fastest off, or puts
+// new ones on. Each reshard becomes the steps from one set of stacks to the
+// other, the cheapest kinds first.
+//
+//   partial tp   -> tp on a dimension     reduce_scatter
+//   sp on seq    -> sp on heads           all_to_all (Ulysses)
+//   unused tp    -> tp on a dimension     slice
+//   partial dp   -> unused                all_reduce
+//   tp on seq    -> unused                all_gather
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_INSERTCOLLECTIVESPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+class Route {
+public:
+  explicit Route(ReshardOp op)
+      : builder(op), loc(op.getLoc()), value(op.getInput()),
+        now(Sharding::of(value)), goal(Sharding::of(op.getResult())) {}
+
+  Value build() {
+    while (now != goal)
+      if (!addAxis() && !reduce())
+        gather();
+    return value;
+  }
+
+private:
+  template <typename OpType, typename... Dims>
+  void emit(ArrayRef<Axis> axes, Dims... dims) {
+    value = OpType::create(builder, loc, now.applyTo(value.getType()), value,
+                           AxesAttr::get(builder.getContext(), axes), dims...)
+                ->getResult(0);
+  }
+
+  /// Whether `dim` has axes that must come off it.
+  bool hasExcess(size_t dim) const {
+    return !startsWith(goal.dims[dim], now.dims[dim]);
+  }
+
+  /// Puts the next wanted axis on some dimension, if one step can.
+  bool addAxis() {
+    for (size_t to = 0; to < now.dims.size(); ++to) {
+      if (hasExcess(to) || now.dims[to] == goal.dims[to])
+        continue;
+      Axis axis = goal.dims[to][now.dims[to].size()];
+      const auto *holder = llvm::find_if(now.dims, [&](const Axes &axes) {
+        return llvm::is_contained(axes, axis);
+      });
+      size_t from = holder - now.dims.begin();
+      if (from < now.dims.size() && holder->back() != axis)
+        continue;
+      now.dims[to].push_back(axis);
+      if (from < now.dims.size()) {
+        now.dims[from].pop_back();
+        emit<AllToAllOp>(axis, from, to);
+      } else if (now.isPartial(axis)) {
+        now.removePartial(axis);
+        emit<ReduceScatterOp>(axis, to);
+      } else {
+        emit<SliceOp>(axis, to);
+      }
+      return true;
+    }
+    return false;
+  }
+
+  /// Sums over the partial axes that are wanted nowhere.
+  bool reduce() {
+    Sharding unwanted = now;
+    unwanted.removePartial(goal.partial);
+    for (const Axes &axes : goal.dims)
+      unwanted.removePartial(axes);
+    if (unwanted.partial.empty())
+      return false;
+    now.removePartial(unwanted.partial);
+    emit<AllReduceOp>(unwanted.partial);
+    return true;
+  }
+
+  /// When nothing else applies, some dimension has an axis too many.
+  void gather() {
+    size_t from = 0;
+    while (!hasExcess(from))
+      ++from;
+    Axis axis = now.dims[from].pop_back_val();
+    emit<AllGatherOp>(axis, from);
+  }
+
+  OpBuilder builder;
+  Location loc;
+  Value value;
+  Sharding now, goal;
+};
+
+struct InsertCollectives : impl::InsertCollectivesPassBase<InsertCollectives> {
+  void runOnOperation() override {
+    getOperation().walk([](ReshardOp op) {
+      op.replaceAllUsesWith(Route(op).build());
+      op.erase();
+    });
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

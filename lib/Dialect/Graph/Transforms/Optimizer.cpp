@@ -1,0 +1,135 @@
+#include "Optimizer.h"
+
+#include "Sharder.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+namespace {
+
+OpBuilder addProgram(ModuleOp module, StringRef name) {
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  auto program = ProgramOp::create(
+      builder, NameLoc::get(builder.getStringAttr(name)), name);
+  return OpBuilder::atBlockEnd(&program.getRegion().emplaceBlock());
+}
+
+FlatSymbolRefAttr refer(VariableOp variable) {
+  return FlatSymbolRefAttr::get(variable.getSymNameAttr());
+}
+
+void clear(OpBuilder &builder, VariableOp variable) {
+  ClearOp::create(builder, variable.getLoc(), refer(variable));
+}
+
+/// The finished sum in an accumulator.
+Value takeTotal(OpBuilder &builder, Sharder &sharder, VariableOp variable) {
+  Value sum = ReadOp::create(builder, variable.getLoc(), variable.getType(),
+                             variable.getSymName(), /*consume=*/true);
+  return sharder.reshard(sum, Sharding::of(sum).withoutPartial());
+}
+
+/// A sharded gradient's squares are a partial sum and a replicated one's are
+/// not, so each element counts once on any mesh.
+Value buildNorm(OpBuilder &builder, Sharder &sharder, Location loc,
+                ArrayRef<Value> gradients) {
+  llvm::MapVector<Attribute, SmallVector<Value>> alike;
+  for (Value gradient : gradients)
+    alike[tensorType(gradient).getEncoding()].push_back(gradient);
+  auto scalar = RankedTensorType::get({}, builder.getF32Type());
+  SmallVector<Value> sums;
+  for (auto &[sharding, group] : alike) {
+    auto sum = SumSquaresOp::create(builder, loc, scalar, group);
+    sharder.shard(sum);
+    sums.push_back(sum);
+  }
+  return SqrtOp::create(builder, loc, scalar,
+                        sharder.sum(builder, loc, sums, Sharding()));
+}
+
+void buildUpdate(ModuleOp module, MutableArrayRef<ParameterState> states,
+                 VariableOp loss) {
+  OpBuilder builder = addProgram(module, "update");
+  Location loc = builder.getBlock()->getParentOp()->getLoc();
+  Sharder sharder(getMesh(module));
+  OutputOp::create(builder, loc, lossOutputName,
+                   takeTotal(builder, sharder, loss));
+
+  SmallVector<Value> gradients;
+  for (ParameterState &state : states) {
+    gradients.push_back(takeTotal(builder, sharder, state.gradient));
+    OutputOp::create(builder, state.gradient.getLoc(),
+                     state.gradient.getSymName(), gradients.back());
+  }
+  Value norm = buildNorm(builder, sharder, loc, gradients);
+  OutputOp::create(builder, loc, "grad_norm", norm);
+
+  Value settings = InputOp::create(
+      builder, loc,
+      RankedTensorType::get({optimizerSettings}, builder.getF32Type()),
+      InputRole::Optimizer);
+  for (auto [state, gradient] : llvm::zip_equal(states, gradients))
+    AdamWOp::create(
+        builder, state.master.getLoc(), gradient, norm, settings,
+        refer(state.master), refer(state.firstMoment),
+        refer(state.secondMoment),
+        state.weight == state.master ? nullptr : refer(state.weight),
+        state.master.getCheckpointAttr().isMatrix() ? builder.getUnitAttr()
+                                                    : nullptr);
+}
+
+} // namespace
+
+ParameterState declareState(OpBuilder &builder, ParameterOp parameter,
+                            ArrayRef<Axis> partial) {
+  CheckpointAttr checkpoint = parameter.getCheckpoint();
+  auto declare = [&](StringRef prefix, VariableKind kind, RankedTensorType type,
+                     StringAttr group = {}) {
+    return VariableOp::create(
+        builder, NameLoc::get(checkpoint.getName()),
+        (prefix + "/" + checkpoint.getName().getValue()).str(), kind, type,
+        CheckpointAttr(), group);
+  };
+  RankedTensorType type = parameter.getType();
+  RankedTensorType f32Type = tensorType(parameter).clone(builder.getF32Type());
+  Sharding summed = Sharding::of(type);
+  summed.addPartial(partial);
+
+  ParameterState state;
+  state.weight =
+      declare("weight", VariableKind::Weight, type, parameter.getGroupAttr());
+  state.master = type == f32Type
+                     ? state.weight
+                     : declare("master", VariableKind::Master, f32Type);
+  state.master.setCheckpointAttr(checkpoint);
+  state.gradient = declare("gradient", VariableKind::Gradient,
+                           summed.applyTo(f32Type), parameter.getGroupAttr());
+  state.firstMoment = declare("first_moment", VariableKind::Moment, f32Type);
+  state.secondMoment = declare("second_moment", VariableKind::Moment, f32Type);
+  return state;
+}
+
+void buildOptimizerPrograms(ModuleOp module,
+                            MutableArrayRef<ParameterState> states,
+                            VariableOp loss) {
+  OpBuilder load = addProgram(module, "load_weights");
+  OpBuilder reset = addProgram(module, "reset_optimizer");
+  OpBuilder begin = addProgram(module, "begin_step");
+  clear(begin, loss);
+  for (ParameterState &state : states) {
+    if (state.weight != state.master) {
+      Location loc = state.master.getLoc();
+      Value master = ReadOp::create(load, loc, state.master.getType(),
+                                    state.master.getSymName());
+      AssignOp::create(load, loc, master, refer(state.weight));
+    }
+    clear(reset, state.firstMoment);
+    clear(reset, state.secondMoment);
+    clear(begin, state.gradient);
+  }
+  buildUpdate(module, states, loss);
+}
+
+} // namespace spcc::graph

@@ -1,0 +1,36 @@
+// What the passes that place mesh axes have in common.
+
+#ifndef SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_POLICY_H
+#define SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_POLICY_H
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+namespace spcc::graph {
+
+/// Asks for `axis` on `dim` of `value`, for all its users.
+inline void shardValue(mlir::Value value, Axis axis, int64_t dim) {
+  mlir::OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  auto shard = ShardOp::create(builder, value.getLoc(), value.getType(), value,
+                               axis, dim);
+  value.replaceAllUsesExcept(shard, shard);
+}
+
+/// Asks for `axis` on the heads that attention reads.
+inline void shardHeads(FlashMaskOp op, Axis axis) {
+  mlir::OpBuilder builder(op);
+  for (mlir::OpOperand *use :
+       {&op.getQueryMutable(), &op.getKeyMutable(), &op.getValueMutable()})
+    use->set(ShardOp::create(builder, op.getLoc(), use->get().getType(),
+                             use->get(), axis, headDim));
+}
+
+/// Whether tensor parallelism needs a parameter's dimension of this name to
+/// divide. The vocabulary is padded instead, and KV heads are repeated.
+inline bool mustDivideByTp(llvm::StringRef name) {
+  return name == "heads" || name == "mlp";
+}
+
+} // namespace spcc::graph
+
+#endif // SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_POLICY_H

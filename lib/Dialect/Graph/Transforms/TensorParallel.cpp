@@ -1,0 +1,59 @@
+// Each tp rank takes a slice of the heads, the MLP and the vocabulary. An op
+// that sums over such a slice leaves a partial sum; that is scattered along the
+// sequence, so norms and residuals are not repeated on every rank.
+//
+// KV weights whose heads tp does not divide stay whole. Each rank then projects
+// its own tokens, and the heads reach attention by an all-to-all.
+
+#include "Policy.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_TENSORPARALLELPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+std::optional<int64_t> getSplitDim(ParameterOp parameter, int64_t tp) {
+  for (auto [dim, name] :
+       llvm::enumerate(parameter.getAxes().getAsValueRange<StringAttr>()))
+    if (mustDivideByTp(name) || name == "vocab" ||
+        (name == "kv_heads" && parameter.getType().getDimSize(dim) % tp == 0))
+      return dim;
+  return std::nullopt;
+}
+
+/// Scatters the results of `use`'s op that sum over `dim` of that operand.
+void scatterSums(OpOperand &use, int64_t dim) {
+  auto op = dyn_cast<ShardingRuleOpInterface>(use.getOwner());
+  if (!op)
+    return;
+  ShardingRule rule = op.getShardingRule();
+  char factor = rule.operands[use.getOperandNumber()].dims[dim].factor;
+  for (auto [result, term] : llvm::zip_equal(op->getResults(), rule.results))
+    if (llvm::is_contained(term.summed, factor))
+      shardValue(result, Axis::TP, sequenceDim);
+}
+
+struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
+  void runOnOperation() override {
+    int64_t tp = getMesh(getOperation()).getTp();
+    if (tp == 1)
+      return;
+    getOperation().walk([&](ParameterOp parameter) {
+      std::optional<int64_t> dim = getSplitDim(parameter, tp);
+      if (!dim)
+        return;
+      for (OpOperand &use : parameter->getUses())
+        scatterSums(use, *dim);
+      shardValue(parameter, Axis::TP, *dim);
+    });
+    getOperation().walk([](FlashMaskOp op) { shardHeads(op, Axis::TP); });
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

@@ -1,0 +1,33 @@
+// Each sp rank takes a run of the sequence. Attention needs the sequence
+// whole, so around it sp moves to the heads and back, and each move becomes an
+// all-to-all. Every rank keeps the whole mask.
+
+#include "Policy.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_ULYSSESPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+struct Ulysses : impl::UlyssesPassBase<Ulysses> {
+  void runOnOperation() override {
+    if (getMesh(getOperation()).getSp() == 1)
+      return;
+    getOperation().walk([](InputOp input) {
+      if (input.getRole() != InputRole::Mask)
+        shardValue(input, Axis::SP, sequenceDim);
+    });
+    getOperation().walk([](FlashMaskOp op) {
+      shardHeads(op, Axis::SP);
+      shardValue(op.getResult(), Axis::SP, sequenceDim);
+    });
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

@@ -1,0 +1,116 @@
+#include "spcc/Dialect/Plan/IR/PlanOps.h"
+
+using namespace mlir;
+using namespace spcc;
+using namespace spcc::plan;
+
+static int64_t getGroupSize(Operation *op, graph::AxesAttr axes) {
+  return axes ? graph::getMesh(op).getSize(axes.getValue()) : 1;
+}
+
+int64_t ViewOp::getBytes() {
+  return getLayout().getNumElements() *
+         getElementBytes(getLayout().getElementType());
+}
+
+LogicalResult ViewOp::verify() {
+  MemRefType type = getLayout();
+  Type element = type.getElementType();
+  if (!element.isF32() && !element.isBF16() && !element.isSignlessInteger(32))
+    return emitOpError("must have elements of f32, bf16 or i32");
+  SmallVector<int64_t> strides;
+  int64_t start = 0;
+  if (failed(type.getStridesAndOffset(strides, start)) || start != 0 ||
+      llvm::any_of(strides, [](int64_t stride) { return stride < 0; }))
+    return emitOpError("must have static strides and no offset in its type");
+
+  int64_t span = 1;
+  for (auto [extent, stride] : llvm::zip_equal(type.getShape(), strides))
+    span += (extent - 1) * stride;
+  uint64_t end =
+      getOffset() + span * getElementBytes(element) +
+      (getGroupSize(*this, getShiftAxesAttr()) - 1) * getShiftBytes();
+  if (!getBufferOp())
+    return emitOpError("must look into a plan.buffer");
+  if (end > getBufferOp().getBytes())
+    return emitOpError() << "ends at byte " << end << " of a buffer of "
+                         << getBufferOp().getBytes();
+  return success();
+}
+
+LogicalResult LaunchOp::verify() {
+  if (getReadNames().size() != getReads().size() ||
+      getWriteNames().size() != getWrites().size())
+    return emitOpError("must name each of its views");
+  if (getWrites().empty())
+    return emitOpError("writes nothing");
+  for (NamedAttribute scalar :
+       getScalars().value_or(DictionaryAttr::get(getContext())))
+    if (!isa<FloatAttr>(scalar.getValue()))
+      return emitOpError() << "has a scalar that is no float: "
+                           << scalar.getName();
+  return success();
+}
+
+int64_t CollectiveOp::getSentBytes() {
+  int64_t ranks = getGroupSize(*this, getAxes());
+  int64_t bytes = getViewOp(getSend()).getBytes();
+  switch (getKind()) {
+  case CollectiveKind::AllGather:
+    return bytes * (ranks - 1);
+  case CollectiveKind::AllToAll:
+  case CollectiveKind::ReduceScatter:
+    return bytes / ranks * (ranks - 1);
+  case CollectiveKind::AllReduce:
+    // A reduce-scatter and an all-gather.
+    return 2 * (bytes - llvm::divideCeilSigned(bytes, ranks));
+  }
+  llvm_unreachable("unknown collective");
+}
+
+LogicalResult CollectiveOp::verify() {
+  ViewOp send = getViewOp(getSend()), receive = getViewOp(getReceive());
+  if (!send.isDense() || !receive.isDense() ||
+      send.getLayout().getElementType() != receive.getLayout().getElementType())
+    return emitOpError("must have dense views of one element type");
+  int64_t ranks = getGroupSize(*this, getAxes());
+  int64_t sent = send.getLayout().getNumElements();
+  bool isCut = getKind() == CollectiveKind::AllToAll ||
+               getKind() == CollectiveKind::ReduceScatter;
+  if (isCut && sent % ranks != 0)
+    return emitOpError() << "cannot cut " << sent << " elements into " << ranks
+                         << " blocks";
+  int64_t expected = getKind() == CollectiveKind::AllGather       ? sent * ranks
+                     : getKind() == CollectiveKind::ReduceScatter ? sent / ranks
+                                                                  : sent;
+  if (receive.getLayout().getNumElements() != expected)
+    return emitOpError() << "must receive " << expected << " elements";
+  return success();
+}
+
+template <typename OpType>
+static LogicalResult verifyShard(OpType op) {
+  ViewOp view = getViewOp(op.getView());
+  if (!view.isDense() || ShapedType::getNumElements(graph::getLocalShape(
+                             op.getGlobal(), graph::getMesh(op))) !=
+                             view.getLayout().getNumElements())
+    return op.emitOpError("must have a dense view of one rank's block");
+  if (!graph::Sharding::of(op.getGlobal()).partial.empty())
+    return op.emitOpError("cannot be a partial sum");
+  return success();
+}
+
+LogicalResult InputOp::verify() { return verifyShard(*this); }
+
+LogicalResult ParameterOp::verify() { return verifyShard(*this); }
+
+LogicalResult OutputOp::verify() { return verifyShard(*this); }
+
+LogicalResult ConstantOp::verify() {
+  ViewOp view = getViewOp(getView());
+  auto data = cast<DenseArrayAttr>(getData());
+  if (!view.isDense() || std::ssize(data.getRawData()) != view.getBytes() ||
+      data.getElementType() != view.getLayout().getElementType())
+    return emitOpError("must have a dense view that its data fills");
+  return success();
+}

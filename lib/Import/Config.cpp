@@ -1,0 +1,164 @@
+#include "Config.h"
+
+#include "support/Json.h"
+#include "support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using sprun::Json;
+
+namespace spcc::import {
+namespace {
+
+template <typename Value>
+Json toJson(const std::optional<Value> &value) {
+  return value ? Json(*value) : Json();
+}
+
+/// 10000.0 and 10000 are one number.
+Json canonicalNumbers(Json value) {
+  if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p53 &&
+      value == static_cast<int64_t>(value.get<double>()))
+    return value.get<int64_t>();
+  return value;
+}
+
+/// Rewrites the keys that transformers 5 renamed in their older spelling,
+/// which every version reads.
+Json inOneSpelling(Json config) {
+  config.erase("transformers_version");
+  if (config.contains("dtype"))
+    config["torch_dtype"] = config["dtype"];
+  config.erase("dtype");
+
+  const std::string section = "rope_scaling|rope_parameters";
+  const Json *found = sprun::findFirst(config, {&section, 1}).value;
+  Json rope = found && found->is_object() ? *found : Json::object();
+  config.erase("rope_scaling");
+  config.erase("rope_parameters");
+  if (rope.contains("rope_theta"))
+    config["rope_theta"] = rope["rope_theta"];
+  if (config.contains("rope_theta") && config["rope_theta"].is_number())
+    config["rope_theta"] = config["rope_theta"].get<double>();
+  if (rope.contains("type"))
+    rope.emplace("rope_type", rope["type"]);
+  rope.erase("rope_theta");
+  rope.erase("type");
+  if (rope.contains("rope_type") && rope["rope_type"] != "default")
+    config["rope_scaling"] = rope;
+  return config;
+}
+
+} // namespace
+
+Config::Config(std::filesystem::path path)
+    : path(std::move(path)),
+      root(std::make_unique<Json>(sprun::readJsonObject(this->path))) {}
+
+Config::~Config() = default;
+
+Json Config::read(const Key &key, const Json &fallback) {
+  const Json *found = sprun::findFirst(*root, key.paths).value;
+  Json value = canonicalNumbers(found ? *found : fallback);
+  facts.emplace_back(key.paths, canonicalNumbers(fallback).dump(),
+                     value.dump());
+  return value;
+}
+
+Json Config::require(const Key &key, const Json &fallback) {
+  Json value = read(key, fallback);
+  if (value.is_null())
+    throw refuse(key, "the model cannot be built without it");
+  return value;
+}
+
+sprun::Error Config::refuse(const Key &key, llvm::StringRef reason) const {
+  sprun::JsonMatch match = sprun::findFirst(*root, key.paths);
+  if (!match.value)
+    return sprun::badInput("{}: {} is missing: {}", path.string(), match.key,
+                           reason.str());
+  return sprun::badInput("{}: {} is {}: {}", path.string(), match.key,
+                         sprun::excerpt(*match.value), reason.str());
+}
+
+int64_t Config::count(const Key &key, std::optional<int64_t> fallback,
+                      int64_t max) {
+  Json value = require(key, toJson(fallback));
+  if (!value.is_number_integer() || value < 1 || value > max)
+    throw refuse(key, "it must be a whole number from 1 to " +
+                          sprun::formatCount(max));
+  return value.get<int64_t>();
+}
+
+std::optional<int64_t> Config::optionalInteger(const Key &key) {
+  Json value = read(key, nullptr);
+  if (value.is_null())
+    return std::nullopt;
+  if (!value.is_number_integer())
+    throw refuse(key, "it must be a whole number or null");
+  return value.get<int64_t>();
+}
+
+double Config::real(const Key &key, std::optional<double> fallback) {
+  Json value = require(key, toJson(fallback));
+  if (!value.is_number() || value < 0 || value > 1e30)
+    throw refuse(key, "it must be a number from 0 to 1e30");
+  return value.get<double>();
+}
+
+double Config::positive(const Key &key, std::optional<double> fallback) {
+  double value = real(key, fallback);
+  if (value == 0)
+    throw refuse(key, "it must be above 0");
+  return value;
+}
+
+double Config::advisory(const Key &key, double fallback) {
+  double value = real(key, fallback);
+  facts.pop_back();
+  return value;
+}
+
+bool Config::flag(const Key &key, bool fallback) {
+  Json value = read(key, fallback);
+  if (!value.is_boolean())
+    throw refuse(key, "it must be true or false");
+  return value.get<bool>();
+}
+
+std::string Config::choice(const Key &key, std::optional<std::string> fallback,
+                           llvm::ArrayRef<llvm::StringRef> supported) {
+  Json value = require(key, toJson(fallback));
+  if (!value.is_string() ||
+      !llvm::is_contained(supported, value.get<std::string>()))
+    throw refuse(key, "that is not supported. Supported: " +
+                          llvm::join(supported, ", ") + ".");
+  return value.get<std::string>();
+}
+
+void Config::checkObject(const Key &key) const {
+  const Json *value = sprun::findFirst(*root, key.paths).value;
+  if (value && !value->is_object())
+    throw refuse(key, "it must be an object or null");
+}
+
+void Config::forbid(const Key &key, llvm::StringRef reason) {
+  if (!read(key, nullptr).is_null())
+    throw refuse(key, reason);
+}
+
+graph::ModelAttr Config::describe(mlir::MLIRContext *context,
+                                  llvm::StringRef source) const {
+  llvm::SmallVector<graph::FactAttr> attrs;
+  for (const Fact &fact : facts) {
+    llvm::SmallVector<mlir::StringAttr> paths;
+    for (const std::string &path : fact.paths)
+      paths.push_back(mlir::StringAttr::get(context, path));
+    attrs.push_back(
+        graph::FactAttr::get(context, paths, fact.fallback, fact.value));
+  }
+  return graph::ModelAttr::get(context, source, inOneSpelling(*root).dump(),
+                               attrs);
+}
+
+} // namespace spcc::import

@@ -1,0 +1,163 @@
+#include "spcc/Pipeline/Driver.h"
+
+#include "options/OptionValue.h"
+#include "spcc/Import/Import.h"
+#include "spcc/Pipeline/Pipeline.h"
+#include "spcc/Target/PlanWriter.h"
+#include "spcc/Target/Report.h"
+#include "support/Files.h"
+#include "support/Text.h"
+
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using sprun::badInput;
+using sprun::ExitStatus;
+using sprun::Options;
+
+namespace spcc {
+namespace {
+
+/// MLIR's handler shows the offending line of a graph. An imported model has
+/// no lines, so its diagnostics get the form of every other message.
+class DiagnosticPrinter {
+public:
+  DiagnosticPrinter(llvm::SourceMgr &sources, MLIRContext &context)
+      : withLines(sources, &context),
+        withoutLines(&context, [](Diagnostic &diagnostic) {
+          Location loc = diagnostic.getLocation();
+          if (loc->findInstanceOf<FileLineColLoc>())
+            return failure();
+          llvm::errs() << "spcc: error: ";
+          if (auto name = dyn_cast<NameLoc>(loc))
+            llvm::errs() << name.getName().getValue() << ": ";
+          llvm::errs() << diagnostic << "\n";
+          return success();
+        }) {}
+
+private:
+  SourceMgrDiagnosticHandler withLines;
+  ScopedDiagnosticHandler withoutLines;
+};
+
+OwningOpRef<ModuleOp> readModel(const std::string &model,
+                                llvm::SourceMgr &sources,
+                                MLIRContext &context) {
+  if (!model.ends_with(".mlir"))
+    return importModel(context, model);
+  std::string text = sprun::readFile(model);
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(
+                                 sprun::asUtf8Text(text, model), model),
+                             SMLoc());
+  return parseSourceFile<ModuleOp>(sources, &context);
+}
+
+PipelineOptions getPipelineOptions(const Options &options) {
+  sprun::MeshDegrees mesh = sprun::parseMesh(options.text("mesh"), "--mesh");
+  PipelineOptions pipeline{
+      .job = {.seqLen = options.integer("seq-len"),
+              .microBatch = options.integer("micro-batch"),
+              .bf16 = options.text("dtype") == "bf16",
+              .dp = mesh.dp,
+              .sp = mesh.sp,
+              .tp = mesh.tp},
+      .lowering = {.lossTile = options.integer("loss-tile")}};
+  constexpr int64_t maxTokens = int64_t{1} << 28;
+  if (pipeline.job.seqLen * pipeline.job.microBatch > maxTokens)
+    throw badInput("--seq-len times --micro-batch must be at most {}",
+                   sprun::formatCount(maxTokens));
+  return pipeline;
+}
+
+/// Refuses outputs that cannot be written before any work is done.
+void checkOutputs(const Options &options) {
+  if (options.given("emit")) {
+    if (!llvm::is_contained(getStageNames(), options.text("emit")))
+      throw badInput("{}: '{}' is no stage. The stages are {}.",
+                     options.find("emit")->origin,
+                     sprun::printable(options.text("emit")),
+                     llvm::join(getStageNames(), ", "));
+  } else if (!options.given("plan") && !options.given("report")) {
+    throw badInput("there is nothing to write. Give -o FILE for the plan.");
+  }
+  if (options.given("report") && !options.text("report").ends_with(".json"))
+    throw badInput("{}: must name a *.json file",
+                   options.find("report")->origin);
+  for (const char *name : {"plan", "report"}) {
+    if (!options.given(name))
+      continue;
+    sprun::checkWritable(options.text(name));
+    std::error_code ignored;
+    if (std::filesystem::equivalent(options.text(name), options.text("model"),
+                                    ignored))
+      throw badInput("{}: is the model, and would be overwritten",
+                     options.text(name));
+  }
+}
+
+/// A job file's `plan` is no place for MLIR, so only -o counts.
+void emitStage(ModuleOp module, const Options &options) {
+  std::string text;
+  llvm::raw_string_ostream(text) << *module << "\n";
+  if (options.commandLine().contains("plan") && options.text("plan") != "-")
+    sprun::writeFile(options.text("plan"), text);
+  else
+    llvm::outs() << text;
+}
+
+void emitPlan(ModuleOp module, const Options &options) {
+  Report report = buildReport(module);
+  if (options.given("report"))
+    sprun::writeFile(options.text("report"), formatJson(report));
+  if (options.given("memory") && report.deviceBytes > options.integer("memory"))
+    throw badInput("the plan needs {} per device, over --memory {}: {}. Use "
+                   "more devices, or a smaller --seq-len or --micro-batch.",
+                   sprun::formatBytes(report.deviceBytes),
+                   sprun::formatBytes(options.integer("memory")),
+                   formatMemory(report));
+
+  PlanOptions recorded;
+  for (const sprun::OptionSpec &spec : sprun::optionTable())
+    if (spec.shapesPlan)
+      recorded.emplace(spec.name, options.text(spec.name));
+  if (options.given("plan"))
+    sprun::writeFile(options.text("plan"), writePlan(module, recorded));
+  llvm::outs() << formatSummary(report);
+}
+
+} // namespace
+
+ExitStatus compile(const Options &options) {
+  if (!options.given("model"))
+    throw badInput("give a MODEL to compile. See spcc --help.");
+  checkOutputs(options);
+  std::string lastStage = options.given("emit") ? options.text("emit")
+                                                : getStageNames().back().str();
+  // The imported graph is the same for every job.
+  PipelineOptions pipeline =
+      lastStage == "graph" ? PipelineOptions() : getPipelineOptions(options);
+
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  llvm::SourceMgr sources;
+  DiagnosticPrinter printer(sources, context);
+
+  OwningOpRef<ModuleOp> module =
+      readModel(options.text("model"), sources, context);
+  PassManager passes(&context);
+  buildPipeline(passes, pipeline, lastStage);
+  if (!module || failed(passes.run(*module)))
+    return ExitStatus::BadInput;
+  if (options.given("emit"))
+    emitStage(*module, options);
+  else
+    emitPlan(*module, options);
+  return ExitStatus::Done;
+}
+
+} // namespace spcc

@@ -1,0 +1,201 @@
+#include "spcc/Target/PlanWriter.h"
+
+#include "plan/PlanChecker.h"
+#include "plan/PlanFile.h"
+#include "spcc/Dialect/Plan/Transforms/Liveness.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+namespace schema = sprun::schema;
+
+namespace spcc {
+namespace {
+
+std::vector<std::string> getNames(ArrayRef<graph::Axis> axes) {
+  std::vector<std::string> names;
+  for (graph::Axis axis : axes)
+    names.emplace_back(graph::stringifyAxis(axis));
+  return names;
+}
+
+std::unique_ptr<sprun::View> convertView(Value value) {
+  plan::ViewOp op = plan::getViewOp(value);
+  MemRefType type = op.getLayout();
+  auto view = std::make_unique<sprun::View>();
+  view->offset =
+      op.getBufferOp().getOffsetAttr().getInt() + op.getOffsetAttr().getInt();
+  view->dtype = type.getElementType().isF32()    ? schema::DType::F32
+                : type.getElementType().isBF16() ? schema::DType::BF16
+                                                 : schema::DType::I32;
+  view->shape = type.getShape();
+  view->strides = ArrayRef<int64_t>(type.getStridesAndOffset().first);
+  if (graph::AxesAttr axes = op.getShiftAxesAttr()) {
+    view->shift_axes = getNames(axes.getValue());
+    view->shift_bytes = static_cast<int64_t>(op.getShiftBytes());
+  }
+  return view;
+}
+
+template <typename OpType>
+std::unique_ptr<sprun::Shard> convertShard(OpType op) {
+  auto shard = std::make_unique<sprun::Shard>();
+  shard->view = convertView(op.getView());
+  shard->global_shape = op.getGlobal().getShape();
+  graph::Sharding sharding = graph::Sharding::of(op.getGlobal());
+  for (const graph::Axes &axes : sharding.dims)
+    shard->axes.emplace_back().names = getNames(axes);
+  return shard;
+}
+
+std::vector<sprun::Argument> convertArguments(ArrayAttr names,
+                                              ValueRange views) {
+  std::vector<sprun::Argument> arguments;
+  for (auto [name, view] :
+       llvm::zip_equal(names.getAsValueRange<StringAttr>(), views)) {
+    arguments.emplace_back().name = name;
+    arguments.back().view = convertView(view);
+  }
+  return arguments;
+}
+
+sprun::Launch convertLaunch(plan::LaunchOp op) {
+  sprun::Launch launch;
+  launch.kernel = op.getKernel();
+  launch.reads = convertArguments(op.getReadNames(), op.getReads());
+  launch.writes = convertArguments(op.getWriteNames(), op.getWrites());
+  if (DictionaryAttr scalars = op.getScalarsAttr()) {
+    for (NamedAttribute scalar : scalars) {
+      launch.scalars.emplace_back().name = scalar.getName().str();
+      launch.scalars.back().value =
+          cast<FloatAttr>(scalar.getValue()).getValueAsDouble();
+    }
+  }
+  return launch;
+}
+
+sprun::Collective convertCollective(plan::CollectiveOp op) {
+  sprun::Collective collective;
+  collective.kind = static_cast<schema::CollectiveKind>(op.getKind());
+  collective.axes = getNames(op.getAxes().getValue());
+  collective.send = convertView(op.getSend());
+  collective.receive = convertView(op.getReceive());
+  return collective;
+}
+
+/// A file's folder is left out, so that it does not change the plan's bytes.
+std::string describe(Location loc) {
+  if (auto name = loc->findInstanceOf<NameLoc>())
+    return name.getName().str();
+  if (auto line = loc->findInstanceOf<FileLineColLoc>())
+    return llvm::formatv("line {0}", line.getLine());
+  return "";
+}
+
+/// Every program numbers its events from 0.
+sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount) {
+  sprun::Program program;
+  program.name = source.getName();
+  DenseMap<Value, uint32_t> events;
+  auto add = [&](auto op, auto action, uint64_t minTargets = 0) {
+    sprun::Instruction &instruction = program.instructions.emplace_back();
+    instruction.action.Set(std::move(action));
+    instruction.stream = static_cast<schema::Stream>(op.getStream());
+    instruction.location = describe(op.getLoc());
+    instruction.min_targets = static_cast<int64_t>(minTargets);
+  };
+  for (Operation &any : *source.getBody())
+    llvm::TypeSwitch<Operation *>(&any)
+        .Case([&](plan::LaunchOp op) {
+          add(op, convertLaunch(op), op.getMinTargets());
+        })
+        .Case([&](plan::CollectiveOp op) {
+          add(op, convertCollective(op), op.getMinTargets());
+        })
+        .Case([&](plan::RecordOp op) {
+          uint32_t event = events.size();
+          events[op] = event;
+          add(op, schema::RecordEventT{{}, event});
+        })
+        .Case([&](plan::WaitOp op) {
+          add(op, schema::WaitEventT{{}, events.at(op.getEvent())});
+        })
+        .Case([&](plan::OutputOp op) {
+          program.outputs.emplace_back().name = op.getName();
+          program.outputs.back().shard = convertShard(op);
+        });
+  eventCount = std::max(eventCount, events.size());
+  return program;
+}
+
+sprun::Parameter convertParameter(plan::ParameterOp op) {
+  auto orZero = [](FloatAttr attr) {
+    return attr ? static_cast<float>(attr.getValueAsDouble()) : 0;
+  };
+  graph::CheckpointAttr checkpoint = op.getName();
+  sprun::Parameter parameter;
+  parameter.name = checkpoint.getName().str();
+  if (ArrayAttr aliases = checkpoint.getAliases())
+    for (StringRef alias : aliases.getAsValueRange<StringAttr>())
+      parameter.aliases.emplace_back(alias);
+  parameter.checkpoint_shape = checkpoint.getShape();
+  parameter.master = convertShard(op);
+  parameter.init_mean = orZero(checkpoint.getMean());
+  parameter.init_deviation = orZero(checkpoint.getDeviation());
+  return parameter;
+}
+
+std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
+  auto model = std::make_unique<schema::ModelT>();
+  if (!attr)
+    return model;
+  model->source = attr.getSource();
+  model->config = attr.getConfig();
+  for (graph::FactAttr source : attr.getFacts()) {
+    schema::ConfigFactT &fact = model->facts.emplace_back();
+    for (StringAttr path : source.getPaths())
+      fact.paths.push_back(path.str());
+    fact.fallback = source.getFallback();
+    fact.value = source.getValue();
+  }
+  return model;
+}
+
+} // namespace
+
+std::string writePlan(ModuleOp module, const PlanOptions &options) {
+  sprun::Plan plan;
+  plan.format_version = llvm::to_underlying(schema::Format::Version);
+  plan.target = options.at("target");
+  for (const auto &[name, value] : options)
+    plan.options.push_back({{}, name, value});
+  plan.model = convertModel(
+      module->getAttrOfType<graph::ModelAttr>(graph::modelAttrName));
+  for (graph::Axis axis : {graph::Axis::DP, graph::Axis::SP, graph::Axis::TP})
+    plan.mesh.push_back({{},
+                         graph::stringifyAxis(axis).str(),
+                         graph::getMesh(module).getSize(axis)});
+  plan.arena_bytes = plan::getArenaBytes(module);
+
+  for (auto op : module.getOps<plan::ParameterOp>())
+    plan.parameters.push_back(convertParameter(op));
+  for (auto op : module.getOps<plan::InputOp>()) {
+    sprun::Input &input = plan.inputs.emplace_back();
+    input.name = op.getName();
+    input.shard = convertShard(op);
+    input.limit = static_cast<int64_t>(op.getLimit().value_or(0));
+  }
+  for (auto op : module.getOps<plan::ConstantOp>()) {
+    ArrayRef<char> data = cast<DenseArrayAttr>(op.getData()).getRawData();
+    plan.constants.emplace_back().view = convertView(op.getView());
+    plan.constants.back().data.assign(data.begin(), data.end());
+  }
+  for (auto op : module.getOps<plan::ProgramOp>())
+    plan.programs.push_back(convertProgram(op, plan.event_count));
+
+  sprun::checkPlan(plan, "the compiled plan");
+  return sprun::encodePlan(plan);
+}
+
+} // namespace spcc

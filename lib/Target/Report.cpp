@@ -1,0 +1,127 @@
+#include "spcc/Target/Report.h"
+
+#include "spcc/Dialect/Plan/Transforms/Liveness.h"
+#include "support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+
+namespace spcc {
+namespace {
+
+std::map<plan::BufferKind, int64_t> getPeakBytes(ModuleOp module) {
+  std::map<plan::BufferKind, int64_t> live;
+  for (uint32_t kind = 0; kind <= plan::getMaxEnumValForBufferKind(); ++kind)
+    live[static_cast<plan::BufferKind>(kind)] = 0;
+  for (auto buffer : module.getOps<plan::BufferOp>())
+    live[buffer.getKind()] += buffer.getBytesAttr().getInt();
+
+  std::map<plan::BufferKind, int64_t> peak = live;
+  int64_t transient = 0, most = 0;
+  for (auto program : module.getOps<plan::ProgramOp>()) {
+    for (auto [buffer, isBirth] : plan::getLifeEvents(program)) {
+      int64_t change = buffer.getBytesAttr().getInt() * (isBirth ? 1 : -1);
+      live[buffer.getKind()] += change;
+      transient += change;
+      if (transient > most) {
+        most = transient;
+        peak = live;
+      }
+    }
+  }
+  return peak;
+}
+
+void countCollectives(plan::ProgramOp program,
+                      SmallVectorImpl<Report::Traffic> &totals) {
+  for (auto op : program.getOps<plan::CollectiveOp>()) {
+    auto *total = llvm::find_if(totals, [&](const Report::Traffic &traffic) {
+      return traffic.kind == op.getKind() && traffic.axes == op.getAxes();
+    });
+    if (total == totals.end())
+      total = &totals.emplace_back(op.getKind(), op.getAxes());
+    ++total->count;
+    total->bytes += op.getSentBytes();
+  }
+}
+
+SmallVector<StringRef> getNames(graph::AxesAttr axes) {
+  return llvm::map_to_vector(axes.getValue(), graph::stringifyAxis);
+}
+
+} // namespace
+
+Report buildReport(ModuleOp module) {
+  Report report;
+  report.mesh = graph::getMesh(module);
+  report.deviceBytes = plan::getArenaBytes(module);
+  report.peakBytes = getPeakBytes(module);
+  for (auto parameter : module.getOps<plan::ParameterOp>())
+    report.parameters +=
+        ShapedType::getNumElements(parameter.getName().getShape());
+  for (auto program : module.getOps<plan::ProgramOp>())
+    if (program.getName() == "micro_batch" || program.getName() == "update")
+      countCollectives(program, report.collectives);
+  return report;
+}
+
+std::string formatJson(const Report &report) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream json(stream, /*IndentSize=*/2);
+  json.object([&] {
+    json.attribute("parameters", report.parameters);
+    json.attributeObject("mesh", [&] {
+      json.attribute("dp", report.mesh.getDp());
+      json.attribute("sp", report.mesh.getSp());
+      json.attribute("tp", report.mesh.getTp());
+    });
+    json.attributeObject("memory", [&] {
+      json.attribute("device_bytes", report.deviceBytes);
+      for (auto [kind, bytes] : report.peakBytes)
+        json.attribute((stringifyBufferKind(kind) + "_bytes").str(), bytes);
+    });
+    json.attributeArray("collectives", [&] {
+      for (const Report::Traffic &traffic : report.collectives)
+        json.object([&] {
+          json.attribute("kind", stringifyCollectiveKind(traffic.kind));
+          json.attribute("axes", llvm::json::Array(getNames(traffic.axes)));
+          json.attribute("count", traffic.count);
+          json.attribute("bytes", traffic.bytes);
+        });
+    });
+  });
+  return text + "\n";
+}
+
+std::string formatMemory(const Report &report) {
+  SmallVector<std::string> parts;
+  // Leaves out what would only clutter the line.
+  for (auto [kind, bytes] : report.peakBytes)
+    if (bytes >= report.deviceBytes / 1000)
+      parts.push_back(stringifyBufferKind(kind).str() + " " +
+                      sprun::formatBytes(bytes));
+  return llvm::join(parts, ", ");
+}
+
+std::string formatSummary(const Report &report) {
+  graph::MeshAttr mesh = report.mesh;
+  std::string text = llvm::formatv(
+      "model   {0}\nmesh    dp={1} sp={2} tp={3} ({4})\n"
+      "memory  {5} per device ({6})\n",
+      sprun::formatCount(report.parameters, "parameter"), mesh.getDp(),
+      mesh.getSp(), mesh.getTp(),
+      sprun::formatCount(mesh.getDp() * mesh.getSp() * mesh.getTp(), "rank"),
+      sprun::formatBytes(report.deviceBytes), formatMemory(report));
+  for (const Report::Traffic &traffic : report.collectives)
+    text += llvm::formatv("sends   {0} in {1} {2} over {3}\n",
+                          sprun::formatBytes(traffic.bytes), traffic.count,
+                          stringifyCollectiveKind(traffic.kind),
+                          llvm::join(getNames(traffic.axes), ","));
+  return text;
+}
+
+} // namespace spcc

@@ -1,0 +1,11 @@
+#include "spcc/Pipeline/Pipeline.h"
+
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  spcc::registerDialects(registry);
+  spcc::registerPasses();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Runs spcc's passes on MLIR\n", registry));
+}
