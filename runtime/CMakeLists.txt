@@ -1,0 +1,102 @@
+cmake_minimum_required(VERSION 3.25)
+project(sprun LANGUAGES CXX)
+include(Settings.cmake)
+
+option(SPRUN_WITH_CPU "Build the CPU backend (oneDNN, Highway, OpenMP)" ON)
+option(SPRUN_WITH_MPI "Build the module for jobs of several ranks" ON)
+
+find_package(CLI11 REQUIRED)
+find_package(flatbuffers REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(simdjson REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/schema/plan_generated.h
+  COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums
+          --gen-object-api -o ${generated}/schema
+          ${CMAKE_CURRENT_SOURCE_DIR}/schema/plan.fbs
+  DEPENDS schema/plan.fbs)
+
+# These three libraries are the compiler's too.
+add_library(sprun_support STATIC
+  ${generated}/schema/plan_generated.h
+  support/Error.cpp
+  support/Files.cpp
+  support/Json.cpp
+  support/ModelLocation.cpp
+  support/Text.cpp)
+target_include_directories(sprun_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(sprun_support SYSTEM PUBLIC
+  ${generated} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(sprun_support PUBLIC
+  flatbuffers::flatbuffers fmt::fmt nlohmann_json::nlohmann_json
+  ${XXHASH_LIBRARY})
+
+add_library(sprun_options STATIC
+  options/CommandLine.cpp
+  options/JobFile.cpp
+  options/OptionTable.cpp
+  options/OptionValue.cpp
+  options/Options.cpp)
+target_compile_definitions(sprun_options PRIVATE SPCC_VERSION="${SPCC_VERSION}")
+target_link_libraries(sprun_options PUBLIC sprun_support PRIVATE CLI11::CLI11)
+
+add_library(sprun_plan STATIC
+  plan/KernelSignatures.cpp
+  plan/Mesh.cpp
+  plan/PlanChecker.cpp
+  plan/PlanFile.cpp
+  plan/TrainingContract.cpp)
+target_link_libraries(sprun_plan PUBLIC sprun_support)
+
+add_library(sprun_runtime STATIC
+  backend/Backend.cpp
+  checkpoint/ModelFolder.cpp
+  checkpoint/Pretrained.cpp
+  checkpoint/Safetensors.cpp
+  checkpoint/WeightSource.cpp
+  cli/Inspect.cpp
+  cli/Main.cpp
+  data/BatchBuilder.cpp
+  data/Dataset.cpp
+  data/JsonLines.cpp
+  data/Packer.cpp
+  exec/Executor.cpp
+  exec/Shards.cpp
+  support/Module.cpp
+  train/Evaluate.cpp
+  train/Export.cpp
+  train/Job.cpp
+  train/Progress.cpp
+  train/RunFolder.cpp
+  train/Schedule.cpp
+  train/Train.cpp
+  world/Host.cpp
+  world/Launcher.cpp
+  world/World.cpp)
+target_link_libraries(sprun_runtime PUBLIC sprun_options sprun_plan
+                      PRIVATE simdjson::simdjson ${CMAKE_DL_LIBS})
+
+add_executable(sprun ../tools/sprun/sprun.cpp)
+target_link_libraries(sprun PRIVATE sprun_runtime)
+
+set(mpirun mpirun)
+if(SPRUN_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  set(mpirun ${MPIEXEC_EXECUTABLE})
+  add_library(sprun_mpi MODULE world/MpiWorld.cpp)
+  target_link_libraries(sprun_mpi PRIVATE sprun_support MPI::MPI_CXX)
+  add_dependencies(sprun sprun_mpi)
+endif()
+set_source_files_properties(world/Launcher.cpp PROPERTIES
+  COMPILE_DEFINITIONS SPRUN_DEFAULT_MPIRUN="${mpirun}")
+
+if(SPRUN_WITH_CPU)
+  add_subdirectory(backend/cpu)
+  add_dependencies(sprun sprun_cpu)
+endif()

@@ -1,0 +1,171 @@
+// What FlashMask's two passes share.
+//
+// Scores are held transposed, [keys, queries], so that a vector's lanes are
+// queries. A softmax then needs no sum across lanes, a key's mask bounds are
+// broadcast scalars, and K and V are read where they lie.
+
+#if defined(SPRUN_BACKEND_CPU_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPRUN_BACKEND_CPU_ATTENTION_INL_H
+#undef SPRUN_BACKEND_CPU_ATTENTION_INL_H
+#else
+#define SPRUN_BACKEND_CPU_ATTENTION_INL_H
+#endif
+
+#include "backend/cpu/MaskTiles.h"
+#include "backend/cpu/TileGemm-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sprun::cpu::HWY_NAMESPACE {
+
+/// Hands out a thread's scratch in pieces.
+class Carver {
+public:
+  explicit Carver(std::byte *memory) : next(memory) {}
+
+  template <typename T>
+  T *take(int64_t count) {
+    return reinterpret_cast<T *>(std::exchange(next, next + count * sizeof(T)));
+  }
+
+private:
+  std::byte *next;
+};
+
+/// A tile of the queries of one head.
+struct QueryTile {
+  int64_t row, head, index;
+};
+
+template <typename T>
+struct Attention {
+  explicit Attention(const KernelCall &call)
+      : q(call["q"]), k(call["k"]), v(call["v"]), out(call["out"]),
+        lse(call["lse"]), mask(call["mask"]), maskTiles(call["tiles"]),
+        kvHeadTable(call["kv_heads"].at<int32_t>()),
+        workspace(call["workspace"].at<float>()),
+        scale(static_cast<float>(call.scalar("scale"))),
+        size{q.shape[0], q.shape[1], q.shape[2],
+             k.shape[2], q.shape[3], sizeof(T)},
+        tileCount(maskTileCount(size.length)) {}
+
+  /// How many tokens a tile has; only the last is short.
+  int64_t extent(int64_t index) const {
+    return std::min(tile, size.length - index * tile);
+  }
+
+  /// -1 for a padding head.
+  int64_t kvHeadOf(int64_t head) const {
+    return kvHeadTable[head] < size.kvHeads ? kvHeadTable[head] : -1;
+  }
+
+  Matrix<T> tileOf(const Tensor &tensor, int64_t row, int64_t head,
+                   int64_t index) const {
+    return {tensor.at<T>(row, index * tile, head), tensor.strides[1]};
+  }
+  Matrix<T> tileOf(const Tensor &tensor, QueryTile at) const {
+    return tileOf(tensor, at.row, at.head, at.index);
+  }
+
+  /// The number of a tile among those of all KV heads.
+  int64_t kvTile(int64_t row, int64_t kvHead, int64_t index) const {
+    return (row * size.kvHeads + kvHead) * tileCount + index;
+  }
+
+  /// Calls body(row, kvHead, index) for every tile of keys.
+  template <typename Body>
+  void forEachKvTile(Team &team, const Body &body) const {
+    team.forEach(kvTile(size.rows, 0, 0), [&](int64_t number) {
+      int64_t head = number / tileCount;
+      body(head / size.kvHeads, head % size.kvHeads, number % tileCount);
+    });
+  }
+
+  /// The workspace starts with a [head size, tile] matrix for each KV tile.
+  Matrix<T> transposed(int64_t row, int64_t kvHead, int64_t index) const {
+    return {reinterpret_cast<T *>(workspace) +
+                kvTile(row, kvHead, index) * size.headSize * tile,
+            tile};
+  }
+
+  void transposeIntoWorkspace(const Tensor &tensor, Team &team) const {
+    forEachKvTile(team, [&](int64_t row, int64_t kvHead, int64_t index) {
+      transposeIn<1>(tileOf(tensor, row, kvHead, index), extent(index),
+                     size.headSize, transposed(row, kvHead, index).data);
+    });
+  }
+
+  const MaskTile &maskTile(int64_t row, int64_t index) const {
+    return *reinterpret_cast<const MaskTile *>(
+        maskTiles.at<int32_t>(row, index));
+  }
+
+  /// The tiles of keys that `at` may see.
+  std::pair<int64_t, int64_t> keyTiles(QueryTile at) const {
+    const MaskTile &own = maskTile(at.row, at.index);
+    if (kvHeadOf(at.head) < 0)
+      return {0, 0};
+    return {std::max(0, own.firstKeyTile),
+            std::min<int64_t>(tileCount, own.endKeyTile)};
+  }
+
+  /// Fills a whole tile of unscaled scores, with -infinity where a key is
+  /// hidden or missing. Returns false, and does nothing, if all are.
+  bool score(QueryTile at, int64_t keyTile, T *packedQueries,
+             float *scores) const {
+    int64_t top = at.index * tile, left = keyTile * tile,
+            keys = extent(keyTile);
+    Visibility visibility =
+        maskTile(at.row, keyTile)
+            .classify(top, top + extent(at.index), left, left + keys);
+    if (visibility == Visibility::None)
+      return false;
+    multiply(tileOf(k, at.row, kvHeadOf(at.head), keyTile),
+             {packedQueries, tile * perWord<T>}, {scores, tile}, keys, tile,
+             size.headSize, /*accumulate=*/false);
+    if (visibility == Visibility::Some)
+      for (int64_t key = 0; key < keys; ++key)
+        hideQueries(at.row, left + key, top, scores + key * tile);
+    std::fill(scores + keys * tile, scores + tile * tile, -infinity);
+    return true;
+  }
+
+  HWY_INLINE void hideQueries(int64_t row, int64_t key, int64_t top,
+                              float *scores) const {
+    const int32_t *bounds = mask.at<int32_t>(row, 0, key);
+    auto plane = [&](MaskPlane which) HWY_ATTR {
+      return hn::Set(i32s, bounds[which * size.length]);
+    };
+    auto causalEnd = hn::Set(i32s, *bounds ? static_cast<int32_t>(key) : 0);
+    auto firstStart = plane(FirstStart), firstEnd = plane(FirstEnd);
+    auto secondStart = plane(SecondStart), secondEnd = plane(SecondEnd);
+    for (Lanes at : over(tile)) {
+      auto query = hn::Iota(i32s, top + at.start);
+      auto hidden =
+          hn::Or(query < causalEnd,
+                 hn::Or(hn::AndNot(query < firstStart, query < firstEnd),
+                        hn::AndNot(query < secondStart, query < secondEnd)));
+      store(hn::IfThenElse(hn::RebindMask(f32s, hidden), splat(-infinity),
+                           load(scores, at)),
+            scores, at);
+    }
+  }
+
+  const Tensor &q, &k, &v, &out, &lse, &mask, &maskTiles;
+  const int32_t *kvHeadTable;
+  float *workspace;
+  float scale;
+  AttentionWorkspace size;
+  int64_t tileCount;
+};
+
+/// Room for any pass's tiles: so many [tile, tile] and [tile, head size].
+inline int64_t attentionScratch(const KernelCall &call) {
+  int64_t headSize =
+      AttentionWorkspace{.headSize = call["q"].shape[3]}.paddedHeadSize();
+  return (6 * tile + 4 * headSize) * tile * sizeOf(DType::F32);
+}
+
+} // namespace sprun::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif // SPRUN_BACKEND_CPU_ATTENTION_INL_H

@@ -1,0 +1,104 @@
+// The cpu module. It does each piece of work at once, in the order given, which
+// a plan guarantees to be a valid order of both streams. So it has no events to
+// keep and nothing to wait for.
+
+#include "backend/cpu/Collectives.h"
+#include "backend/cpu/Matmul.h"
+#include "support/Text.h"
+
+#include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
+
+#include <cerrno>
+#include <cstring>
+#include <sys/mman.h>
+
+namespace sprun::cpu {
+namespace {
+
+/// SPRUN_CPU_ISA holds the kernels to an older instruction set.
+void limitInstructionSet() {
+  const char *setting = std::getenv("SPRUN_CPU_ISA");
+  std::string_view name = setting ? setting : "";
+  if (name.empty())
+    return;
+  if (name != "avx2" && name != "avx512")
+    throw badInput("SPRUN_CPU_ISA must be avx2 or avx512, not '{}'",
+                   printable(name));
+  // Highway's better targets have the lower bits.
+  hwy::DisableTargets((name == "avx2" ? HWY_AVX2 : HWY_AVX3) - 1);
+  dnnl_set_max_cpu_isa(name == "avx2" ? dnnl_cpu_isa_avx2
+                                      : dnnl_cpu_isa_avx512_core);
+}
+
+class CpuBackend final : public Backend {
+public:
+  explicit CpuBackend(const BackendOptions &options)
+      : world(options.world), team(options.threads) {
+    limitInstructionSet();
+    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
+                     addLossKernels, addOptimizerKernels, addMaskKernels,
+                     addFlashMaskKernels, addFlashMaskGradKernels})
+      add(kernels);
+  }
+
+  ~CpuBackend() override {
+    for (std::span<std::byte> mapping : mappings)
+      ::munmap(mapping.data(), mapping.size());
+  }
+
+  std::byte *allocate(int64_t bytes) override {
+    void *memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+      throw failure("cannot allocate {}: {}", formatBytes(bytes),
+                    std::strerror(errno));
+    ::madvise(memory, bytes, MADV_HUGEPAGE);
+    return mappings.emplace_back(static_cast<std::byte *>(memory), bytes)
+        .data();
+  }
+
+  Task prepare(KernelCall call, Stream) override {
+    if (call.kernel == "matmul")
+      return prepareMatmul(call, team);
+    const Kernel &kernel = kernels.at(call.kernel);
+    if (kernel.scratch)
+      team.reserve(kernel.scratch(call));
+    bool isBf16 = std::ranges::any_of(call.tensors, [](const auto &entry) {
+      return entry.second.dtype == DType::BF16;
+    });
+    return [run = isBf16 ? kernel.bf16 : kernel.f32, call = std::move(call),
+            this] { run(call, team); };
+  }
+
+  Task prepare(CollectiveCall call, Stream) override {
+    return prepareCollective(std::move(call), world, team);
+  }
+
+  void record(uint32_t, Stream) override {}
+  void wait(uint32_t, Stream) override {}
+  void synchronize() override {}
+
+  void upload(std::byte *to, std::span<const std::byte> from, Stream) override {
+    std::ranges::copy(from, to);
+  }
+
+  void download(std::span<std::byte> to, const std::byte *from,
+                Stream) override {
+    std::copy_n(from, to.size(), to.data());
+  }
+
+private:
+  World &world;
+  Team team;
+  KernelTable kernels;
+  std::vector<std::span<std::byte>> mappings;
+};
+
+} // namespace
+} // namespace sprun::cpu
+
+extern "C" [[gnu::visibility("default")]] sprun::Backend *
+sprunCreateCpuBackend(const sprun::BackendOptions &options) {
+  return new sprun::cpu::CpuBackend(options);
+}

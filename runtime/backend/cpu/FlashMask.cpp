@@ -1,0 +1,123 @@
+// FlashMask's forward pass: an online softmax over the tiles that are kept.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/FlashMask.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/Attention-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sprun::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The state of one tile of queries, in a thread's scratch.
+template <typename T>
+class QueryPass {
+public:
+  QueryPass(const Attention<T> &op, QueryTile at, Carver memory)
+      : op(op), at(at), width(op.size.headSize),
+        queries(memory.take<T>(width * tile)),
+        weights(memory.take<T>(tile * tile)),
+        scores(memory.take<float>(tile * tile)),
+        outputs(memory.take<float>(width * tile)),
+        maxima(memory.take<float>(tile)), sums(memory.take<float>(tile)) {}
+
+  void run() {
+    transposeIn<perWord<T>>(op.tileOf(op.q, at), op.extent(at.index), width,
+                            queries);
+    std::fill_n(outputs, width * tile, 0);
+    std::fill_n(maxima, tile, -infinity);
+    std::fill_n(sums, tile, 0);
+    auto [first, end] = op.keyTiles(at);
+    for (int64_t keyTile = first; keyTile < end; ++keyTile) {
+      if (!op.score(at, keyTile, queries, scores))
+        continue;
+      for (Lanes lanes : over(tile))
+        updateSoftmax({lanes.start, lanes.start + laneCount});
+      multiply(op.transposed(at.row, op.kvHeadOf(at.head), keyTile),
+               {weights, tile * perWord<T>}, {outputs, tile}, width, tile, tile,
+               /*accumulate=*/true);
+    }
+    finish();
+  }
+
+private:
+  /// Turns scores into packed weights, and rescales what has been summed.
+  HWY_INLINE void updateSoftmax(Lanes lanes) {
+    Vec scale = splat(op.scale), before = load(maxima, lanes);
+    Vec even = splat(-infinity), odd = even;
+    for (int64_t key = 0; key < tile; key += 2) {
+      even = hn::Max(even, load(scores + key * tile, lanes));
+      odd = hn::Max(odd, load(scores + (key + 1) * tile, lanes));
+    }
+    Vec maximum = hn::Max(before, hn::Max(even, odd) * scale);
+    store(maximum, maxima, lanes);
+    // A query that has seen nothing yet would give infinity less infinity.
+    Vec shift = hn::IfThenZeroElse(maximum == splat(-infinity), maximum);
+
+    Vec correction = exp(before - shift), sum = load(sums, lanes) * correction;
+    for (int64_t key = 0; key < tile; key += perWord<T>) {
+      Vec values[perWord<T>];
+      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
+        values[part] = exp(hn::MulSub(load(scores + (key + part) * tile, lanes),
+                                      scale, shift));
+        sum += values[part];
+      }
+      storePacked(values, weights + key * tile, lanes);
+    }
+    store(sum, sums, lanes);
+    for (float *row = outputs; row != outputs + width * tile; row += tile)
+      store(load(row, lanes) * correction, row, lanes);
+  }
+
+  /// A query that saw nothing gets zeros, and a log-sum-exp of +infinity, which
+  /// makes all its weights zero in the backward pass.
+  void finish() {
+    int64_t count = op.extent(at.index);
+    float *lse = op.lse.template at<float>(at.row, at.head, at.index * tile);
+    for (int64_t query = 0; query < count; ++query) {
+      float sum = sums[query];
+      lse[query] = sum == 0 ? infinity : maxima[query] + std::log(sum);
+      sums[query] = sum == 0 ? 0 : 1 / sum;
+    }
+    transposeOut(outputs, sums, count, width, queries, op.tileOf(op.out, at));
+  }
+
+  const Attention<T> &op;
+  QueryTile at;
+  int64_t width;
+  T *queries, *weights;
+  float *scores, *outputs, *maxima, *sums;
+};
+
+template <typename T>
+void flashMask(const KernelCall &call, Team &team) {
+  Attention<T> op(call);
+  op.transposeIntoWorkspace(op.v, team);
+  int64_t heads = op.size.heads, tiles = op.tileCount;
+  // Under a causal mask the last tiles are the heaviest, so they go first.
+  team.forEachUneven(
+      op.size.rows * heads * tiles, [&](int64_t item, int thread) {
+        QueryTile at{item / tiles / heads, item / tiles % heads,
+                     tiles - 1 - item % tiles};
+        QueryPass<T>(op, at, Carver(team.scratch<std::byte>(thread))).run();
+      });
+}
+
+void addKernels(KernelTable &table) {
+  table["flash_mask"] = {flashMask<float>, flashMask<BFloat16>,
+                         attentionScratch};
+}
+
+} // namespace
+} // namespace sprun::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sprun::cpu {
+HWY_EXPORT(addKernels);
+void addFlashMaskKernels(KernelTable &table) {
+  HWY_DYNAMIC_DISPATCH(addKernels)(table);
+}
+} // namespace sprun::cpu
+#endif

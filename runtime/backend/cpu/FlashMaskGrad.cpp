@@ -1,0 +1,211 @@
+// FlashMask's backward pass, with no atomics and no product computed twice.
+//
+// A pair of tiles adds to the sums of both its queries and its keys, so two
+// threads must share neither. The tiles are dealt in turn into n hands. In
+// round r, the queries of hand i meet the keys of hand i + r, and n rounds
+// cover every pair once. n is just large enough to give each thread an equal
+// share of work.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/FlashMaskGrad.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/Attention-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sprun::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename T>
+struct Backward : Attention<T> {
+  explicit Backward(const KernelCall &call)
+      : Attention<T>(call), dout(call["dout"]), dq(call["dq"]), dk(call["dk"]),
+        dv(call["dv"]), width(this->size.headSize),
+        padded(this->size.paddedHeadSize()),
+        querySums(this->workspace + this->size.packed()),
+        keySums(querySums + this->size.querySums()),
+        valueSums(keySums + this->size.keySums()) {}
+
+  /// [head size, tile].
+  float *sumsOf(QueryTile at) const {
+    int64_t head = at.row * this->size.heads + at.head;
+    return querySums + (head * this->tileCount + at.index) * width * tile;
+  }
+
+  /// [tile, padded head size], in `keySums` or `valueSums`.
+  Matrix<float> sumsOf(float *all, int64_t row, int64_t kvHead,
+                       int64_t index) const {
+    return {all + this->kvTile(row, kvHead, index) * tile * padded, padded};
+  }
+
+  const Tensor &dout, &dq, &dk, &dv;
+  int64_t width, padded;
+  float *querySums, *keySums, *valueSums;
+};
+
+/// One tile of queries, in a thread's scratch.
+template <typename T>
+class QueryPass {
+public:
+  QueryPass(const Backward<T> &op, QueryTile at, Carver memory)
+      : op(op), at(at), kvHead(op.kvHeadOf(at.head)),
+        queryColumns(memory.take<T>(op.width * tile)),
+        gradColumns(memory.take<T>(op.width * tile)),
+        queryRows{memory.take<T>(op.padded * tile), op.padded * perWord<T>},
+        gradRows{memory.take<T>(op.padded * tile), op.padded * perWord<T>},
+        weights(memory.take<T>(tile * tile)),
+        scoreGrads(memory.take<T>(tile * tile)),
+        packedScoreGrads(memory.take<T>(tile * tile)),
+        scores(memory.take<float>(tile * tile)),
+        weightGrads(memory.take<float>(tile * tile)),
+        lse(memory.take<float>(tile)), deltas(memory.take<float>(tile)) {}
+
+  /// Meets the tiles of keys in hand `hand` of `hands`.
+  void run(int64_t hand, int64_t hands) {
+    auto [first, end] = op.keyTiles(at);
+    first += (hand + hands - first % hands) % hands;
+    if (first < end)
+      pack();
+    for (int64_t keyTile = first; keyTile < end; keyTile += hands)
+      if (op.score(at, keyTile, queryColumns, scores))
+        meet(keyTile);
+  }
+
+private:
+  void pack() {
+    int64_t count = op.extent(at.index);
+    Matrix<T> q = op.tileOf(op.q, at), dout = op.tileOf(op.dout, at);
+    Matrix<T> out = op.tileOf(op.out, at);
+    transposeIn<perWord<T>>(q, count, op.width, queryColumns);
+    transposeIn<perWord<T>>(dout, count, op.width, gradColumns);
+    packRows(q, count, op.width, queryRows);
+    packRows(dout, count, op.width, gradRows);
+    const float *saved =
+        op.lse.template at<float>(at.row, at.head, at.index * tile);
+    for (int64_t query = 0; query < tile; ++query) {
+      lse[query] = query < count ? saved[query] : infinity;
+      deltas[query] =
+          query < count ? dot(out[query], dout[query], op.width) : 0;
+    }
+  }
+
+  void meet(int64_t keyTile) {
+    int64_t keys = op.extent(keyTile);
+    multiply(op.tileOf(op.v, at.row, kvHead, keyTile),
+             {gradColumns, tile * perWord<T>}, {weightGrads, tile}, keys, tile,
+             op.width, /*accumulate=*/false);
+    std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
+    for (Lanes lanes : over(tile))
+      differentiateSoftmax({lanes.start, lanes.start + laneCount});
+    multiply({weights, tile}, gradRows,
+             op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys, op.padded,
+             tile, /*accumulate=*/true);
+    multiply({scoreGrads, tile}, queryRows,
+             op.sumsOf(op.keySums, at.row, kvHead, keyTile), keys, op.padded,
+             tile, /*accumulate=*/true);
+    multiply(op.transposed(at.row, kvHead, keyTile),
+             {packedScoreGrads, tile * perWord<T>}, {op.sumsOf(at), tile},
+             op.width, tile, tile, /*accumulate=*/true);
+  }
+
+  /// The scores' gradients leave out the scale, which the final sums take.
+  HWY_INLINE void differentiateSoftmax(Lanes lanes) {
+    Vec scale = splat(op.scale), shift = load(lse, lanes);
+    Vec delta = load(deltas, lanes);
+    for (int64_t key = 0; key < tile; key += perWord<T>) {
+      Vec grads[perWord<T>];
+      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
+        int64_t row = (key + part) * tile;
+        Vec weight = exp(hn::MulSub(load(scores + row, lanes), scale, shift));
+        grads[part] = weight * (load(weightGrads + row, lanes) - delta);
+        store(weight, weights + row, lanes);
+        store(grads[part], scoreGrads + row, lanes);
+      }
+      storePacked(grads, packedScoreGrads + key * tile, lanes);
+    }
+  }
+
+  const Backward<T> &op;
+  QueryTile at;
+  int64_t kvHead;
+  T *queryColumns, *gradColumns;
+  Matrix<T> queryRows, gradRows;
+  T *weights, *scoreGrads, *packedScoreGrads;
+  float *scores, *weightGrads, *lse, *deltas;
+};
+
+template <typename T>
+void sumGradients(const Backward<T> &op, Team &team) {
+  int64_t kvHeads = op.size.kvHeads, groups = op.size.rows * kvHeads;
+  int64_t hands =
+      std::min(team.size() / std::gcd(team.size(), groups), op.tileCount);
+  for (int64_t round = 0; round < hands; ++round) {
+    team.forEachUneven(groups * hands, [&](int64_t item, int thread) {
+      int64_t hand = item % hands, group = item / hands;
+      Carver memory(team.scratch<std::byte>(thread));
+      for (int64_t index = hand; index < op.tileCount; index += hands)
+        for (int64_t head = 0; head < op.size.heads; ++head)
+          if (op.kvHeadOf(head) == group % kvHeads)
+            QueryPass<T>(op, {group / kvHeads, head, index}, memory)
+                .run((hand + round) % hands, hands);
+    });
+  }
+}
+
+template <typename T>
+void storeGradients(const Backward<T> &op, Team &team) {
+  int64_t heads = op.size.heads, tiles = op.tileCount;
+  float scales[tile];
+  std::ranges::fill(scales, op.scale);
+  team.forEachPart(op.size.rows * heads * tiles, [&](int64_t begin, int64_t end,
+                                                     int part) {
+    for (int64_t item = begin; item < end; ++item) {
+      QueryTile at{item / tiles / heads, item / tiles % heads, item % tiles};
+      transposeOut(op.sumsOf(at), scales, op.extent(at.index), op.width,
+                   team.scratch<T>(part), op.tileOf(op.dq, at));
+    }
+  });
+  op.forEachKvTile(
+      team, [&](int64_t row, int64_t kvHead, int64_t index) HWY_ATTR {
+        Matrix<float> keySums = op.sumsOf(op.keySums, row, kvHead, index);
+        Matrix<float> valueSums = op.sumsOf(op.valueSums, row, kvHead, index);
+        Matrix<T> dk = op.tileOf(op.dk, row, kvHead, index);
+        Matrix<T> dv = op.tileOf(op.dv, row, kvHead, index);
+        for (int64_t key = 0; key < op.extent(index); ++key) {
+          for (Lanes at : over(op.width)) {
+            store(load(keySums[key], at) * splat(op.scale), dk[key], at);
+            store(load(valueSums[key], at), dv[key], at);
+          }
+        }
+      });
+}
+
+template <typename T>
+void flashMaskGrad(const KernelCall &call, Team &team) {
+  Backward<T> op(call);
+  op.transposeIntoWorkspace(op.k, team);
+  team.forEachPart(op.size.backward() - op.size.packed(),
+                   [&](int64_t begin, int64_t end, int) {
+                     std::fill(op.querySums + begin, op.querySums + end, 0);
+                   });
+  sumGradients(op, team);
+  storeGradients(op, team);
+}
+
+void addKernels(KernelTable &table) {
+  table["flash_mask_grad"] = {flashMaskGrad<float>, flashMaskGrad<BFloat16>,
+                              attentionScratch};
+}
+
+} // namespace
+} // namespace sprun::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sprun::cpu {
+HWY_EXPORT(addKernels);
+void addFlashMaskGradKernels(KernelTable &table) {
+  HWY_DYNAMIC_DISPATCH(addKernels)(table);
+}
+} // namespace sprun::cpu
+#endif

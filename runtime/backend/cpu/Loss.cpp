@@ -1,0 +1,119 @@
+// Cross-entropy on one rank's columns of a tile of logits. A rank's statistics
+// for a target are its log-sum-exp, and the label's logit if it has that column
+// or else 0.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/Loss.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/Simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sprun::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Padding lanes become -infinity, which a softmax ignores.
+template <typename T>
+HWY_INLINE Vec loadLogits(const T *logits, Lanes at) {
+  Vec values = load(logits, at);
+  return at.isFull() ? values
+                     : hn::IfThenElse(hn::FirstN(f32s, at.count()), values,
+                                      splat(-infinity));
+}
+
+template <typename T>
+float logSumExp(const T *logits, int64_t count) {
+  Vec largest = splat(-infinity), sum = splat(0);
+  for (Lanes at : over(count))
+    largest = hn::Max(largest, loadLogits(logits, at));
+  float shift = hn::ReduceMax(f32s, largest);
+  for (Lanes at : over(count))
+    sum += exp(loadLogits(logits, at) - splat(shift));
+  return shift + std::log(sumOf(sum));
+}
+
+template <typename T>
+void softmaxStatistics(const KernelCall &call, Team &team) {
+  const Tensor &logits = call["logits"], &statistics = call["statistics"];
+  const int32_t *labels = call["labels"].at<int32_t>();
+  RowRange range(call["range"], logits.shape[1]);
+  team.forEach(logits.shape[0], [&](int64_t row) {
+    const T *values = logits.at<T>(row);
+    int64_t column = range.find(labels[row]);
+    float *result = statistics.at<float>(row);
+    result[0] = logSumExp(values, range.count);
+    result[1] = column < 0 ? 0 : static_cast<float>(values[column]);
+  });
+}
+
+struct Combined {
+  float logSumExp, labelLogit;
+};
+
+Combined combineRanks(const Tensor &statistics, int64_t row) {
+  float shift = -infinity, sum = 0, labelLogit = 0;
+  for (int64_t rank = 0; rank < statistics.shape[0]; ++rank)
+    shift = std::max(shift, statistics.at<float>(rank, row)[0]);
+  for (int64_t rank = 0; rank < statistics.shape[0]; ++rank) {
+    sum += std::exp(statistics.at<float>(rank, row)[0] - shift);
+    labelLogit += statistics.at<float>(rank, row)[1];
+  }
+  return {shift + std::log(sum), labelLogit};
+}
+
+void crossEntropy(const KernelCall &call, Team &) {
+  const Tensor &statistics = call["statistics"];
+  const Tensor &slots = call["slots"], &slotLosses = call["slot_losses"];
+  const float *weights = call["weights"].at<float>();
+  double total = 0;
+  for (int64_t row = 0; row < statistics.shape[1]; ++row) {
+    if (weights[row] == 0)
+      continue;
+    auto [logSumExp, labelLogit] = combineRanks(statistics, row);
+    float loss = logSumExp - labelLogit;
+    total += static_cast<double>(weights[row]) * loss;
+    if (int64_t slot = slots ? slots.at<int32_t>()[row] : -1;
+        slot >= 0 && slot < slotLosses.shape[0])
+      slotLosses.at<float>()[slot] += loss;
+  }
+  *call["loss"].at<float>() += static_cast<float>(total);
+}
+
+template <typename T>
+void crossEntropyGrad(const KernelCall &call, Team &team) {
+  const Tensor &logits = call["logits"], &statistics = call["statistics"];
+  const int32_t *labels = call["labels"].at<int32_t>();
+  const float *weights = call["weights"].at<float>();
+  RowRange range(call["range"], logits.shape[1]);
+  team.forEach(logits.shape[0], [&](int64_t row) HWY_ATTR {
+    T *values = logits.at<T>(row);
+    auto [logSumExp, labelLogit] = combineRanks(statistics, row);
+    Vec shift = splat(logSumExp), weight = splat(weights[row]);
+    for (Lanes at : over(range.count))
+      store(exp(load(values, at) - shift) * weight, values, at);
+    std::fill(values + range.count, values + logits.shape[1], T(0));
+    if (int64_t column = range.find(labels[row]); column >= 0)
+      values[column] = T(std::expm1(labelLogit - logSumExp) * weights[row]);
+  });
+}
+
+void addKernels(KernelTable &table) {
+  table["softmax_statistics"] = {softmaxStatistics<float>,
+                                 softmaxStatistics<BFloat16>};
+  table["cross_entropy"] = {crossEntropy};
+  table["cross_entropy_grad"] = {crossEntropyGrad<float>,
+                                 crossEntropyGrad<BFloat16>};
+}
+
+} // namespace
+} // namespace sprun::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sprun::cpu {
+HWY_EXPORT(addKernels);
+void addLossKernels(KernelTable &table) {
+  HWY_DYNAMIC_DISPATCH(addKernels)(table);
+}
+} // namespace sprun::cpu
+#endif

@@ -1,0 +1,56 @@
+#include "backend/cpu/MaskTiles.h"
+
+#include "backend/cpu/Kernels.h"
+
+namespace sprun::cpu {
+namespace {
+
+/// The range of queries outside which none sees any key of `tile`.
+std::pair<int64_t, int64_t> findViewers(const MaskTile &tile, int64_t left,
+                                        int64_t length) {
+  int64_t top = tile.least[Causal] ? left : 0, bottom = length;
+  // Either interval may carry on where the other ends.
+  for (MaskPlane start : {FirstStart, SecondStart, FirstStart}) {
+    int64_t from = tile.most[start], to = tile.least[start + 1];
+    if (from <= top && top < to)
+      top = to;
+    if (from < bottom && bottom <= to)
+      bottom = from;
+  }
+  return {top, bottom};
+}
+
+void maskTiles(const KernelCall &call, Team &team) {
+  const Tensor &mask = call["mask"], &result = call["tiles"];
+  int64_t length = mask.shape[2];
+  auto count = static_cast<int32_t>(result.shape[1]);
+  team.forEach(mask.shape[0], [&](int64_t row) {
+    auto *tiles = reinterpret_cast<MaskTile *>(result.at<int32_t>(row));
+    std::fill_n(tiles, count, MaskTile{.firstKeyTile = count});
+    for (int32_t index = 0; index < count; ++index) {
+      int64_t left = index * attentionTile;
+      for (int64_t plane = 0; plane < maskPlanes; ++plane) {
+        auto [least, most] = std::ranges::minmax(
+            std::span(mask.at<int32_t>(row, plane, left),
+                      std::min(attentionTile, length - left)));
+        tiles[index].least[plane] = least;
+        tiles[index].most[plane] = most;
+      }
+      auto [top, bottom] = findViewers(tiles[index], left, length);
+      if (top >= bottom)
+        continue;
+      for (int64_t viewer = top / attentionTile; viewer < maskTileCount(bottom);
+           ++viewer) {
+        tiles[viewer].firstKeyTile =
+            std::min(tiles[viewer].firstKeyTile, index);
+        tiles[viewer].endKeyTile = index + 1;
+      }
+    }
+  });
+}
+
+} // namespace
+
+void addMaskKernels(KernelTable &table) { table["mask_tiles"] = {maskTiles}; }
+
+} // namespace sprun::cpu

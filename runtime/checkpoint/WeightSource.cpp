@@ -1,0 +1,76 @@
+#include "checkpoint/WeightSource.h"
+
+#include "checkpoint/ModelFolder.h"
+#include "exec/Shards.h"
+#include "plan/TrainingContract.h"
+#include "support/Hash.h"
+#include "support/Json.h"
+#include "support/ModelLocation.h"
+#include "support/Random.h"
+
+namespace sprun {
+namespace {
+
+/// The tokenizer is worth exporting, but random weights need no model folder.
+ModelFiles readFilesIfPresent(const std::string &model) {
+  try {
+    return readModelFiles(locateModel(model).folder);
+  } catch (const Error &) {
+    return {};
+  }
+}
+
+class RandomWeights final : public WeightSource {
+public:
+  RandomWeights(const Plan &plan, uint64_t seed) : random(seed) {
+    files = readFilesIfPresent(plan.model->source);
+    if (plan.model->config.empty())
+      return;
+    Json config = parseJsonObject(plan.model->config, "the plan's config");
+    files["config.json"] = config.dump(2) + "\n";
+    if (config["torch_dtype"] == "bfloat16")
+      type = StoredType::BF16;
+    else if (config["torch_dtype"] == "float16")
+      type = StoredType::F16;
+  }
+
+  void read(const Parameter &parameter, int64_t start,
+            std::span<float> values) const override {
+    Random own = random.fork(hashBytes(parameter.name));
+    for (float &value : values)
+      value =
+          parameter.init_mean + parameter.init_deviation * own.normal(start++);
+  }
+
+  StoredType typeOf(const Parameter &) const override { return type; }
+
+private:
+  Random random;
+  StoredType type = StoredType::F32;
+};
+
+} // namespace
+
+std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
+                                                uint64_t seed) {
+  return std::make_unique<RandomWeights>(plan, seed);
+}
+
+void loadWeights(const Plan &plan, const WeightSource &source,
+                 Executor &executor, int rank) {
+  Mesh mesh(plan);
+  std::vector<float> values;
+  for (const Parameter &parameter : plan.parameters) {
+    const Shard &shard = *parameter.master;
+    values.assign(elementCount(shard.view->shape), 0);
+    forEachRun(shard, mesh.blockOf(shard, rank), [&](Run run) {
+      source.read(parameter, run.global,
+                  std::span(values).subspan(run.local, run.count));
+    });
+    source.release();
+    executor.write(*shard.view, std::as_bytes(std::span(values)));
+  }
+  executor.run(programs::loadWeights);
+}
+
+} // namespace sprun

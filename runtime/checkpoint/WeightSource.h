@@ -1,0 +1,46 @@
+// Where a job's first weights come from.
+
+#ifndef SPRUN_CHECKPOINT_WEIGHTSOURCE_H
+#define SPRUN_CHECKPOINT_WEIGHTSOURCE_H
+
+#include "checkpoint/Safetensors.h"
+#include "exec/Executor.h"
+
+namespace sprun {
+
+/// The files of a model other than its weights, by their paths in its folder.
+using ModelFiles = std::map<std::string, std::string>;
+
+class WeightSource {
+public:
+  virtual ~WeightSource() = default;
+
+  /// A parameter's values from row-major index `start` on.
+  virtual void read(const Parameter &parameter, int64_t start,
+                    std::span<float> values) const = 0;
+  /// Called when a parameter has been read.
+  virtual void release() const {}
+
+  /// The type that the export gives the parameter.
+  virtual StoredType typeOf(const Parameter &parameter) const = 0;
+
+  ModelFiles files;
+  /// What the user should know, but that is no error.
+  std::vector<std::string> notices;
+};
+
+/// The safetensors of a Hugging Face model, checked against the plan.
+std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
+                                             const std::string &model);
+
+/// Weights that depend on the seed, and not on the mesh.
+std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
+                                                uint64_t seed);
+
+/// Gives this rank its blocks of every parameter.
+void loadWeights(const Plan &plan, const WeightSource &source,
+                 Executor &executor, int rank);
+
+} // namespace sprun
+
+#endif // SPRUN_CHECKPOINT_WEIGHTSOURCE_H

@@ -1,0 +1,78 @@
+// Fills a rank's inputs for one pass, in one host buffer.
+
+#ifndef SPRUN_DATA_BATCHBUILDER_H
+#define SPRUN_DATA_BATCHBUILDER_H
+
+#include "data/Packer.h"
+#include "plan/Mesh.h"
+
+namespace sprun {
+
+/// What a plan asks of the data.
+struct BatchShape {
+  explicit BatchShape(const Plan &plan);
+
+  /// In one pass, over all ranks.
+  int64_t rows;
+  int64_t rowLength;
+  int64_t vocabulary = INT32_MAX;
+};
+
+class BatchBuilder {
+public:
+  BatchBuilder(const Plan &plan, int rank);
+
+  /// `rows` are those of all ranks, and may be too few: the rest are empty.
+  /// Each target gets `weight`. Returns how many targets this rank has.
+  int64_t build(const Dataset &dataset, std::span<const Row> rows,
+                float weight);
+
+  /// The bytes go to the arena from the start of this view.
+  const View &destination() const { return *first; }
+  std::span<const std::byte> bytes() const {
+    return std::as_bytes(std::span(staging));
+  }
+
+private:
+  /// An input's place in the staging buffer, and its block of the batch. One
+  /// that the plan lacks is empty.
+  struct Field {
+    std::span<int32_t> values;
+    int64_t firstRow = 0, rows = 0;
+    int64_t firstColumn = 0, columns = 0;
+
+    bool hasRow(int64_t row) const {
+      return row >= firstRow && row < firstRow + rows;
+    }
+    /// The columns of [start, start + count) that this rank has.
+    std::pair<int64_t, int64_t> clip(int64_t start, int64_t count) const {
+      return {std::max(start, firstColumn),
+              std::min(start + count, firstColumn + columns)};
+    }
+    int64_t index(int64_t row, int64_t column) const {
+      return (row - firstRow) * columns + column - firstColumn;
+    }
+  };
+
+  /// Where a sequence lies: its row, its first column, and its number there.
+  struct Seat {
+    int64_t row, column, slot;
+  };
+
+  void clear();
+  void placeTokens(const Record &record, const Sequence &sequence, Seat seat);
+  void placeMask(int64_t length, Seat seat);
+  void placeTargets(std::span<const int32_t> next, Seat seat, float weight);
+  std::span<int32_t> maskPlane(int64_t row, int64_t plane) const;
+
+  int64_t rowLength;
+  const View *first = nullptr;
+  std::vector<int32_t> staging;
+  Field tokens, positions, mask;
+  Field targetPositions, targetLabels, targetWeights, targetSlots;
+  int64_t targetCount = 0;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_DATA_BATCHBUILDER_H

@@ -1,0 +1,116 @@
+#include "exec/Executor.h"
+
+#include "support/Stopwatch.h"
+#include "support/Text.h"
+
+#include <fmt/ranges.h>
+
+#include <cstdlib>
+
+namespace sprun {
+
+Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
+    : plan(plan), mesh(plan), rank(rank), backend(std::move(device)),
+      arena(backend->allocate(plan.arena_bytes)) {
+  if (std::getenv("SPRUN_POISON_ARENA"))
+    poisonArena();
+  for (const schema::ConstantT &constant : plan.constants)
+    write(*constant.view, std::as_bytes(std::span(constant.data)));
+  for (const Program &program : plan.programs) {
+    std::vector<Step> &steps = programs[program.name];
+    for (const Instruction &instruction : program.instructions)
+      steps.push_back(prepare(instruction, program.name));
+  }
+}
+
+/// All ones is NaN in both f32 and bf16, so a read before a write shows.
+void Executor::poisonArena() {
+  constexpr int64_t pieceBytes = 1 << 20;
+  std::vector<std::byte> ones(pieceBytes, std::byte{0xFF});
+  for (int64_t start = 0; start < plan.arena_bytes; start += pieceBytes)
+    backend->upload(
+        arena + start,
+        std::span(ones).first(std::min(pieceBytes, plan.arena_bytes - start)),
+        Stream::Compute);
+}
+
+Tensor Executor::resolve(const View &view) const {
+  return {arena + mesh.offsetOf(view, rank), view.dtype, view.shape,
+          view.strides};
+}
+
+Executor::Step Executor::prepare(const Instruction &instruction,
+                                 std::string_view program) {
+  Stream stream = instruction.stream;
+  Step step{{}, instruction.min_targets, "events"};
+  if (const Launch *launch = instruction.action.AsLaunch()) {
+    KernelCall call{launch->kernel};
+    for (const auto *arguments : {&launch->reads, &launch->writes})
+      for (const Argument &argument : *arguments)
+        call.tensors[argument.name] = resolve(*argument.view);
+    for (const schema::ScalarT &scalar : launch->scalars)
+      call.scalars[scalar.name] = scalar.value;
+    step.task = backend->prepare(std::move(call), stream);
+    step.label = launch->kernel;
+  } else if (const Collective *collective = instruction.action.AsCollective()) {
+    step.label = nameOf(collective->kind);
+    step.task = backend->prepare(
+        CollectiveCall{collective->kind, mesh.groupOf(rank, collective->axes),
+                       resolve(*collective->send),
+                       resolve(*collective->receive),
+                       fmt::format("the {} over {} of {} ({})", step.label,
+                                   fmt::join(collective->axes, ","),
+                                   printable(instruction.location), program)},
+        stream);
+  } else if (const auto *record = instruction.action.AsRecordEvent()) {
+    step.task = [this, record, stream] {
+      backend->record(record->event, stream);
+    };
+  } else {
+    const auto *wait = instruction.action.AsWaitEvent();
+    step.task = [this, wait, stream] { backend->wait(wait->event, stream); };
+  }
+  return step;
+}
+
+void Executor::run(std::string_view program, int64_t targets) {
+  for (const Step &step : programs.at(program)) {
+    if (targets < step.minTargets)
+      continue;
+    if (!isProfiling) {
+      step.task();
+      continue;
+    }
+    Stopwatch stopwatch;
+    step.task();
+    backend->synchronize();
+    Cost &cost = costs[step.label];
+    ++cost.calls;
+    cost.seconds += stopwatch.seconds();
+  }
+}
+
+void Executor::write(const View &view, std::span<const std::byte> bytes) {
+  backend->upload(arena + mesh.offsetOf(view, rank), bytes, Stream::Compute);
+}
+
+void Executor::read(const View &view, std::span<float> values) {
+  backend->download(std::as_writable_bytes(values),
+                    arena + mesh.offsetOf(view, rank), Stream::Compute);
+  backend->synchronize();
+}
+
+float Executor::readScalar(std::string_view program, std::string_view name) {
+  float value = 0;
+  read(*findOutput(program, name)->view, {&value, 1});
+  return value;
+}
+
+const Shard *Executor::findOutput(std::string_view program,
+                                  std::string_view name) const {
+  const Output *output =
+      findNamed(findNamed(plan.programs, program)->outputs, name);
+  return output ? output->shard.get() : nullptr;
+}
+
+} // namespace sprun

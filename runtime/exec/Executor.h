@@ -1,0 +1,64 @@
+// Replays a plan's programs on a backend.
+
+#ifndef SPRUN_EXEC_EXECUTOR_H
+#define SPRUN_EXEC_EXECUTOR_H
+
+#include "backend/Backend.h"
+#include "plan/Mesh.h"
+
+namespace sprun {
+
+class Executor {
+public:
+  struct Cost {
+    int64_t calls = 0;
+    double seconds = 0;
+  };
+  /// By kernel, or by kind of collective.
+  using Profile = std::map<std::string_view, Cost>;
+
+  /// Allocates the arena and prepares every instruction. The plan has passed
+  /// its checks, and outlives this.
+  Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
+
+  /// Queues a program. `targets` is how many this rank's batch has.
+  void run(std::string_view program, int64_t targets = 0);
+
+  /// Writes from the start of a dense view.
+  void write(const View &view, std::span<const std::byte> bytes);
+  /// Waits for all that is queued, and reads a dense f32 view.
+  void read(const View &view, std::span<float> values);
+  float readScalar(std::string_view program, std::string_view name);
+
+  /// Null if the program has no such output.
+  const Shard *findOutput(std::string_view program,
+                          std::string_view name) const;
+
+  /// From now on, waits for each instruction and times it.
+  void startProfile() { isProfiling = true; }
+  const Profile &profile() const { return costs; }
+
+private:
+  struct Step {
+    Task task;
+    int64_t minTargets;
+    std::string_view label;
+  };
+
+  Tensor resolve(const View &view) const;
+  Step prepare(const Instruction &instruction, std::string_view program);
+  void poisonArena();
+
+  const Plan &plan;
+  Mesh mesh;
+  int rank;
+  std::unique_ptr<Backend> backend;
+  std::byte *arena;
+  std::map<std::string_view, std::vector<Step>> programs;
+  bool isProfiling = false;
+  Profile costs;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_EXEC_EXECUTOR_H

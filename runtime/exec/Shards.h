@@ -1,0 +1,30 @@
+// Between ranks' blocks and whole tensors.
+
+#ifndef SPRUN_EXEC_SHARDS_H
+#define SPRUN_EXEC_SHARDS_H
+
+#include "exec/Executor.h"
+
+namespace sprun {
+
+/// Elements that follow each other both in a tensor and in a block of it.
+struct Run {
+  /// Row-major indices of the first, in the tensor and in the block's view.
+  int64_t global, local;
+  int64_t count;
+};
+
+/// Visits the block in as few runs as can be, leaving out its padding.
+void forEachRun(const Shard &shard, const Block &block,
+                const std::function<void(Run)> &visit);
+
+/// Shows the root every element of an f32 tensor once, as the row-major index
+/// of a run and its values. The root holds one block at a time. All ranks call
+/// this together.
+void gatherToRoot(
+    const Shard &shard, const Mesh &mesh, Executor &executor, World &world,
+    const std::function<void(int64_t, std::span<const float>)> &visit);
+
+} // namespace sprun
+
+#endif // SPRUN_EXEC_SHARDS_H

@@ -1,0 +1,67 @@
+#include "train/Export.h"
+
+#include "exec/Shards.h"
+#include "plan/TrainingContract.h"
+
+namespace sprun {
+namespace {
+
+std::vector<TensorSpec> getExportSpecs(const Job &job) {
+  std::vector<TensorSpec> specs;
+  for (const Parameter &parameter : job.plan.parameters)
+    specs.emplace_back(parameter.name, job.weights().typeOf(parameter),
+                       parameter.checkpoint_shape);
+  return specs;
+}
+
+/// Only the root writes, so the ranks need no file system in common.
+void writeTensors(
+    Job &job, const Path &path, std::vector<TensorSpec> specs,
+    const std::function<const Shard *(const Parameter &)> &shardOf) {
+  std::unique_ptr<SafetensorsWriter> writer;
+  if (job.world.isRoot())
+    writer = std::make_unique<SafetensorsWriter>(path, std::move(specs));
+  for (size_t index = 0; index < job.plan.parameters.size(); ++index)
+    gatherToRoot(*shardOf(job.plan.parameters[index]), job.mesh, job.executor(),
+                 job.world, [&](int64_t start, std::span<const float> values) {
+                   writer->write(index, start, values);
+                 });
+  if (writer)
+    writer->commit();
+}
+
+} // namespace
+
+int64_t getExportBytes(const Job &job) {
+  int64_t bytes = 0;
+  for (const TensorSpec &spec : getExportSpecs(job))
+    bytes += spec.bytes();
+  return bytes;
+}
+
+void exportModel(Job &job, const Path &folder) {
+  // The weights come last, so a folder that has them is whole.
+  if (job.world.isRoot()) {
+    for (const auto &[name, bytes] : job.weights().files) {
+      create_directories((folder / name).parent_path());
+      AtomicFile file(folder / name);
+      file.writeAt(0, bytes);
+      file.commit();
+    }
+  }
+  writeTensors(
+      job, folder / "model.safetensors", getExportSpecs(job),
+      [](const Parameter &parameter) { return parameter.master.get(); });
+}
+
+void exportGradients(Job &job, const Path &file) {
+  std::vector<TensorSpec> specs = getExportSpecs(job);
+  for (TensorSpec &spec : specs)
+    spec.type = StoredType::F32;
+  writeTensors(job, file, std::move(specs), [&](const Parameter &parameter) {
+    return job.executor().findOutput(programs::update,
+                                     outputs::gradient(parameter));
+  });
+}
+
+} // namespace sprun

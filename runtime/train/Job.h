@@ -1,0 +1,65 @@
+// What training and evaluation share: a plan on a device, with weights.
+
+#ifndef SPRUN_TRAIN_JOB_H
+#define SPRUN_TRAIN_JOB_H
+
+#include "checkpoint/WeightSource.h"
+#include "data/BatchBuilder.h"
+#include "options/Options.h"
+
+#include <cstdio>
+
+namespace sprun {
+
+struct Corpus {
+  Dataset dataset;
+  Sequences sequences;
+
+  /// Its size, and what became of its long records.
+  std::string describe() const;
+};
+
+/// All ranks make every call together, and an error in a user's file is
+/// thrown on all of them.
+class Job {
+public:
+  /// Finds and checks the weights, but takes no memory for them.
+  Job(const Options &options, const Plan &plan, World &world);
+
+  Corpus readCorpus(const std::string &path) const;
+
+  /// Takes the device, and loads the weights.
+  void start();
+
+  /// Runs `program` on up to `shape.rows` rows.
+  void runPass(std::string_view program, const Dataset &dataset,
+               std::span<const Row> rows, int64_t targetsInMean);
+
+  const WeightSource &weights() const { return *source; }
+  Executor &executor() { return *device; }
+  int threads() const { return threadCount; }
+
+  /// A line on standard output, or on standard error, from the root alone.
+  void say(std::string_view line) const { print(stdout, line); }
+  void notice(std::string_view line) const {
+    print(stderr, fmt::format("sprun: note: {}", line));
+  }
+
+  const Options &options;
+  const Plan &plan;
+  World &world;
+  const Mesh mesh;
+  const BatchShape shape;
+
+private:
+  void print(std::FILE *stream, std::string_view line) const;
+
+  std::unique_ptr<WeightSource> source;
+  std::unique_ptr<Executor> device;
+  std::unique_ptr<BatchBuilder> batch;
+  int threadCount = 0;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_JOB_H

@@ -1,0 +1,48 @@
+#include "train/Progress.h"
+
+#include "support/Text.h"
+#include "train/RunFolder.h"
+
+#include <cmath>
+
+namespace sprun {
+
+std::string formatMetrics(const StepResult &result) {
+  return fmt::format(R"({{"step": {}, "loss": {}, "grad_norm": {}, "lr": {}, )"
+                     R"("tokens": {}, "labels": {}, "seconds": {}}})",
+                     result.step, jsonNumber(result.loss),
+                     jsonNumber(result.gradNorm),
+                     jsonNumber(result.learningRate), result.totals.tokens,
+                     result.totals.targets, jsonNumber(result.seconds));
+}
+
+std::string formatProgress(const StepResult &result, int64_t steps,
+                           double elapsed) {
+  double rate = static_cast<double>(result.totals.tokens) / result.seconds;
+  double left = elapsed / static_cast<double>(result.step) *
+                static_cast<double>(steps - result.step);
+  return fmt::format(
+      "step {:>{}}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {} tokens/s  "
+      "{} left",
+      result.step, std::to_string(steps).size(), steps, result.loss,
+      result.gradNorm, result.learningRate, formatCount(std::llround(rate)),
+      formatDuration(left));
+}
+
+std::string formatProfile(const Executor::Profile &profile) {
+  std::vector<std::pair<std::string_view, Executor::Cost>> rows(profile.begin(),
+                                                                profile.end());
+  std::ranges::sort(rows, std::greater(),
+                    [](const auto &row) { return row.second.seconds; });
+  double total = 0;
+  for (const auto &[name, cost] : rows)
+    total += cost.seconds;
+  std::string text = fmt::format("{:<20}{:>10}{:>12}{:>8}", "profile", "calls",
+                                 "seconds", "share");
+  for (const auto &[name, cost] : rows)
+    text += fmt::format("\n{:<20}{:>10}{:>12.3f}{:>7.1f}%", name, cost.calls,
+                        cost.seconds, 100 * cost.seconds / total);
+  return text;
+}
+
+} // namespace sprun

@@ -1,0 +1,29 @@
+// What a run tells people and scripts as it goes.
+
+#ifndef SPRUN_TRAIN_PROGRESS_H
+#define SPRUN_TRAIN_PROGRESS_H
+
+#include "data/Packer.h"
+#include "exec/Executor.h"
+
+namespace sprun {
+
+struct StepResult {
+  int64_t step;
+  double loss, gradNorm, learningRate;
+  RowTotals totals;
+  double seconds;
+};
+
+/// A line of metrics.jsonl.
+std::string formatMetrics(const StepResult &result);
+
+/// `elapsed` is the time since the first step began.
+std::string formatProgress(const StepResult &result, int64_t steps,
+                           double elapsed);
+
+std::string formatProfile(const Executor::Profile &profile);
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_PROGRESS_H

@@ -1,0 +1,28 @@
+// The learning rate and the other settings of each optimizer step.
+
+#ifndef SPRUN_TRAIN_SCHEDULE_H
+#define SPRUN_TRAIN_SCHEDULE_H
+
+#include "options/Options.h"
+#include "plan/TrainingContract.h"
+
+namespace sprun {
+
+/// Steps count from 1. The rates are those of transformers' schedules, so a
+/// warm-up starts at 0 and a decay stops one step short of its end.
+class Schedule {
+public:
+  Schedule(const Options &options, int64_t steps);
+
+  double learningRate(int64_t step) const;
+  OptimizerSettings settings(int64_t step) const;
+
+private:
+  std::string shape;
+  int64_t steps, warmup;
+  double peak, floor, weightDecay, clip;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_SCHEDULE_H

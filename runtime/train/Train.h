@@ -1,0 +1,16 @@
+#ifndef SPRUN_TRAIN_TRAIN_H
+#define SPRUN_TRAIN_TRAIN_H
+
+#include "train/Job.h"
+
+namespace sprun {
+
+/// Throws what `runTrain` would for bad input, and does no more.
+void checkTrain(Job &job);
+
+/// `sprun train`.
+void runTrain(Job &job);
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_TRAIN_H

@@ -1,0 +1,71 @@
+#include "world/World.h"
+
+#include "support/Module.h"
+#include "support/Text.h"
+
+#include <cstdlib>
+
+namespace sprun {
+namespace {
+
+class SingleProcess final : public World {
+public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  void exchange(std::span<const Outgoing>, std::span<const Incoming>,
+                std::string_view) override {}
+  std::vector<std::string> allGather(const std::string &own,
+                                     std::string_view) override {
+    return {own};
+  }
+  void abort(ExitStatus) override {}
+};
+
+} // namespace
+
+bool isLaunchedRank() {
+  const char *slurmTasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK") ||
+         std::getenv("PMI_RANK") ||
+         (slurmTasks && parseInteger(slurmTasks) > 1);
+}
+
+std::unique_ptr<World> joinWorld() {
+  if (!isLaunchedRank())
+    return std::make_unique<SingleProcess>();
+  auto *join =
+      reinterpret_cast<World *(*)()>(loadModuleSymbol("mpi", "sprunJoinMpi"));
+  return std::unique_ptr<World>(join());
+}
+
+void together(World &world, std::string_view purpose,
+              const std::function<void()> &work) {
+  // The exit status as one byte, then the message.
+  std::string outcome;
+  try {
+    work();
+  } catch (const std::exception &exception) {
+    Error error = toError(exception);
+    outcome = static_cast<char>(error.status()) + std::string(error.what());
+  }
+  std::vector<std::string> outcomes = world.allGather(outcome, purpose);
+  for (size_t rank = 0; rank < outcomes.size(); ++rank)
+    if (const std::string &failed = outcomes[rank]; !failed.empty())
+      throw SharedError(static_cast<ExitStatus>(failed[0]),
+                        (rank ? fmt::format("rank {}: ", rank) : "") +
+                            failed.substr(1));
+}
+
+void broadcast(World &world, std::string &bytes, std::string_view purpose) {
+  std::string size = world.allGather(std::to_string(bytes.size()), purpose)[0];
+  bytes.resize(std::stoull(size));
+  std::span<std::byte> span = std::as_writable_bytes(std::span(bytes));
+  if (!world.isRoot())
+    return world.exchange({}, {{Incoming{0, span}}}, purpose);
+  std::vector<Outgoing> sends;
+  for (int peer = 1; peer < world.size(); ++peer)
+    sends.emplace_back(peer, span);
+  world.exchange(sends, {}, purpose);
+}
+
+} // namespace sprun

@@ -1,0 +1,77 @@
+// The processes of a job, and the little that they need to talk.
+
+#ifndef SPRUN_WORLD_WORLD_H
+#define SPRUN_WORLD_WORLD_H
+
+#include "support/Error.h"
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace sprun {
+
+struct Outgoing {
+  int peer;
+  std::span<const std::byte> bytes;
+};
+
+struct Incoming {
+  int peer;
+  std::span<std::byte> bytes;
+};
+
+/// Nothing here blocks for good: a wait past the timeout throws, and names its
+/// `purpose`.
+class World {
+public:
+  virtual ~World() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  bool isRoot() const { return rank() == 0; }
+
+  /// 0 is no limit.
+  void setTimeout(double seconds) { timeoutSeconds = seconds; }
+  double timeout() const { return timeoutSeconds; }
+
+  /// Runs all the transfers at once. None is with this rank itself.
+  virtual void exchange(std::span<const Outgoing> sends,
+                        std::span<const Incoming> receives,
+                        std::string_view purpose) = 0;
+
+  /// Every rank's short text, by rank.
+  virtual std::vector<std::string> allGather(const std::string &own,
+                                             std::string_view purpose) = 0;
+
+  /// Ends every rank, for an error that the others do not know of.
+  virtual void abort(ExitStatus status) = 0;
+
+private:
+  double timeoutSeconds = 600;
+};
+
+/// Whether mpirun or srun started this process.
+bool isLaunchedRank();
+
+/// The launcher's ranks, or this process alone.
+std::unique_ptr<World> joinWorld();
+
+/// An error that every rank has thrown, so one message serves.
+class SharedError : public Error {
+public:
+  using Error::Error;
+  explicit SharedError(const Error &error) : Error(error) {}
+};
+
+/// Runs `work` on every rank. If it throws on any, throws the lowest such
+/// rank's error on all as a SharedError. `work` must not communicate.
+void together(World &world, std::string_view purpose,
+              const std::function<void()> &work);
+
+/// Gives every rank the root's `bytes`.
+void broadcast(World &world, std::string &bytes, std::string_view purpose);
+
+} // namespace sprun
+
+#endif // SPRUN_WORLD_WORLD_H
