@@ -1,0 +1,20 @@
+import pytest
+import transformers
+
+pytest.register_assert_rewrite("harness")
+
+from harness.models import make_llama  # noqa: E402
+from harness.programs import Workspace  # noqa: E402
+
+transformers.logging.disable_progress_bar()
+
+
+@pytest.fixture
+def work(tmp_path):
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    """A model that tests must leave as it is."""
+    return make_llama(tmp_path_factory.mktemp("llama"))

@@ -1,0 +1,114 @@
+"""Runs spcc and sprun as a user would."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+
+
+def flags(**options):
+    """seq_len=8 becomes --seq-len 8, and dry_run=True becomes --dry-run."""
+    words = []
+    for name, value in options.items():
+        words.append("--" + name.replace("_", "-"))
+        if value is not True:
+            words.append(str(value))
+    return words
+
+
+def run(program, *words, status=0, env=None, stdin=None, cwd=None, **options):
+    # With the arena full of NaN, every test also finds reads before writes.
+    environment = {**os.environ, "SPRUN_POISON_ARENA": "1", **(env or {})}
+    result = subprocess.run(
+        [BIN / program, *map(str, words), *flags(**options)],
+        env={name: value for name, value in environment.items() if value is not None},
+        input=stdin or "",
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=1200,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def refused(program, *words, **options):
+    """The one message of a command that must exit 2."""
+    message = run(program, *words, status=2, **options).stderr
+    assert message.count("error:") == 1, message
+    return message
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@dataclass
+class Training:
+    out: Path
+    stdout: str
+
+    @property
+    def metrics(self):
+        return read_lines(self.out / "metrics.jsonl")
+
+    @property
+    def gradients(self):
+        return load_file(self.out / "gradients.safetensors")
+
+    @property
+    def weights(self):
+        return load_file(self.out / "model.safetensors")
+
+
+class Workspace:
+    """A folder in which each call makes files of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.count = 0
+
+    def path(self, name):
+        self.count += 1
+        return self.folder / f"{self.count}-{name}"
+
+    def data(self, records):
+        return write_lines(self.path("data.jsonl"), records)
+
+    def compile(self, model, seq_len=32, dtype="f32", **options):
+        plan = self.path("job.plan")
+        run("spcc", model, "-o", plan, seq_len=seq_len, dtype=dtype, **options)
+        return plan
+
+    def train(self, plan, records, **options):
+        out = self.path("out")
+        result = run(
+            "sprun",
+            "train",
+            plan,
+            data=self.data(records),
+            out=out,
+            save_grads=out / "gradients.safetensors",
+            **options,
+        )
+        return Training(out, result.stdout)
+
+    def evaluate(self, plan, records, **options):
+        """The summary, and each record's scores."""
+        scores = self.path("scores.jsonl")
+        result = run(
+            "sprun", "eval", plan, data=self.data(records), scores=scores, **options
+        )
+        return json.loads(result.stdout), read_lines(scores)

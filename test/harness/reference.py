@@ -1,0 +1,76 @@
+"""The right answers: transformers, running each sequence alone."""
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import AutoModelForCausalLM
+
+TOLERANCE = {"f32": 1e-4, "bf16": 5e-2}
+
+
+def load(folder):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def next_labels(record):
+    return torch.tensor(record.get("labels", record["input_ids"])[1:], dtype=torch.long)
+
+
+def count_labels(records):
+    return sum(int((next_labels(record) != -100).sum()) for record in records)
+
+
+def summed_loss(model, record):
+    logits = model(torch.tensor([record["input_ids"]]), use_cache=False).logits
+    return cross_entropy(logits[0, :-1].float(), next_labels(record), reduction="sum")
+
+
+def mean_loss(model, records):
+    with torch.no_grad():
+        total = sum(summed_loss(model, record).item() for record in records)
+    return total / count_labels(records)
+
+
+def backward(model, records):
+    """Leaves the gradients of the mean loss in the model, and returns it."""
+    model.zero_grad()
+    total, count = 0.0, count_labels(records)
+    for record in records:
+        loss = summed_loss(model, record) / count
+        loss.backward()
+        total += loss.item()
+    return total
+
+
+def make_adamw(model, lr, weight_decay=0.0, **options):
+    matrices = [weight for weight in model.parameters() if weight.ndim > 1]
+    vectors = [weight for weight in model.parameters() if weight.ndim == 1]
+    groups = [
+        {"params": matrices, "weight_decay": weight_decay},
+        {"params": vectors, "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, lr=lr, **options)
+
+
+def assert_tensors_close(actual, expected, tolerance):
+    """Every tensor, by relative L2 error."""
+    assert actual.keys() == expected.keys()
+    errors = {}
+    for name, tensor in expected.items():
+        assert actual[name].shape == tensor.shape, name
+        errors[name] = float((actual[name] - tensor).norm() / tensor.norm())
+    assert not {name: e for name, e in errors.items() if not e <= tolerance}
+
+
+def assert_first_step_matches(training, folder, records, dtype="f32"):
+    model = load(folder)
+    loss = backward(model, records)
+    gradients = {name: weight.grad for name, weight in model.named_parameters()}
+    norm = torch.nn.utils.get_total_norm(gradients.values()).item()
+
+    first, tolerance = training.metrics[0], TOLERANCE[dtype]
+    assert first["tokens"] == sum(len(record["input_ids"]) for record in records)
+    assert first["labels"] == count_labels(records)
+    assert first["loss"] == pytest.approx(loss, rel=tolerance)
+    assert first["grad_norm"] == pytest.approx(norm, rel=tolerance)
+    assert_tensors_close(training.gradients, gradients, tolerance)
