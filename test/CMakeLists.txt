@@ -1,0 +1,29 @@
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+find_package(GTest REQUIRED)
+add_executable(unit-tests EXCLUDE_FROM_ALL
+  unit/BatchTest.cpp
+  unit/PlanTest.cpp
+  unit/SafetensorsTest.cpp
+  unit/conformance/AttentionTest.cpp
+  unit/conformance/CollectiveTest.cpp
+  unit/conformance/Device.cpp
+  unit/conformance/LayerTest.cpp
+  unit/conformance/MovementTest.cpp
+  unit/conformance/TrainingTest.cpp)
+# Like build/bin, this is a sibling of the folder that holds the modules.
+set_target_properties(unit-tests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(unit-tests PRIVATE sprun_runtime GTest::gmock_main)
+# Test code compiles twice as fast like this, and runs fast enough.
+target_compile_options(unit-tests PRIVATE -O1)
+
+# The unit tests read plans that this build's compiler made.
+set(plan ${CMAKE_CURRENT_BINARY_DIR}/llama.plan)
+add_custom_command(OUTPUT ${plan}
+  COMMAND spcc ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/llama.json -o ${plan}
+          --seq-len 32 --mesh dp=2,sp=2,tp=2 > /dev/null
+  DEPENDS spcc Inputs/llama.json)
+
+add_custom_target(tests DEPENDS ${plan})
+add_dependencies(tests unit-tests sprun spcc-opt)

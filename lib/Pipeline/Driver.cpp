@@ -17,6 +17,7 @@ using namespace mlir;
 using sprun::badInput;
 using sprun::ExitStatus;
 using sprun::Options;
+using sprun::Settings;
 
 namespace spcc {
 namespace {
@@ -53,6 +54,36 @@ OwningOpRef<ModuleOp> readModel(const std::string &model,
                                  sprun::asUtf8Text(text, model), model),
                              SMLoc());
   return parseSourceFile<ModuleOp>(sources, &context);
+}
+
+/// `given`, with what it leaves open taken from the graph.
+Options addGraphDefaults(const Options &given, ModuleOp module) {
+  Settings settings = given.jobFile();
+  if (auto defaults =
+          module->getAttrOfType<DictionaryAttr>(graph::optionsAttrName)) {
+    for (NamedAttribute entry : defaults) {
+      std::string name = entry.getName().str();
+      std::string origin = given.text("model") + ": " + sprun::printable(name);
+      const sprun::OptionSpec *spec = sprun::findOption(name);
+      auto value = dyn_cast<StringAttr>(entry.getValue());
+      if (!spec || !spec->shapesPlan || !value)
+        throw badInput("{}: is not an option of spcc's, with a string value",
+                       origin);
+      settings.try_emplace(
+          name, sprun::canonicalValue(*spec, value.getValue(), origin), origin);
+    }
+  }
+  return {given.command(), given.commandLine(), settings};
+}
+
+void recordGraphDefaults(const Options &options, ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  NamedAttrList defaults;
+  for (const sprun::OptionSpec &spec : sprun::optionTable())
+    if (spec.shapesPlan && options.given(spec.name))
+      defaults.append(spec.name,
+                      StringAttr::get(context, options.text(spec.name)));
+  module->setAttr(graph::optionsAttrName, defaults.getDictionary(context));
 }
 
 PipelineOptions getPipelineOptions(const Options &options) {
@@ -130,15 +161,10 @@ void emitPlan(ModuleOp module, const Options &options) {
 
 } // namespace
 
-ExitStatus compile(const Options &options) {
-  if (!options.given("model"))
+ExitStatus compile(const Options &given) {
+  if (!given.given("model"))
     throw badInput("give a MODEL to compile. See spcc --help.");
-  checkOutputs(options);
-  std::string lastStage = options.given("emit") ? options.text("emit")
-                                                : getStageNames().back().str();
-  // The imported graph is the same for every job.
-  PipelineOptions pipeline =
-      lastStage == "graph" ? PipelineOptions() : getPipelineOptions(options);
+  checkOutputs(given);
 
   DialectRegistry registry;
   registerDialects(registry);
@@ -146,13 +172,22 @@ ExitStatus compile(const Options &options) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   DiagnosticPrinter printer(sources, context);
-
   OwningOpRef<ModuleOp> module =
-      readModel(options.text("model"), sources, context);
-  PassManager passes(&context);
-  buildPipeline(passes, pipeline, lastStage);
-  if (!module || failed(passes.run(*module)))
+      readModel(given.text("model"), sources, context);
+  if (!module)
     return ExitStatus::BadInput;
+
+  Options options = addGraphDefaults(given, *module);
+  recordGraphDefaults(options, *module);
+  std::string lastStage = options.given("emit") ? options.text("emit")
+                                                : getStageNames().back().str();
+  // The imported graph is the same for every job, so it needs no --seq-len.
+  if (lastStage != "graph") {
+    PassManager passes(&context);
+    buildPipeline(passes, getPipelineOptions(options), lastStage);
+    if (failed(passes.run(*module)))
+      return ExitStatus::BadInput;
+  }
   if (options.given("emit"))
     emitStage(*module, options);
   else

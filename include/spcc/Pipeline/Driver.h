@@ -8,7 +8,7 @@ namespace spcc {
 
 /// Does what `spcc` was asked to. Diagnostics go to standard error; a mistake
 /// in the options is thrown.
-sprun::ExitStatus compile(const sprun::Options &options);
+sprun::ExitStatus compile(const sprun::Options &given);
 
 } // namespace spcc
 

@@ -63,8 +63,10 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
-  if (isa<ModuleOp>(op) && ((name == meshAttrName && isa<MeshAttr>(value)) ||
-                            (name == modelAttrName && isa<ModelAttr>(value))))
+  bool isKnown = (name == meshAttrName && isa<MeshAttr>(value)) ||
+                 (name == modelAttrName && isa<ModelAttr>(value)) ||
+                 (name == optionsAttrName && isa<DictionaryAttr>(value));
+  if (isKnown && isa<ModuleOp>(op))
     return success();
   return op->emitError() << "'" << name << "' is unknown or misplaced";
 }

@@ -32,6 +32,8 @@ constexpr int64_t optimizerSettings = 8;
 /// Attributes of the module.
 constexpr llvm::StringLiteral meshAttrName = "graph.mesh";
 constexpr llvm::StringLiteral modelAttrName = "graph.model";
+/// The options that a graph was emitted with, which are its defaults.
+constexpr llvm::StringLiteral optionsAttrName = "graph.options";
 
 constexpr llvm::StringLiteral forwardProgramName = "forward";
 constexpr llvm::StringLiteral lossOutputName = "loss";

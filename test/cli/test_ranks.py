@@ -1,0 +1,76 @@
+"""Starting ranks, and what happens when one stops."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.models import make_records
+from harness.programs import BIN, ROOT, flags, read_lines, run
+
+RECORDS = make_records([9, 12, 30])
+
+
+def mpirun(ranks, *words):
+    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    launcher = re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1]
+    on_this_host = (
+        "--allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm"
+    )
+    return subprocess.run(
+        [launcher, "-n", str(ranks), *on_this_host.split(), BIN / "sprun", *words],
+        env={**os.environ, "PRTE_MCA_plm_ssh_agent": "false"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def test_under_the_users_own_mpirun(work, llama):
+    plan, data = work.compile(llama, mesh="sp=2"), work.data(RECORDS)
+    result = mpirun(2, "eval", plan, "--data", data)
+    assert result.stdout == run("sprun", "eval", plan, data=data).stdout
+
+
+@pytest.mark.parametrize(
+    ("ranks", "named"), [(3, "is for 2 ranks, but 3 were started"), (2, "is 99")]
+)
+def test_an_error_is_printed_once(work, llama, ranks, named):
+    plan, data = work.compile(llama, mesh="sp=2"), work.data([{"input_ids": [99]}])
+    result = mpirun(ranks, "eval", plan, "--data", data)
+    assert result.returncode == 2
+    assert result.stderr.count(named) == 1
+
+
+def test_standard_input_reaches_every_rank(work, llama):
+    plan, data = work.compile(llama, mesh="dp=2,sp=2"), work.data(RECORDS)
+    piped = run("sprun", "eval", plan, data="-", stdin=data.read_text())
+    assert piped.stdout == run("sprun", "eval", plan, data=data).stdout
+
+
+def test_a_stopped_rank_is_named_and_ends_the_job(work, llama):
+    out = work.path("out")
+    options = flags(data=work.data(RECORDS), out=out, steps=10**9, timeout=3)
+    job = subprocess.Popen(
+        [BIN / "sprun", "train", work.compile(llama, mesh="sp=2"), *options],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        while not job.stdout.readline().startswith("step"):
+            assert job.poll() is None
+        ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        os.kill(int(ranks[-1]), signal.SIGSTOP)
+        _, message = job.communicate(timeout=120)
+    finally:
+        job.terminate()
+    assert job.returncode == 1
+    assert re.search(
+        r"waited 3 s \(--timeout\) for rank \d in the all_\w+ over sp", message
+    )
+    assert read_lines(out / "metrics.jsonl")[0]["step"] == 1

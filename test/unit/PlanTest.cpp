@@ -1,0 +1,110 @@
+#include "TestPlan.h"
+#include "exec/Shards.h"
+#include "plan/PlanChecker.h"
+
+namespace sprun {
+namespace {
+
+using testing::ElementsAre;
+
+/// The first instruction of a micro-batch for which `get` gives an action.
+template <typename Get>
+auto &firstAction(Plan &plan, Get get) {
+  auto program =
+      std::ranges::find(plan.programs, "micro_batch", &Program::name);
+  for (Instruction &instruction : program->instructions)
+    if (auto *action = get(instruction.action))
+      return *action;
+  throw failure("the test plan has no such instruction");
+}
+
+Launch &firstMatmul(Plan &plan) {
+  return firstAction(plan, [](schema::ActionUnion &action) {
+    Launch *launch = action.AsLaunch();
+    return launch && launch->kernel == "matmul" ? launch : nullptr;
+  });
+}
+
+Collective &firstCollective(Plan &plan) {
+  return firstAction(plan, [](auto &action) { return action.AsCollective(); });
+}
+
+TEST(PlanFile, RefusesDamage) {
+  const std::string bytes = testPlanBytes();
+  for (size_t at = 0; at < bytes.size(); at += at < 64 ? 1 : 97) {
+    std::string flipped = bytes;
+    flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
+    EXPECT_THAT([&] { decodePlan(flipped, "x.plan"); }, refusesWith("x.plan"));
+    EXPECT_THAT([&] { decodePlan(bytes.substr(0, at), "x.plan"); },
+                refusesWith("x.plan"));
+  }
+}
+
+TEST(PlanFile, RefusesANewerFormat) {
+  Plan plan = testPlan();
+  ++plan.format_version;
+  EXPECT_THAT([&] { decodePlan(encodePlan(plan), "x.plan"); },
+              refusesWith("Upgrade sprun"));
+}
+
+TEST(PlanChecker, RefusesPlantedFaults) {
+  const std::pair<std::string, void (*)(Plan &)> faults[] = {
+      {"outside the arena", [](Plan &p) { p.arena_bytes -= 1024; }},
+      {"outside the arena",
+       [](Plan &p) { firstMatmul(p).reads[0].view->strides[0] = INT64_MAX; }},
+      {"misaligned", [](Plan &p) { ++firstMatmul(p).reads[0].view->offset; }},
+      {"not b:T:kn|",
+       [](Plan &p) { --firstMatmul(p).reads[0].view->shape[1]; }},
+      {"lacks its argument b",
+       [](Plan &p) { firstMatmul(p).reads.pop_back(); }},
+      {"just the scalars", [](Plan &p) { firstMatmul(p).scalars.clear(); }},
+      {"is no kernel", [](Plan &p) { firstMatmul(p).kernel = "conv"; }},
+      {"mesh axis", [](Plan &p) { firstCollective(p).axes = {"pp"}; }},
+      {"do not fit its kind",
+       [](Plan &p) { firstCollective(p).axes = {"sp", "tp"}; }},
+      {"was not recorded",
+       [](Plan &p) {
+         ++firstAction(p, [](auto &action) {
+             return action.AsWaitEvent();
+           }).event;
+       }},
+      {"do not make up",
+       [](Plan &p) { p.inputs[0].shard->global_shape[1] *= 2; }},
+      {"no program update", [](Plan &p) { p.programs.pop_back(); }},
+      {"no output", [](Plan &p) { p.programs.back().outputs.pop_back(); }},
+      {"empty or repeated axis", [](Plan &p) { p.mesh[0].size = 0; }}};
+  for (auto [message, plant] : faults) {
+    Plan plan = testPlan();
+    plant(plan);
+    EXPECT_THAT([&] { checkPlan(plan, "x.plan"); }, refusesWith(message));
+  }
+}
+
+TEST(Mesh, NumbersRanksWithTpInnermost) {
+  Mesh mesh(testPlan());
+  using Names = std::vector<std::string>;
+  EXPECT_THAT(mesh.groupOf(5, Names{"tp"}), ElementsAre(4, 5));
+  EXPECT_THAT(mesh.groupOf(5, Names{"sp"}), ElementsAre(5, 7));
+  EXPECT_THAT(mesh.groupOf(5, Names{"dp"}), ElementsAre(1, 5));
+  EXPECT_THAT(mesh.groupOf(5, Names{"tp", "sp"}), ElementsAre(4, 6, 5, 7));
+  EXPECT_EQ(mesh.indexOf(5, Names{"tp", "sp"}), 2);
+}
+
+TEST(Shards, CoverEachElementOnceAndNoPadding) {
+  Plan plan = testPlan();
+  Mesh mesh(plan);
+  for (const Parameter &parameter : plan.parameters) {
+    const Shard &shard = *parameter.master;
+    std::vector<int> visits(elementCount(parameter.checkpoint_shape));
+    for (int rank : mesh.holdersOf(shard))
+      forEachRun(shard, mesh.blockOf(shard, rank), [&](sprun::Run run) {
+        EXPECT_LE(run.local + run.count, elementCount(shard.view->shape));
+        for (int64_t index = 0; index < run.count; ++index)
+          ++visits.at(run.global + index);
+      });
+    EXPECT_THAT(visits, testing::Each(1)) << parameter.name;
+  }
+}
+
+} // namespace
+} // namespace sprun

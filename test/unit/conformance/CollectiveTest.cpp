@@ -1,0 +1,123 @@
+// Collectives among ranks that are threads of this process.
+
+#include "Device.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace sprun {
+namespace {
+
+struct Mailboxes {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::map<std::pair<int, int>, std::deque<std::vector<std::byte>>> queues;
+};
+
+class ThreadWorld final : public World {
+public:
+  ThreadWorld(Mailboxes &mail, int rank) : mail(mail), ownRank(rank) {}
+
+  int rank() const override { return ownRank; }
+  int size() const override { return 4; }
+
+  void exchange(std::span<const Outgoing> sends,
+                std::span<const Incoming> receives, std::string_view) override {
+    std::unique_lock lock(mail.mutex);
+    for (auto [peer, bytes] : sends)
+      mail.queues[{ownRank, peer}].emplace_back(bytes.begin(), bytes.end());
+    mail.arrived.notify_all();
+    for (auto [peer, bytes] : receives) {
+      auto &queue = mail.queues[{peer, ownRank}];
+      mail.arrived.wait(lock, [&] { return !queue.empty(); });
+      ASSERT_EQ(queue.front().size(), bytes.size());
+      std::ranges::copy(queue.front(), bytes.begin());
+      queue.pop_front();
+    }
+  }
+
+  std::vector<std::string> allGather(const std::string &,
+                                     std::string_view) override {
+    throw failure("the CPU's collectives need only exchanges");
+  }
+  void abort(ExitStatus) override { std::abort(); }
+
+private:
+  Mailboxes &mail;
+  int ownRank;
+};
+
+/// Out of order, and without rank 1.
+constexpr int group[] = {2, 0, 3};
+constexpr int64_t members = std::size(group);
+
+/// Small whole numbers, whose sums are exact in bf16 too.
+double valueAt(int64_t member, int64_t index) {
+  return static_cast<double>((index * 7 + member * 13) % 41);
+}
+
+double sumAt(int64_t index) {
+  return valueAt(0, index) + valueAt(1, index) + valueAt(2, index);
+}
+
+/// An all-reduce runs in place. `expected` takes a member and an index.
+void check(const Variant &variant, CollectiveKind kind, int64_t sent,
+           int64_t received,
+           const std::function<double(int64_t, int64_t)> &expected) {
+  Mailboxes mail;
+  auto run = [&](int64_t member) {
+    ThreadWorld world(mail, group[member]);
+    Device device(variant.target, world);
+    Values own(sent), wanted(received);
+    for (int64_t index = 0; index < sent; ++index)
+      own[index] = valueAt(member, index);
+    for (int64_t index = 0; index < received; ++index)
+      wanted[index] = expected(member, index);
+    Array send = device.make(variant.dtype, {sent}, own);
+    Array receive = kind == CollectiveKind::AllReduce
+                        ? send
+                        : device.nans(variant.dtype, {received});
+
+    Backend &backend = *device.backend;
+    backend.record(0, Stream::Compute);
+    backend.wait(0, Stream::Communication);
+    backend.prepare(
+        CollectiveCall{kind, {group, group + members}, send, receive, "a test"},
+        Stream::Communication)();
+    backend.record(1, Stream::Communication);
+    backend.wait(1, Stream::Compute);
+    EXPECT_TRUE(device.read(receive) == wanted) << "member " << member;
+  };
+  std::jthread threads[members];
+  for (int64_t member = 0; member < members; ++member)
+    threads[member] = std::jthread(run, member);
+}
+
+TEST_P(Conformance, AllToAll) {
+  check(GetParam(), CollectiveKind::AllToAll, 15, 15,
+        [](int64_t member, int64_t i) {
+          return valueAt(i / 5, member * 5 + i % 5);
+        });
+}
+
+TEST_P(Conformance, AllGather) {
+  check(GetParam(), CollectiveKind::AllGather, 5, 15,
+        [](int64_t, int64_t i) { return valueAt(i / 5, i % 5); });
+}
+
+TEST_P(Conformance, ReduceScatter) {
+  for (int64_t block : {5, 800'001})
+    check(GetParam(), CollectiveKind::ReduceScatter, members * block, block,
+          [=](int64_t member, int64_t i) { return sumAt(member * block + i); });
+}
+
+TEST_P(Conformance, AllReduceOfAnyLength) {
+  for (int64_t count : {1, 4, 2'400'001})
+    check(GetParam(), CollectiveKind::AllReduce, count, count,
+          [](int64_t, int64_t i) { return sumAt(i); });
+}
+
+} // namespace
+} // namespace sprun

@@ -1,0 +1,125 @@
+#include "Device.h"
+
+#include "support/BFloat16.h"
+
+#include <cstring>
+
+namespace sprun {
+namespace {
+
+/// The place of each element, in row-major order.
+std::vector<int64_t> offsetsOf(const Tensor &tensor) {
+  std::vector<int64_t> offsets(elementCount(tensor.shape));
+  for (int64_t index = 0; index < std::ssize(offsets); ++index) {
+    int64_t rest = index;
+    for (size_t dim = tensor.shape.size(); dim-- > 0; rest /= tensor.shape[dim])
+      offsets[index] += rest % tensor.shape[dim] * tensor.strides[dim];
+  }
+  return offsets;
+}
+
+/// Calls `body` with a value of the C++ type of `dtype`.
+template <typename Body>
+void withType(DType dtype, Body body) {
+  if (dtype == DType::BF16)
+    body(BFloat16());
+  else if (dtype == DType::F32)
+    body(float());
+  else
+    body(int32_t());
+}
+
+} // namespace
+
+Array Array::transposed() const {
+  Array result{{data, dtype, {shape[1], shape[0]}, {strides[1], strides[0]}}};
+  for (int64_t column = 0; column < shape[1]; ++column)
+    for (int64_t row = 0; row < shape[0]; ++row)
+      result.values.push_back(values[row * shape[1] + column]);
+  return result;
+}
+
+// Five threads divide nothing evenly.
+Device::Device(std::string_view target, World &world)
+    : backend(loadBackend(target, {world, /*threads=*/5})) {}
+
+Array Device::make(DType dtype, const Shape &shape, Values values,
+                   int64_t gap) {
+  Array array{{nullptr, dtype, shape, Shape(shape.size(), 1)},
+              std::move(values)};
+  for (size_t dim = shape.size() - 1; dim-- > 0;)
+    array.strides[dim] = array.strides[dim + 1] * shape[dim + 1];
+  array.strides[0] += gap;
+
+  std::vector<std::byte> bytes(shape[0] * array.strides[0] * sizeOf(dtype),
+                               std::byte{0xFF});
+  std::vector<int64_t> offsets = offsetsOf(array);
+  withType(dtype, [&]<typename T>(T) {
+    for (size_t index = 0; index < array.values.size(); ++index) {
+      auto stored = static_cast<T>(static_cast<float>(array.values[index]));
+      array.values[index] = static_cast<float>(stored);
+      std::memcpy(&bytes[offsets[index] * sizeof stored], &stored,
+                  sizeof stored);
+    }
+  });
+  array.data = backend->allocate(std::ssize(bytes));
+  backend->upload(array.data, bytes, Stream::Compute);
+  return array;
+}
+
+Array Device::random(DType dtype, const Shape &shape, int64_t gap) {
+  Values values(elementCount(shape));
+  for (double &value : values)
+    value = Random(0).normal(drawn++);
+  return make(dtype, shape, values, gap);
+}
+
+Array Device::nans(DType dtype, const Shape &shape, int64_t gap) {
+  return make(dtype, shape, {}, gap);
+}
+
+void Device::launch(const std::string &kernel,
+                    decltype(KernelCall::tensors) tensors,
+                    decltype(KernelCall::scalars) scalars) {
+  backend->prepare(KernelCall{kernel, std::move(tensors), std::move(scalars)},
+                   Stream::Compute)();
+}
+
+Values Device::read(const Tensor &tensor) {
+  std::vector<int64_t> offsets = offsetsOf(tensor);
+  std::vector<std::byte> bytes((offsets.back() + 1) * sizeOf(tensor.dtype));
+  backend->download(bytes, tensor.data, Stream::Compute);
+  backend->synchronize();
+  Values values;
+  withType(tensor.dtype, [&](auto stored) {
+    for (int64_t offset : offsets) {
+      std::memcpy(&stored, &bytes[offset * sizeof stored], sizeof stored);
+      values.push_back(static_cast<float>(stored));
+    }
+  });
+  return values;
+}
+
+void Device::expectNear(const Tensor &actual, const Values &expected) {
+  Values values = read(actual);
+  ASSERT_EQ(values.size(), expected.size());
+  double error = 0, norm = 0;
+  for (size_t index = 0; index < values.size(); ++index) {
+    error += std::pow(values[index] - expected[index], 2);
+    norm += std::pow(expected[index], 2);
+  }
+  double tolerance = actual.dtype == DType::BF16 ? 6e-3 : 2e-6;
+  EXPECT_LE(std::sqrt(error), tolerance * std::sqrt(norm));
+}
+
+static std::string nameVariant(const testing::TestParamInfo<Variant> &info) {
+  return fmt::format("{}_{}", info.param.target,
+                     schema::EnumNameDType(info.param.dtype));
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, Conformance,
+                         testing::Values(Variant{"cpu", DType::F32},
+                                         Variant{"cpu", DType::BF16}),
+                         nameVariant);
+
+} // namespace sprun

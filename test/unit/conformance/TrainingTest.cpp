@@ -1,0 +1,113 @@
+#include "Device.h"
+
+namespace sprun {
+namespace {
+
+// A vocabulary of 37 on three ranks of 21 columns: one is full, one is part
+// padding, and one is all padding.
+TEST_P(Conformance, CrossEntropyAcrossRanks) {
+  constexpr int64_t rows = 4, columns = 21, ranks = 3, vocabulary = 37;
+  Array labels = device.ints({0, 36, -1, 21});
+  Array weights = device.make(DType::F32, {rows}, {0.5, 0.25, 0, 2});
+  Array statistics = device.nans(DType::F32, {ranks, rows, 2});
+  std::vector<Array> logits, ranges;
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    double first = static_cast<double>(rank * columns);
+    logits.push_back(device.random(dtype, {rows, columns}, 3));
+    ranges.push_back(device.ints(
+        {first, std::clamp<double>(vocabulary - first, 0, columns)}));
+    Tensor own{reinterpret_cast<std::byte *>(statistics.at<float>(rank)),
+               DType::F32,
+               {rows, 2},
+               {2, 1}};
+    device.launch("softmax_statistics", {{"logits", logits[rank]},
+                                         {"labels", labels},
+                                         {"range", ranges[rank]},
+                                         {"statistics", own}});
+  }
+  Array loss = device.make(DType::F32, {1}, {1});
+  Array slotLosses = device.make(DType::F32, {2}, {0, 0});
+  Array slots = device.ints({1, 0, -1, 1});
+  device.launch("cross_entropy", {{"statistics", statistics},
+                                  {"weights", weights},
+                                  {"slots", slots},
+                                  {"loss", loss},
+                                  {"slot_losses", slotLosses}});
+
+  Values total = {1}, bySlot(2);
+  std::vector<Values> grads(ranks, Values(rows * columns));
+  for (int64_t row : {0, 1, 3}) {
+    auto logit = [&](int64_t token) {
+      return logits[token / columns][row * columns + token % columns];
+    };
+    auto label = static_cast<int64_t>(labels[row]);
+    double sum = 0;
+    for (int64_t token = 0; token < vocabulary; ++token)
+      sum += std::exp(logit(token));
+    total[0] += weights[row] * (std::log(sum) - logit(label));
+    bySlot[static_cast<size_t>(slots[row])] += std::log(sum) - logit(label);
+    for (int64_t token = 0; token < vocabulary; ++token)
+      grads[token / columns][row * columns + token % columns] =
+          weights[row] * (std::exp(logit(token)) / sum - (token == label));
+  }
+  device.expectNear(loss, total);
+  device.expectNear(slotLosses, bySlot);
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    device.launch("cross_entropy_grad", {{"statistics", statistics},
+                                         {"weights", weights},
+                                         {"labels", labels},
+                                         {"range", ranges[rank]},
+                                         {"logits", logits[rank]}});
+    device.expectNear(logits[rank], grads[rank]);
+  }
+}
+
+TEST_P(Conformance, NormOfALongGradient) {
+  constexpr int64_t count = 1'000'003;
+  Array x = device.make(DType::F32, {count}, Values(count, 0.1));
+  Array sum = device.make(DType::F32, {1}, {500});
+  Array norm = device.nans(DType::F32, {1});
+  device.launch("sum_squares", {{"x", x}, {"sum", sum}});
+  device.launch("sqrt", {{"x", sum}, {"y", norm}});
+  device.expectNear(norm, {std::sqrt(500 + count * x[0] * x[0])});
+}
+
+TEST_P(Conformance, AdamWClipsAndDecays) {
+  constexpr int64_t count = 101;
+  constexpr double rate = 0.1, decay = 0.2, clip = 2, norm = 8;
+  constexpr double firstCorrection = 0.19, secondCorrection = 0.002;
+  Array gradient = device.random(DType::F32, {count});
+  Array master = device.random(DType::F32, {count});
+  Array first = device.random(DType::F32, {count});
+  Array second = device.make(DType::F32, {count}, Values(count, 0.003));
+  Array rounded = device.nans(dtype, {count});
+  Array settings = device.make(
+      DType::F32, {8},
+      {rate, 0.1, 0.001, 1e-8, decay, clip, firstCorrection, secondCorrection});
+  device.launch("adamw",
+                {{"gradient", gradient},
+                 {"norm", device.make(DType::F32, {1}, {norm})},
+                 {"settings", settings},
+                 {"master", master},
+                 {"first", first},
+                 {"second", second},
+                 {"rounded", rounded}},
+                {{"decay", 1}});
+
+  Values m(count), v(count), weights(count);
+  for (int64_t i = 0; i < count; ++i) {
+    double g = gradient[i] * clip / (norm + 1e-6);
+    m[i] = 0.9 * first[i] + 0.1 * g;
+    v[i] = 0.999 * second[i] + 0.001 * g * g;
+    weights[i] = master[i] * (1 - rate * decay) -
+                 rate * m[i] / firstCorrection /
+                     (std::sqrt(v[i] / secondCorrection) + 1e-8);
+  }
+  device.expectNear(first, m);
+  device.expectNear(second, v);
+  device.expectNear(master, weights);
+  device.expectNear(rounded, weights);
+}
+
+} // namespace
+} // namespace sprun
