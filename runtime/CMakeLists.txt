@@ -10,6 +10,7 @@ find_package(flatbuffers REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
+find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
@@ -58,18 +59,28 @@ add_library(sprun_runtime STATIC
   checkpoint/ModelFolder.cpp
   checkpoint/Pretrained.cpp
   checkpoint/Safetensors.cpp
+  checkpoint/TokenizerMatch.cpp
   checkpoint/WeightSource.cpp
   cli/Inspect.cpp
   cli/Main.cpp
   data/BatchBuilder.cpp
-  data/Dataset.cpp
   data/JsonLines.cpp
+  data/Loader.cpp
+  data/MemoryDataset.cpp
+  data/Mixture.cpp
   data/Packer.cpp
+  data/Passes.cpp
+  data/RecordStream.cpp
+  data/TokenStore.cpp
   exec/Executor.cpp
   exec/Shards.cpp
+  support/LineReader.cpp
   support/Module.cpp
+  train/Corpus.cpp
+  train/Course.cpp
   train/Evaluate.cpp
   train/Export.cpp
+  train/Feeder.cpp
   train/Job.cpp
   train/Progress.cpp
   train/RunFolder.cpp
@@ -79,7 +90,7 @@ add_library(sprun_runtime STATIC
   world/Launcher.cpp
   world/World.cpp)
 target_link_libraries(sprun_runtime PUBLIC sprun_options sprun_plan
-                      PRIVATE simdjson::simdjson ${CMAKE_DL_LIBS})
+                      PRIVATE simdjson::simdjson Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(sprun ../tools/sprun/sprun.cpp)
 target_link_libraries(sprun PRIVATE sprun_runtime)

@@ -3,6 +3,7 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 find_package(GTest REQUIRED)
 add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/BatchTest.cpp
+  unit/LoaderTest.cpp
   unit/PlanTest.cpp
   unit/SafetensorsTest.cpp
   unit/conformance/AttentionTest.cpp
@@ -25,5 +26,10 @@ add_custom_command(OUTPUT ${plan}
           --seq-len 32 --mesh dp=2,sp=2,tp=2 > /dev/null
   DEPENDS spcc Inputs/llama.json)
 
+add_executable(loader-bench EXCLUDE_FROM_ALL bench/LoaderBench.cpp)
+set_target_properties(loader-bench PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(loader-bench PRIVATE sprun_runtime)
+
 add_custom_target(tests DEPENDS ${plan})
-add_dependencies(tests unit-tests sprun spcc-opt)
+add_dependencies(tests unit-tests loader-bench sprun spcc-opt)

@@ -126,7 +126,8 @@ bool Config::flag(const Key &key, bool fallback) {
   return value.get<bool>();
 }
 
-std::string Config::choice(const Key &key, std::optional<std::string> fallback,
+std::string Config::choice(const Key &key,
+                           const std::optional<std::string> &fallback,
                            llvm::ArrayRef<llvm::StringRef> supported) {
   Json value = require(key, toJson(fallback));
   if (!value.is_string() ||

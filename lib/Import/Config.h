@@ -38,7 +38,7 @@ public:
   double positive(const Key &key, std::optional<double> fallback);
   bool flag(const Key &key, bool fallback);
   /// One of `supported`.
-  std::string choice(const Key &key, std::optional<std::string> fallback,
+  std::string choice(const Key &key, const std::optional<std::string> &fallback,
                      llvm::ArrayRef<llvm::StringRef> supported);
   /// Refuses a section that is present but is no JSON object.
   void checkObject(const Key &key) const;

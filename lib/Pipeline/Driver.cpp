@@ -69,8 +69,8 @@ Options addGraphDefaults(const Options &given, ModuleOp module) {
       if (!spec || !spec->shapesPlan || !value)
         throw badInput("{}: is not an option of spcc's, with a string value",
                        origin);
-      settings.try_emplace(
-          name, sprun::canonicalValue(*spec, value.getValue(), origin), origin);
+      settings.try_emplace(name,
+                           sprun::makeSetting(*spec, {{value.str()}}, origin));
     }
   }
   return {given.command(), given.commandLine(), settings};

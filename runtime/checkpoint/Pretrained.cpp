@@ -127,7 +127,9 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                    "model's folder, or --init random.",
                    model);
   checkConfig(plan, location.config);
-  return std::make_unique<Pretrained>(plan, location.folder);
+  auto weights = std::make_unique<Pretrained>(plan, location.folder);
+  weights->model = location.source;
+  return weights;
 }
 
 } // namespace sprun

@@ -23,7 +23,8 @@ ModelFiles readFilesIfPresent(const std::string &model) {
 class RandomWeights final : public WeightSource {
 public:
   RandomWeights(const Plan &plan, uint64_t seed) : random(seed) {
-    files = readFilesIfPresent(plan.model->source);
+    model = plan.model->source;
+    files = readFilesIfPresent(model);
     if (plan.model->config.empty())
       return;
     Json config = parseJsonObject(plan.model->config, "the plan's config");

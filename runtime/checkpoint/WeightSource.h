@@ -24,6 +24,8 @@ public:
   /// The type that the export gives the parameter.
   virtual StoredType typeOf(const Parameter &parameter) const = 0;
 
+  /// The folder or hub name, if there is one.
+  std::string model;
   ModelFiles files;
   /// What the user should know, but that is no error.
   std::vector<std::string> notices;

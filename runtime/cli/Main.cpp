@@ -76,7 +76,8 @@ void checkRanks(const Request &request, World &world) {
   int ranks = Mesh(request.plan).rankCount();
   bool readsPipe = false;
   for (std::string_view name : {"data", "eval-data"})
-    readsPipe |= options.given(name) && isPipe(options.text(name));
+    if (const Setting *setting = options.find(name))
+      readsPipe |= std::ranges::any_of(setting->values(), isPipe);
 
   Job job(options, request.plan, world);
   bool trains = options.command() == Train;

@@ -1,6 +1,7 @@
 #include "data/BatchBuilder.h"
 
 #include "plan/TrainingContract.h"
+#include "support/Error.h"
 
 #include <bit>
 #include <map>
@@ -8,17 +9,18 @@
 namespace sprun {
 
 BatchShape::BatchShape(const Plan &plan) {
-  const Shape &shape =
-      findNamed(plan.inputs, inputs::tokens)->shard->global_shape;
-  rows = shape[0];
-  rowLength = shape[1];
+  const Shard &tokens = *findNamed(plan.inputs, inputs::tokens)->shard;
+  rows = tokens.global_shape[0];
+  rowsPerRank = tokens.view->shape[0];
+  rowLength = tokens.global_shape[1];
   for (const Input &input : plan.inputs)
     if (input.limit > 0)
       vocabulary = std::min(vocabulary, input.limit);
 }
 
 BatchBuilder::BatchBuilder(const Plan &plan, int rank)
-    : rowLength(BatchShape(plan).rowLength) {
+    : rowLength(BatchShape(plan).rowLength),
+      vocabulary(BatchShape(plan).vocabulary) {
   const std::map<std::string_view, Field *> fields = {
       {inputs::tokens, &tokens},
       {inputs::positions, &positions},
@@ -70,16 +72,15 @@ void BatchBuilder::clear() {
   }
 }
 
-void BatchBuilder::placeTokens(const Record &record, const Sequence &sequence,
-                               Seat seat) {
+void BatchBuilder::placeTokens(std::span<const int32_t> ids, Seat seat) {
   auto fill = [&](Field &field, auto valueAt) {
-    auto [begin, end] = field.clip(seat.column, sequence.length);
+    auto [begin, end] = field.clip(seat.column, std::ssize(ids));
     if (field.hasRow(seat.row))
       for (int64_t column = begin; column < end; ++column)
         field.values[field.index(seat.row, column)] =
             static_cast<int32_t>(valueAt(column - seat.column));
   };
-  fill(tokens, [&](int64_t at) { return record.tokens[sequence.start + at]; });
+  fill(tokens, [&](int64_t at) { return ids[at]; });
   fill(positions, [](int64_t at) { return at; });
 }
 
@@ -111,20 +112,34 @@ void BatchBuilder::placeTargets(std::span<const int32_t> next, Seat seat,
   }
 }
 
-int64_t BatchBuilder::build(const Dataset &dataset, std::span<const Row> rows,
-                            float weight) {
+/// A store's tokens are first read here, long after its manifest vouched for
+/// them.
+void BatchBuilder::checkIds() const {
+  for (std::span<const int32_t> ids :
+       {tokens.values, targetLabels.values.first(targetCount)}) {
+    uint32_t largest = 0;
+    for (int32_t id : ids)
+      largest = std::max(largest, static_cast<uint32_t>(id));
+    if (largest >= vocabulary)
+      throw badInput("the token store is damaged: it has the token {}, outside "
+                     "the vocabulary. Run spdata again.",
+                     static_cast<int32_t>(largest));
+  }
+}
+
+int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
   clear();
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     Seat seat{row, 0, 0};
-    for (const Sequence *sequence : rows[row]) {
-      Record record = dataset[sequence->record];
-      placeTokens(record, *sequence, seat);
-      placeMask(sequence->length, seat);
-      placeTargets(nextLabels(record, *sequence), seat, weight);
-      seat.column += sequence->length;
+    for (const Sequence &sequence : rows[row]) {
+      placeTokens(sequence.tokens, seat);
+      placeMask(sequence.length(), seat);
+      placeTargets(sequence.nextLabels, seat, weight);
+      seat.column += sequence.length();
       ++seat.slot;
     }
   }
+  checkIds();
   return targetCount;
 }
 

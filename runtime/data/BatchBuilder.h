@@ -14,6 +14,7 @@ struct BatchShape {
 
   /// In one pass, over all ranks.
   int64_t rows;
+  int64_t rowsPerRank;
   int64_t rowLength;
   int64_t vocabulary = INT32_MAX;
 };
@@ -22,10 +23,9 @@ class BatchBuilder {
 public:
   BatchBuilder(const Plan &plan, int rank);
 
-  /// `rows` are those of all ranks, and may be too few: the rest are empty.
-  /// Each target gets `weight`. Returns how many targets this rank has.
-  int64_t build(const Dataset &dataset, std::span<const Row> rows,
-                float weight);
+  /// `rows` are those of all ranks, of which this reads only its own part. Each
+  /// target gets `weight`. Returns how many targets this rank has.
+  int64_t build(std::span<const Row> rows, float weight);
 
   /// The bytes go to the arena from the start of this view.
   const View &destination() const { return *first; }
@@ -60,12 +60,13 @@ private:
   };
 
   void clear();
-  void placeTokens(const Record &record, const Sequence &sequence, Seat seat);
+  void checkIds() const;
+  void placeTokens(std::span<const int32_t> ids, Seat seat);
   void placeMask(int64_t length, Seat seat);
   void placeTargets(std::span<const int32_t> next, Seat seat, float weight);
   std::span<int32_t> maskPlane(int64_t row, int64_t plane) const;
 
-  int64_t rowLength;
+  int64_t rowLength, vocabulary;
   const View *first = nullptr;
   std::vector<int32_t> staging;
   Field tokens, positions, mask;

@@ -1,39 +1,37 @@
 #include "data/JsonLines.h"
 
-#include "support/Error.h"
-#include "support/Files.h"
 #include "support/Text.h"
 
 #include <simdjson.h>
 
-#include <algorithm>
 #include <cmath>
 
 namespace sprun {
-namespace {
 
 namespace dom = simdjson::dom;
 
-class LineParser {
+class JsonLinesReader::Parser {
 public:
-  explicit LineParser(int64_t vocabulary) : vocabulary(vocabulary) {}
+  explicit Parser(int64_t vocabulary) : vocabulary(vocabulary) {
+    constexpr size_t maxNesting = 64;
+    if (parser.allocate(1 << 16, maxNesting + 1))
+      throw std::bad_alloc();
+  }
 
-  /// The record lasts until the next call. An error has no file or line yet.
-  Record parse(std::string_view line, int64_t number) {
+  /// Fills `tokens` and `labels`. An error has no file or line yet.
+  void parse(std::string_view line) {
     dom::element root;
     if (simdjson::error_code error =
             parser.parse(line.data(), line.size()).get(root))
-      throw badInput("is not valid JSON ({}): {}\nJSON Lines has one whole "
-                     "object on each line.",
-                     describe(error), printable(line, 60));
+      throw error == simdjson::DEPTH_ERROR
+          ? badInput("is nested more than 64 levels deep")
+          : badInput("is not valid JSON ({})", describe(error));
     if (root.get(record))
-      throw badInput("must be one JSON object, such as {{\"input_ids\": [1, 2, "
-                     "3]}}, with each record on a line of its own");
+      throw badInput(
+          R"(must be one JSON object, as in {{"input_ids": [1, 2]}})");
 
     if (!readIds("input_ids", tokens))
-      throw badInput("has no input_ids. Its keys are: {}. Turn text into token "
-                     "ids with the model's tokenizer first.",
-                     printable(keys()));
+      throw badInput("has no input_ids. Its keys are: {}", printable(keys()));
     if (tokens.empty())
       throw badInput("input_ids is empty");
     if (readIds("labels", labels) && labels.size() != tokens.size())
@@ -41,8 +39,9 @@ public:
                      "token, unshifted, with -100 to ignore one.",
                      tokens.size(), labels.size());
     refuseMasks();
-    return {tokens, labels, number};
   }
+
+  std::vector<int32_t> tokens, labels;
 
 private:
   /// simdjson's messages start with the name of their code.
@@ -55,7 +54,9 @@ private:
   /// A null counts as absent.
   std::optional<dom::element> find(std::string_view key) const {
     dom::element value;
-    if (record[key].get(value) || value.is_null())
+    if ((record[key].get(value) &&
+         record.at_key_case_insensitive(key).get(value)) ||
+        value.is_null())
       return std::nullopt;
     return value;
   }
@@ -76,14 +77,18 @@ private:
     if (value->get(list))
       throw badInput("{} must be a list of integers, not {}", key,
                      printable(simdjson::minify(*value), 40));
+    bool mayIgnore = key == "labels";
     for (dom::element item : list) {
-      // Tables that went through a data frame have 5.0 for 5.
-      double id = 0;
-      if (item.get(id) || id != std::floor(id))
-        throw badInput("{}[{}] must be an integer, not {}", key, ids.size(),
-                       printable(simdjson::minify(item), 40));
-      if ((id < 0 && (id != ignoredLabel || key != "labels")) ||
-          id >= static_cast<double>(vocabulary))
+      int64_t id = 0;
+      if (item.get(id)) {
+        // Tables that went through a data frame have 5.0 for 5.
+        double real = 0;
+        if (item.get(real) || real != std::floor(real) || std::abs(real) > 1e18)
+          throw badInput("{}[{}] must be an integer, not {}", key, ids.size(),
+                         printable(simdjson::minify(item), 40));
+        id = static_cast<int64_t>(real);
+      }
+      if ((id < 0 || id >= vocabulary) && (id != ignoredLabel || !mayIgnore))
         throw badInput("{}[{}] is {}, outside the model's vocabulary of {} "
                        "(0 to {}). Was it made with this model's tokenizer?",
                        key, ids.size(), id, vocabulary, vocabulary - 1);
@@ -100,10 +105,11 @@ private:
         (causal && (causal->get(isCausal) || !isCausal)))
       throw badInput("brings its own mask (causal, startend_row_indices), "
                      "which is not supported");
-    dom::array mask;
-    if (record["attention_mask"].get(mask))
+    std::optional<dom::element> mask = find("attention_mask");
+    dom::array flags;
+    if (!mask || mask->get(flags))
       return;
-    for (dom::element item : mask)
+    for (dom::element item : flags)
       if (double value = 1; !item.get(value) && value == 0)
         throw badInput("attention_mask marks padding. Leave the padding out: "
                        "records are packed into rows.");
@@ -112,34 +118,54 @@ private:
   int64_t vocabulary;
   dom::parser parser;
   dom::object record;
-  std::vector<int32_t> tokens, labels;
 };
 
-} // namespace
+std::string suggestTokenizing(const std::string &path,
+                              const RecordRules &rules) {
+  std::string store = Path(path).replace_extension().string();
+  while (store.size() > 1 && store.ends_with('/'))
+    store.pop_back();
+  store = path == "-" ? path : store + "-tokens";
+  return fmt::format(
+      "sprun takes token ids. To make them, run\n"
+      "  spdata {} --tokenizer {} -o {}\nand give that to --data.",
+      shellWord(path), shellWord(rules.model.empty() ? "MODEL" : rules.model),
+      shellWord(store));
+}
 
-Dataset parseJsonLines(std::string_view text, const std::string &name,
-                       int64_t vocabulary) {
-  if (text.starts_with("\x1F\x8B") || text.starts_with("\x28\xB5\x2F\xFD") ||
-      text.starts_with("PAR1"))
-    throw badInput("{}: is compressed or Parquet. Convert it to JSON Lines.",
-                   name);
-  text = asUtf8Text(text, name);
-  Dataset dataset(name);
-  LineParser parser(vocabulary);
-  for (int64_t number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    line = trim(line);
+JsonLinesReader::JsonLinesReader(const std::string &path, RecordRules rules)
+    : path(path), rules(std::move(rules)), lines(path),
+      parser(std::make_unique<Parser>(this->rules.vocabulary)) {}
+
+JsonLinesReader::~JsonLinesReader() = default;
+
+bool JsonLinesReader::readInto(MemoryDataset &dataset) {
+  while (std::optional<std::string_view> line = lines.next()) {
+    if (trim(*line).empty())
+      continue;
     try {
-      if (!line.empty())
-        dataset.add(parser.parse(line, number));
+      parser->parse(*line);
     } catch (const Error &error) {
-      throw badInput("{}:{}: {}", name, number, error.what());
+      std::string message = fmt::format("{}:{}: {}", lines.name(),
+                                        lines.lineNumber(), error.what());
+      bool isRecordOfIds = trim(*line).starts_with(R"({")") &&
+                           line->find(R"("input_ids")") != line->npos;
+      if (!hasSeenTokens && !isRecordOfIds)
+        message += "\n" + suggestTokenizing(path, rules);
+      if (!rules.skipsBadRecords)
+        throw badInput("{}", message);
+      if (skippedCount++ == 0)
+        problem = message;
+      continue;
     }
+    hasSeenTokens = true;
+    dataset.add(parser->tokens, parser->labels, lines.lineNumber());
+    return true;
   }
-  if (dataset.size() == 0)
-    throw badInput("{}: has no records", name);
-  return dataset;
+  if (!hasSeenTokens)
+    throw badInput("{}: has no records{}{}", lines.name(),
+                   problem.empty() ? "" : " but bad ones, such as ", problem);
+  return false;
 }
 
 } // namespace sprun

@@ -1,16 +1,47 @@
 #ifndef SPRUN_DATA_JSONLINES_H
 #define SPRUN_DATA_JSONLINES_H
 
-#include "data/Dataset.h"
-
-#include <string_view>
+#include "data/MemoryDataset.h"
+#include "support/LineReader.h"
 
 namespace sprun {
 
-/// Reads a record from each line that is not blank. Token ids must be below
-/// `vocabulary`. `name` names the text in messages.
-Dataset parseJsonLines(std::string_view text, const std::string &name,
-                       int64_t vocabulary);
+struct RecordRules {
+  /// Token ids must be below this.
+  int64_t vocabulary;
+  bool skipsBadRecords = false;
+  /// The model whose tokenizer to suggest for raw text.
+  std::string model;
+};
+
+/// What to tell a user who gave sprun data that is not yet tokens.
+std::string suggestTokenizing(const std::string &path,
+                              const RecordRules &rules);
+
+/// Reads a record from each line that is not blank.
+class JsonLinesReader {
+public:
+  JsonLinesReader(const std::string &path, RecordRules rules);
+  ~JsonLinesReader();
+
+  /// Adds the next record. Returns false at the end.
+  bool readInto(MemoryDataset &dataset);
+
+  /// The bad records so far, and why the first was.
+  int64_t skipped() const { return skippedCount; }
+  const std::string &firstProblem() const { return problem; }
+
+private:
+  class Parser;
+
+  std::string path;
+  RecordRules rules;
+  LineReader lines;
+  std::unique_ptr<Parser> parser;
+  bool hasSeenTokens = false;
+  int64_t skippedCount = 0;
+  std::string problem;
+};
 
 } // namespace sprun
 

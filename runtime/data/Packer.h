@@ -1,39 +1,78 @@
-// Packs sequences into rows. The rows depend on the data, the row length and
-// the generator alone, so every rank of every mesh finds the same ones.
+// Cuts records to the row's length, and packs them.
 
 #ifndef SPRUN_DATA_PACKER_H
 #define SPRUN_DATA_PACKER_H
 
 #include "data/Dataset.h"
-#include "support/Random.h"
+
+#include <vector>
 
 namespace sprun {
 
-using Row = std::vector<const Sequence *>;
+/// A run of a record's tokens that the model sees as a document of its own.
+struct Sequence {
+  std::span<const int32_t> tokens;
+  /// What each token but the last is to predict. Labels are shifted here, so
+  /// never across documents, and before any sharding.
+  std::span<const int32_t> nextLabels;
+  int64_t targets;
+  /// Its record's place in the epoch.
+  int64_t record;
 
-/// Shuffles the sequences, packs each window of them by best fit, longest
-/// first, and shuffles the window's rows.
-std::vector<Row> packRows(std::span<const Sequence> sequences,
-                          int64_t rowLength, Random random);
-
-struct RowTotals {
-  int64_t tokens = 0;
-  int64_t targets = 0;
+  int64_t length() const { return std::ssize(tokens); }
 };
 
-RowTotals addUp(std::span<const Row> rows);
+using Row = std::vector<Sequence>;
 
-/// Rows [index * count, (index + 1) * count), as far as there are any.
-inline std::span<const Row> takeRows(std::span<const Row> rows, int64_t index,
-                                     int64_t count) {
-  rows = rows.subspan(std::min<size_t>(rows.size(), index * count));
-  return rows.first(std::min<size_t>(rows.size(), count));
-}
+enum class LongRecords {
+  /// Splits plain text, and truncates a record with labels.
+  Auto,
+  Split,
+  Truncate,
+  Refuse,
+};
 
-/// How many groups of `count` cover the rows.
-inline int64_t countGroups(std::span<const Row> rows, int64_t count) {
-  return (std::ssize(rows) + count - 1) / count;
-}
+struct DataCounts {
+  int64_t records = 0, tokens = 0, targets = 0;
+  int64_t splitRecords = 0, truncatedRecords = 0, droppedTokens = 0;
+
+  DataCounts &operator+=(const DataCounts &other);
+
+  std::string describe() const;
+};
+
+/// The tokens and the targets in rows.
+DataCounts addUp(std::span<const Row> rows);
+
+struct PackingRules {
+  int64_t rowLength;
+  LongRecords longRecords = LongRecords::Auto;
+  int64_t windowRecords = 8192;
+};
+
+/// Collects a window of records, and packs it by best fit, longest first.
+class Packer {
+public:
+  explicit Packer(const PackingRules &rules) : rules(rules) {}
+
+  /// Adds to `counts` what becomes of a record, and keeps nothing.
+  static void count(const PackingRules &rules, const Dataset &dataset,
+                    int64_t index, DataCounts &counts);
+
+  /// A window's last row is partly empty, so it also takes enough tokens for
+  /// that not to matter, however long the rows are.
+  static bool isFull(const PackingRules &rules, const DataCounts &counts);
+
+  void add(const Dataset &dataset, int64_t index, int64_t place);
+
+  const DataCounts &counts() const { return added; }
+  std::vector<Row> pack();
+
+private:
+  PackingRules rules;
+  std::vector<Sequence> sequences;
+  DataCounts added;
+};
 
 } // namespace sprun
 

@@ -29,11 +29,12 @@ public:
       if (option->empty())
         continue;
       std::string origin = option->get_name();
-      std::string text = spec->kind == OptionKind::Flag
-                             ? fmt::to_string(option->as<bool>())
-                             : option->results().back();
-      settings[std::string(spec->name)] = {canonicalValue(*spec, text, origin),
-                                           origin};
+      std::vector<std::string> texts = option->results();
+      if (spec->kind == OptionKind::Flag)
+        texts = {fmt::to_string(option->as<bool>())};
+      else if (!spec->canRepeat())
+        texts = {texts.back()};
+      settings[std::string(spec->name)] = makeSetting(*spec, texts, origin);
     }
     return {command, std::move(settings),
             jobFile.empty() ? Settings() : readJobFile(jobFile)};
@@ -56,9 +57,7 @@ private:
     option->description(help);
     if (name.starts_with('-')) {
       option->type_name(std::string(spec.placeholder));
-      // Dropping a dataset in silence would be worse than overriding a number.
-      if (spec.name != "data")
-        option->take_last();
+      option->take_all();
     }
     options.emplace_back(&spec, option);
   }

@@ -11,9 +11,11 @@
 namespace sprun {
 namespace {
 
-/// These describe how the data is tokenized, which is no concern of ours.
+/// The keys that are only spdata's. A test keeps this in step with its --help.
 constexpr std::string_view tokenizingKeys[] = {
-    "inputs", "tokenizer", "chat-template", "eos-token", "pad-token"};
+    "inputs",     "tokenizer", "columns",       "label-names", "text-by",
+    "split",      "subset",    "chat-template", "eos-token",   "pad-token",
+    "eval-split", "show",      "workers"};
 
 std::string replaced(std::string_view text, char from, char to) {
   std::string result(text);
@@ -62,7 +64,7 @@ std::string resolvePath(const OptionSpec &spec, const std::string &text,
                           text.starts_with('.') || text.ends_with(".json") ||
                           text.ends_with(".mlir")
                     : spec.kind == OptionKind::Path && text != "-";
-  return isPath ? path.string() : text;
+  return isPath && !text.empty() ? path.string() : text;
 }
 
 } // namespace
@@ -71,7 +73,7 @@ Settings readJobFile(const std::string &path) {
   Settings settings;
   Json job = readJsonObject(path);
   for (const auto &[key, value] : job.items()) {
-    std::string name = replaced(key, '_', '-');
+    std::string name = lowerCase(replaced(key, '_', '-'));
     if (std::ranges::count(tokenizingKeys, name))
       continue;
     const OptionSpec *spec = findOption(name);
@@ -80,12 +82,13 @@ Settings readJobFile(const std::string &path) {
     if (value.is_null())
       continue;
     std::string origin = fmt::format("{}: {}", path, key);
-    std::string text = resolvePath(
-        *spec, canonicalValue(*spec, asText(*spec, value, origin), origin),
-        Path(path).parent_path());
-    if (!settings.try_emplace(name, text, origin).second)
-      throw badInput("{}: is given twice, with '_' and with '-'. Keep one.",
-                     origin);
+    bool isList = spec->canRepeat() && value.is_array() && !value.empty();
+    std::vector<std::string> texts;
+    for (const Json &item : isList ? value : Json::array({value}))
+      texts.push_back(resolvePath(*spec, asText(*spec, item, origin),
+                                  Path(path).parent_path()));
+    if (!settings.try_emplace(name, makeSetting(*spec, texts, origin)).second)
+      throw badInput("{}: is given twice. Keep one.", origin);
   }
   return settings;
 }

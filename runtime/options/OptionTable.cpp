@@ -48,7 +48,14 @@ constexpr OptionSpec table[] = {
     {"init", runs, Choice, "random", "",
      "start from seeded random weights instead"},
     {"data", runs, Path, "PATH", "",
-     "JSON Lines of records, or - for standard input (required)"},
+     "a token store, JSON Lines of records, or - for a stream of them; repeat "
+     "it as PATH:WEIGHT to mix (required)"},
+    {"streaming", runs, Flag, "", "false",
+     "read JSON Lines a window at a time, and not all at the start"},
+    {"window", runs, Count, "N", "8192",
+     "records that are packed together; also a stream's shuffle buffer"},
+    {"skip-bad-records", runs, Flag, "", "false",
+     "count the bad records of JSON Lines and go on"},
     {"long-records", runs, Choice, "auto|split|truncate|refuse", "auto",
      "what to do with a record longer than a row; auto splits those without "
      "labels and truncates the rest"},

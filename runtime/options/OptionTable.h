@@ -49,6 +49,8 @@ struct OptionSpec {
   std::string_view help;
   /// Whether a plan records the value.
   bool shapesPlan = false;
+
+  bool canRepeat() const { return name == "data"; }
 };
 
 std::span<const OptionSpec> optionTable();

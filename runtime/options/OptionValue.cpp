@@ -6,7 +6,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 namespace sprun {
@@ -21,11 +20,8 @@ std::optional<int64_t> parseBytes(std::string_view text) {
       {"gb", 1e9},     {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20},
       {"gib", 0x1p30}, {"tib", 0x1p40}};
   size_t digits = std::min(text.size(), text.find_first_not_of("0123456789."));
-  std::string name(trim(text.substr(digits)));
-  for (char &letter : name)
-    letter = static_cast<char>(std::tolower(letter));
   std::optional<double> count = parseReal(text.substr(0, digits));
-  auto unit = units.find(name);
+  auto unit = units.find(lowerCase(trim(text.substr(digits))));
   if (!count || unit == units.end() || *count * unit->second > 0x1p62)
     return std::nullopt;
   return static_cast<int64_t>(*count * unit->second);
@@ -56,8 +52,8 @@ MeshDegrees parseMesh(std::string_view text, std::string_view origin) {
   return mesh;
 }
 
-std::string canonicalValue(const OptionSpec &spec, std::string_view text,
-                           std::string_view origin) {
+static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
+                                  std::string_view origin) {
   auto expect = [&](bool holds, std::string_view what) {
     if (!holds)
       throw badInput("{}: must be {}, not '{}'", origin, what, printable(text));
@@ -103,6 +99,14 @@ std::string canonicalValue(const OptionSpec &spec, std::string_view text,
   }
   }
   return std::string(text);
+}
+
+Setting makeSetting(const OptionSpec &spec, std::span<const std::string> texts,
+                    const std::string &origin) {
+  Setting setting{canonicalValue(spec, texts.front(), origin), origin};
+  for (const std::string &text : texts.subspan(1))
+    setting.more.push_back(canonicalValue(spec, text, origin));
+  return setting;
 }
 
 } // namespace sprun

@@ -3,7 +3,7 @@
 #ifndef SPRUN_OPTIONS_OPTIONVALUE_H
 #define SPRUN_OPTIONS_OPTIONVALUE_H
 
-#include "options/OptionTable.h"
+#include "options/Options.h"
 
 #include <cstdint>
 #include <string>
@@ -18,8 +18,8 @@ struct MeshDegrees {
 
 /// In both, `origin` says where the text came from, for messages.
 MeshDegrees parseMesh(std::string_view text, std::string_view origin);
-std::string canonicalValue(const OptionSpec &spec, std::string_view text,
-                           std::string_view origin);
+Setting makeSetting(const OptionSpec &spec, std::span<const std::string> texts,
+                    const std::string &origin);
 
 } // namespace sprun
 

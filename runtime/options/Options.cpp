@@ -12,15 +12,18 @@ const Setting *Options::find(std::string_view name) const {
   return nullptr;
 }
 
-std::string Options::text(std::string_view name) const {
+const Setting &Options::require(std::string_view name) const {
   if (const Setting *setting = find(name))
-    return setting->value;
-  const OptionSpec &spec = *findOption(name);
-  if (spec.fallback.empty())
-    throw badInput("--{} {} is required. Give it on the command line or in a "
-                   "job file; see --help.",
-                   name, spec.placeholder);
-  return std::string(spec.fallback);
+    return *setting;
+  throw badInput("--{} {} is required. Give it on the command line or in a "
+                 "job file; see --help.",
+                 name, findOption(name)->placeholder);
+}
+
+std::string Options::text(std::string_view name) const {
+  std::string_view fallback = findOption(name)->fallback;
+  return given(name) || fallback.empty() ? require(name).value
+                                         : std::string(fallback);
 }
 
 int64_t Options::integer(std::string_view name) const {

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace sprun {
 
@@ -17,6 +18,14 @@ struct Setting {
   std::string value;
   /// "--lr" or "job.json: lr", for messages.
   std::string origin;
+  /// The values after the first, of an option that can be repeated.
+  std::vector<std::string> more;
+
+  std::vector<std::string> values() const {
+    std::vector<std::string> all = more;
+    all.insert(all.begin(), value);
+    return all;
+  }
 };
 
 using Settings = std::map<std::string, Setting, std::less<>>;
@@ -36,6 +45,9 @@ public:
   /// Null unless the user gave the option.
   const Setting *find(std::string_view name) const;
   bool given(std::string_view name) const { return find(name) != nullptr; }
+
+  /// Refuses an option that the user did not give.
+  const Setting &require(std::string_view name) const;
 
   /// These refuse an option that has neither a value nor a default.
   std::string text(std::string_view name) const;

@@ -19,7 +19,8 @@ void checkInputs(const Plan &plan) {
   using namespace inputs;
   const Shard &ids = requireInput(plan, tokens);
   if (ids.global_shape.size() != 2 || ids.global_shape[1] > INT32_MAX ||
-      elementCount(ids.view->shape) > INT32_MAX)
+      elementCount(ids.view->shape) > INT32_MAX ||
+      ids.global_shape[0] % ids.view->shape[0] != 0)
     throw badInput("its tokens are not rows of a possible size");
   for (std::string_view name :
        {targetPositions, targetLabels, targetWeights, targetSlots, optimizer})

@@ -23,23 +23,6 @@ Error writeError(const Path &path) {
                  std::strerror(errno));
 }
 
-class ReadDescriptor {
-public:
-  explicit ReadDescriptor(const Path &path)
-      : value(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (value < 0)
-      throw readError(path, errno);
-  }
-  ReadDescriptor(const ReadDescriptor &) = delete;
-  ReadDescriptor &operator=(const ReadDescriptor &) = delete;
-  ~ReadDescriptor() { ::close(value); }
-
-  int get() const { return value; }
-
-private:
-  int value;
-};
-
 /// Renaming over a link, a pipe or a device would destroy it.
 bool isReplaceable(const Path &path) {
   std::error_code ignored;
@@ -47,26 +30,38 @@ bool isReplaceable(const Path &path) {
   return !exists(status) || is_regular_file(status);
 }
 
-std::string readAll(int descriptor, const Path &path) {
-  std::string bytes;
-  std::array<char, 1 << 16> block;
-  while (ssize_t count = ::read(descriptor, block.data(), block.size())) {
-    if (count > 0)
-      bytes.append(block.data(), count);
-    else if (errno != EINTR)
-      throw readError(path, errno);
-  }
-  return bytes;
-}
-
 } // namespace
 
-std::string readFile(const Path &path) {
-  return readAll(ReadDescriptor(path).get(), path);
+std::string displayName(const Path &path) {
+  return path == "-" ? "standard input" : path.string();
 }
 
-std::string readStandardInput() {
-  return readAll(STDIN_FILENO, "standard input");
+InputFile::InputFile(const Path &path)
+    : shownName(displayName(path)),
+      handle(path == "-" ? ::dup(STDIN_FILENO)
+                         : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (handle < 0)
+    throw readError(shownName, errno);
+}
+
+InputFile::~InputFile() { ::close(handle); }
+
+size_t InputFile::read(std::span<char> bytes) {
+  while (true) {
+    if (ssize_t count = ::read(handle, bytes.data(), bytes.size()); count >= 0)
+      return count;
+    if (errno != EINTR)
+      throw readError(shownName, errno);
+  }
+}
+
+std::string readFile(const Path &path) {
+  InputFile file(path);
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (size_t count = file.read(block))
+    bytes.append(block.data(), count);
+  return bytes;
 }
 
 bool isPipe(const Path &path) {
@@ -89,16 +84,16 @@ Path executableFolder() {
 }
 
 MappedFile::MappedFile(const Path &path) {
-  ReadDescriptor file(path);
+  InputFile file(path);
   struct stat status{};
-  if (::fstat(file.get(), &status) != 0)
+  if (::fstat(file.descriptor(), &status) != 0)
     throw readError(path, errno);
   if (!S_ISREG(status.st_mode))
     throw badInput("{}: is not a regular file", path.string());
   if (status.st_size == 0)
     return;
-  void *mapping =
-      ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  void *mapping = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE,
+                         file.descriptor(), 0);
   if (mapping == MAP_FAILED)
     throw readError(path, errno);
   data = static_cast<char *>(mapping);

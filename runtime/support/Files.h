@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -13,9 +14,29 @@ namespace sprun {
 
 using Path = std::filesystem::path;
 
-/// Also reads pipes.
+/// For messages: the path, or "standard input" for `-`.
+std::string displayName(const Path &path);
+
+/// A file or a pipe, open for reading; `-` is standard input.
+class InputFile {
+public:
+  explicit InputFile(const Path &path);
+  InputFile(const InputFile &) = delete;
+  InputFile &operator=(const InputFile &) = delete;
+  ~InputFile();
+
+  /// Returns how many bytes came, which is 0 only at the end.
+  size_t read(std::span<char> bytes);
+
+  const std::string &name() const { return shownName; }
+  int descriptor() const { return handle; }
+
+private:
+  std::string shownName;
+  int handle;
+};
+
 std::string readFile(const Path &path);
-std::string readStandardInput();
 
 /// Whether the path is a pipe's, or the `-` that stands for standard input.
 bool isPipe(const Path &path);

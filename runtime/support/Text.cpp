@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -54,6 +55,14 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(space) + 1);
 }
 
+std::string lowerCase(std::string_view text) {
+  std::string result(text);
+  for (char &letter : result)
+    letter =
+        static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
 std::optional<int64_t> parseInteger(std::string_view text) {
   return parseWhole<int64_t>(text);
 }
@@ -75,6 +84,20 @@ std::string printable(std::string_view text, size_t maxLength) {
       result += static_cast<char>(byte);
   }
   return result;
+}
+
+std::string shellWord(std::string_view text) {
+  bool isPlain =
+      !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
+        return std::isalnum(c) ||
+               std::string_view("-_./").find(c) != std::string_view::npos;
+      });
+  if (isPlain)
+    return std::string(text);
+  std::string word = "'";
+  for (char letter : printable(text, SIZE_MAX / 2))
+    word += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
+  return word + "'";
 }
 
 std::string_view nearest(std::string_view word,

@@ -14,6 +14,7 @@ namespace sprun {
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+std::string lowerCase(std::string_view text);
 
 /// These accept nothing but the whole text.
 std::optional<int64_t> parseInteger(std::string_view text);
@@ -22,6 +23,9 @@ std::optional<double> parseReal(std::string_view text);
 /// Text from a user's file, shortened and with control characters escaped, so
 /// that printing it cannot drive the terminal.
 std::string printable(std::string_view text, size_t maxLength = 100);
+
+/// `text` as one word of a shell command.
+std::string shellWord(std::string_view text);
 
 /// The candidate that the fewest edits turn `word` into.
 std::string_view nearest(std::string_view word,

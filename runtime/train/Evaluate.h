@@ -1,14 +1,26 @@
 #ifndef SPRUN_TRAIN_EVALUATE_H
 #define SPRUN_TRAIN_EVALUATE_H
 
-#include "train/Job.h"
+#include "train/Corpus.h"
 
 namespace sprun {
 
-/// Returns the loss and the counts as the fields of a JSON object, without its
-/// braces. If `recordLosses` is given, the root adds each record's sum to it.
-std::string evaluate(Job &job, const Corpus &corpus,
-                     std::vector<double> *recordLosses = nullptr);
+struct RecordScore {
+  double summedLoss = 0;
+  int64_t targets = 0;
+};
+
+struct Evaluation {
+  double loss;
+  DataCounts counts;
+
+  /// As the fields of a JSON object, without its braces.
+  std::string fields() const;
+};
+
+/// If `scores` is given, the root fills it with one for each record.
+Evaluation evaluate(Job &job, WindowSource &source,
+                    std::vector<RecordScore> *scores = nullptr);
 
 /// Throws what `runEval` would for bad input, and does no more.
 void checkEval(Job &job);

@@ -8,6 +8,7 @@ namespace {
 
 std::vector<TensorSpec> getExportSpecs(const Job &job) {
   std::vector<TensorSpec> specs;
+  specs.reserve(job.plan.parameters.size());
   for (const Parameter &parameter : job.plan.parameters)
     specs.emplace_back(parameter.name, job.weights().typeOf(parameter),
                        parameter.checkpoint_shape);

@@ -1,7 +1,5 @@
 #include "train/Job.h"
 
-#include "data/JsonLines.h"
-#include "support/Text.h"
 #include "world/Host.h"
 
 namespace sprun {
@@ -35,64 +33,12 @@ std::unique_ptr<WeightSource> chooseWeights(const Options &options,
   return openPretrained(plan, plan.model->source);
 }
 
-LongRecords parseLongRecords(std::string_view word) {
-  return word == "split"      ? LongRecords::Split
-         : word == "truncate" ? LongRecords::Truncate
-         : word == "refuse"   ? LongRecords::Refuse
-                              : LongRecords::Auto;
-}
-
 } // namespace
-
-std::string Corpus::describe() const {
-  int64_t tokens = 0, targets = 0;
-  for (const Sequence &sequence : sequences.all) {
-    tokens += sequence.length;
-    targets += sequence.targets;
-  }
-  std::string text =
-      fmt::format("{}, {}, {}", formatCount(dataset.size(), "record"),
-                  formatCount(tokens, "token"), formatCount(targets, "label"));
-  if (sequences.splitRecords)
-    text += fmt::format("; {} split",
-                        formatCount(sequences.splitRecords, "long record"));
-  if (sequences.truncatedRecords)
-    text += fmt::format("; {} truncated, which drops {}",
-                        formatCount(sequences.truncatedRecords, "long record"),
-                        formatCount(sequences.droppedTokens, "token"));
-  return text;
-}
 
 Job::Job(const Options &options, const Plan &plan, World &world)
     : options(options), plan(plan), world(world), mesh(plan), shape(plan) {
   together(world, "the check of the weights",
            [&] { source = chooseWeights(options, plan); });
-}
-
-Corpus Job::readCorpus(const std::string &path) const {
-  constexpr std::string_view purpose = "the reading of the data";
-  // A pipe can be read only once, so the root reads it for all.
-  std::string piped;
-  bool isPiped = isPipe(path);
-  if (isPiped) {
-    together(world, purpose, [&] {
-      if (world.isRoot())
-        piped = path == "-" ? readStandardInput() : readFile(path);
-    });
-    broadcast(world, piped, purpose);
-  }
-
-  Corpus corpus{Dataset(path == "-" ? "standard input" : path)};
-  together(world, purpose, [&] {
-    std::optional<MappedFile> file;
-    corpus.dataset =
-        parseJsonLines(isPiped ? piped : file.emplace(path).bytes(),
-                       corpus.dataset.name(), shape.vocabulary);
-    corpus.sequences =
-        cutToRows(corpus.dataset, shape.rowLength,
-                  parseLongRecords(options.text("long-records")));
-  });
-  return corpus;
 }
 
 void Job::start() {
@@ -111,18 +57,8 @@ void Job::start() {
       checkHostMemory(plan.arena_bytes, share.ranks);
     device = std::make_unique<Executor>(
         plan, loadBackend(plan.target, {world, threadCount}), world.rank());
-    batch = std::make_unique<BatchBuilder>(plan, world.rank());
     loadWeights(plan, *source, *device, world.rank());
   });
-}
-
-void Job::runPass(std::string_view program, const Dataset &dataset,
-                  std::span<const Row> rows, int64_t targetsInMean) {
-  // The one place where the loss is normalised. Everything after it only sums.
-  float weight = 1 / static_cast<float>(std::max<int64_t>(targetsInMean, 1));
-  int64_t targets = batch->build(dataset, rows, weight);
-  device->write(batch->destination(), batch->bytes());
-  device->run(program, targets);
 }
 
 void Job::print(std::FILE *stream, std::string_view line) const {

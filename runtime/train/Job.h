@@ -11,14 +11,6 @@
 
 namespace sprun {
 
-struct Corpus {
-  Dataset dataset;
-  Sequences sequences;
-
-  /// Its size, and what became of its long records.
-  std::string describe() const;
-};
-
 /// All ranks make every call together, and an error in a user's file is
 /// thrown on all of them.
 class Job {
@@ -26,16 +18,10 @@ public:
   /// Finds and checks the weights, but takes no memory for them.
   Job(const Options &options, const Plan &plan, World &world);
 
-  Corpus readCorpus(const std::string &path) const;
-
   /// Takes the device, and loads the weights.
   void start();
 
-  /// Runs `program` on up to `shape.rows` rows.
-  void runPass(std::string_view program, const Dataset &dataset,
-               std::span<const Row> rows, int64_t targetsInMean);
-
-  const WeightSource &weights() const { return *source; }
+  WeightSource &weights() const { return *source; }
   Executor &executor() { return *device; }
   int threads() const { return threadCount; }
 
@@ -56,7 +42,6 @@ private:
 
   std::unique_ptr<WeightSource> source;
   std::unique_ptr<Executor> device;
-  std::unique_ptr<BatchBuilder> batch;
   int threadCount = 0;
 };
 

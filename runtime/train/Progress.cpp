@@ -16,17 +16,19 @@ std::string formatMetrics(const StepResult &result) {
                      result.totals.targets, jsonNumber(result.seconds));
 }
 
-std::string formatProgress(const StepResult &result, int64_t steps,
-                           double elapsed) {
+std::string formatProgress(const StepResult &result,
+                           std::optional<int64_t> steps, double elapsed) {
   double rate = static_cast<double>(result.totals.tokens) / result.seconds;
+  std::string figures = fmt::format(
+      "loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {} tokens/s", result.loss,
+      result.gradNorm, result.learningRate, formatCount(std::llround(rate)));
+  if (!steps)
+    return fmt::format("step {}  {}", result.step, figures);
   double left = elapsed / static_cast<double>(result.step) *
-                static_cast<double>(steps - result.step);
-  return fmt::format(
-      "step {:>{}}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {} tokens/s  "
-      "{} left",
-      result.step, std::to_string(steps).size(), steps, result.loss,
-      result.gradNorm, result.learningRate, formatCount(std::llround(rate)),
-      formatDuration(left));
+                static_cast<double>(*steps - result.step);
+  return fmt::format("step {:>{}}/{}  {}  {} left", result.step,
+                     std::to_string(*steps).size(), *steps, figures,
+                     formatDuration(left));
 }
 
 std::string formatProfile(const Executor::Profile &profile) {

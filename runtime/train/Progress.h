@@ -11,7 +11,7 @@ namespace sprun {
 struct StepResult {
   int64_t step;
   double loss, gradNorm, learningRate;
-  RowTotals totals;
+  DataCounts totals;
   double seconds;
 };
 
@@ -19,8 +19,8 @@ struct StepResult {
 std::string formatMetrics(const StepResult &result);
 
 /// `elapsed` is the time since the first step began.
-std::string formatProgress(const StepResult &result, int64_t steps,
-                           double elapsed);
+std::string formatProgress(const StepResult &result,
+                           std::optional<int64_t> steps, double elapsed);
 
 std::string formatProfile(const Executor::Profile &profile);
 

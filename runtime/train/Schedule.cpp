@@ -23,11 +23,15 @@ static int64_t readWarmup(const Options &options, int64_t steps) {
   return 0;
 }
 
-Schedule::Schedule(const Options &options, int64_t steps)
-    : shape(options.text("schedule")), steps(steps),
-      warmup(readWarmup(options, steps)), peak(options.real("lr")),
-      floor(options.real("min-lr")), weightDecay(options.real("weight-decay")),
-      clip(options.real("clip")) {
+Schedule::Schedule(const Options &options, std::optional<int64_t> stepCount)
+    : shape(stepCount || options.given("schedule") ? options.text("schedule")
+                                                   : "constant"),
+      steps(stepCount.value_or(0)), warmup(readWarmup(options, steps)),
+      peak(options.real("lr")), floor(options.real("min-lr")),
+      weightDecay(options.real("weight-decay")), clip(options.real("clip")) {
+  if (!stepCount && (shape != "constant" || options.real("warmup-ratio") > 0))
+    throw badInput("a decay or --warmup-ratio needs the number of steps, which "
+                   "a stream does not tell. Give --steps.");
   if (floor > peak)
     throw badInput("--min-lr {} is above --lr {}", floor, peak);
 }

@@ -12,7 +12,8 @@ namespace sprun {
 /// warm-up starts at 0 and a decay stops one step short of its end.
 class Schedule {
 public:
-  Schedule(const Options &options, int64_t steps);
+  /// Without a count of steps, the default is a constant rate.
+  Schedule(const Options &options, std::optional<int64_t> stepCount);
 
   double learningRate(int64_t step) const;
   OptimizerSettings settings(int64_t step) const;

@@ -2,6 +2,7 @@
 
 #include "support/Stopwatch.h"
 #include "support/Text.h"
+#include "train/Course.h"
 #include "train/Evaluate.h"
 #include "train/Export.h"
 #include "train/Progress.h"
@@ -16,7 +17,8 @@ constexpr std::string_view checkingOptions = "the check of the options";
 /// Checks what can be checked before the data is read.
 void checkOptions(const Job &job) {
   const Options &options = job.options;
-  options.text("data");
+  options.require("data");
+  options.require("out");
   if (options.given("global-batch") &&
       options.integer("global-batch") % job.shape.rows != 0)
     throw badInput("{}: {} is not a multiple of {}, the plan's dp times its "
@@ -42,40 +44,40 @@ class Trainer {
 public:
   explicit Trainer(Job &job)
       : job(job), options(job.options), out(options.text("out")),
-        corpus(job.readCorpus(options.text("data"))),
-        globalBatch(options.given("global-batch")
-                        ? options.integer("global-batch")
-                        : job.shape.rows),
-        rows(packEpoch(0)), steps(countSteps()) {
+        corpus(job, options.require("data"), Corpus::Training),
+        course(job, corpus.source()) {
     if (options.given("eval-data"))
-      evalCorpus =
-          std::make_unique<Corpus>(job.readCorpus(options.text("eval-data")));
-    together(job.world, checkingOptions,
-             [&] { schedule = std::make_unique<Schedule>(options, steps); });
+      evalCorpus = std::make_unique<Corpus>(job, options.require("eval-data"),
+                                            Corpus::Evaluation);
+    together(job.world, checkingOptions, [&] {
+      schedule = std::make_unique<Schedule>(options, course.stepCount());
+      if (evalCorpus && !evalCorpus->source().canRepeat())
+        throw badInput("{}: a pipe can be read only once. Give a file.",
+                       options.require("eval-data").origin);
+    });
   }
 
   void describe() const {
-    job.say("data     " + corpus.describe());
+    for (const std::string &line : corpus.describe())
+      job.say("data     " + line);
     if (evalCorpus)
-      job.say("eval     " + evalCorpus->describe());
-    auto count = static_cast<double>(rows.size());
-    job.say(fmt::format("epoch    {} of {}, {:.1f}% full",
-                        formatCount(std::ssize(rows), "row"),
-                        formatCount(job.shape.rowLength, "token"),
-                        100 * static_cast<double>(addUp(rows).tokens) / count /
-                            static_cast<double>(job.shape.rowLength)));
-    job.say(
-        fmt::format("run      {} of {}, about {:.1f} records in each",
-                    formatCount(steps, "step"), formatCount(globalBatch, "row"),
-                    static_cast<double>(corpus.dataset.size()) /
-                        static_cast<double>(countGroups(rows, globalBatch))));
-    if (addUp(rows).targets == 0)
-      job.notice("the data has no labels, so there is nothing to learn");
+      job.say("eval     " + evalCorpus->describe().front());
+    job.say("run      " + course.describe());
+    if (!course.stepCount() && !options.given("schedule"))
+      job.notice("the stream's length is not known, so the learning rate stays "
+                 "constant. Give --steps for it to decay.");
+    if (std::optional<DataCounts> counts = corpus.source().counts()) {
+      if (counts->targets == 0)
+        job.notice("the data has no labels, so there is nothing to learn");
+      corpus.reportSkipped();
+    }
+    if (evalCorpus)
+      evalCorpus->reportSkipped();
   }
 
   void run() {
     job.start();
-    job.say(fmt::format("devices  {} of {} and {} each",
+    job.say(fmt::format("devices  {}, each with {} and {}",
                         formatCount(job.world.size(), "rank"),
                         formatCount(job.threads(), "thread"),
                         formatBytes(job.plan.arena_bytes)));
@@ -87,71 +89,56 @@ public:
     if (options.flag("profile"))
       job.executor().startProfile();
 
-    Stopwatch elapsed;
-    for (int64_t step = 1; step <= steps; ++step) {
-      StepResult result = takeStep(step);
-      if (job.world.isRoot())
-        appendLine(out / metricsFileName, formatMetrics(result));
-      job.say(formatProgress(result, steps, elapsed.seconds()));
-      afterStep(result);
+    takeSteps();
+    if (!corpus.source().counts()) {
+      job.say("read     " + course.epochCounts().describe());
+      corpus.reportSkipped();
     }
     if (options.flag("profile"))
       job.say(formatProfile(job.executor().profile()));
     exportModel(job, out);
     job.say(fmt::format("wrote    {}", out.string()));
+    if (const std::optional<Error> &error = course.dataError())
+      throw SharedError(error->status(),
+                        fmt::format("{}\nThe steps before that are kept in {}.",
+                                    error->what(), out.string()));
   }
 
 private:
-  std::vector<Row> packEpoch(int64_t number) const {
-    return packRows(corpus.sequences.all, job.shape.rowLength,
-                    Random(options.integer("seed")).fork(number));
-  }
+  /// Takes each step from the data one ahead, so that its first pass is built
+  /// while the step before it runs.
+  void takeSteps() {
+    Stopwatch elapsed;
+    Step step = course.next(), next;
+    Feeder feeder(job);
+    for (int64_t number = 1; !step.empty(); ++number, step = std::move(next)) {
+      Stopwatch stopwatch;
+      next = course.next();
+      job.executor().run(programs::beginStep);
+      feeder.run(programs::microBatch, step, next);
+      StepResult result = update(number);
+      result.totals = step.totals;
+      result.seconds = stopwatch.seconds();
 
-  /// Each epoch packs differently, so counting its steps means packing it.
-  int64_t countSteps() const {
-    int64_t limit =
-        options.given("steps") ? options.integer("steps") : INT64_MAX;
-    if (options.given("steps") && !options.given("epochs"))
-      return limit;
-    int64_t epochs = options.given("epochs") ? options.integer("epochs") : 1;
-    int64_t count = countGroups(rows, globalBatch);
-    for (int64_t number = 1; number < epochs && count < limit; ++number)
-      count += countGroups(packEpoch(number), globalBatch);
-    return std::min(count, limit);
-  }
-
-  /// No step spans two epochs, so an epoch's last may be short.
-  std::span<const Row> nextBatch() {
-    if (stepInEpoch == countGroups(rows, globalBatch)) {
-      rows = packEpoch(++epoch);
-      stepInEpoch = 0;
+      if (job.world.isRoot())
+        appendLine(out / metricsFileName, formatMetrics(result));
+      job.say(formatProgress(result, course.stepCount(), elapsed.seconds()));
+      afterStep(result, /*isLast=*/next.empty());
     }
-    return takeRows(rows, stepInEpoch++, globalBatch);
   }
 
-  StepResult takeStep(int64_t step) {
-    Stopwatch stopwatch;
+  StepResult update(int64_t step) {
     Executor &executor = job.executor();
-    std::span<const Row> batch = nextBatch();
-    RowTotals totals = addUp(batch);
-    executor.run(programs::beginStep);
-    for (int64_t pass = 0; pass < countGroups(batch, job.shape.rows); ++pass)
-      job.runPass(programs::microBatch, corpus.dataset,
-                  takeRows(batch, pass, job.shape.rows), totals.targets);
-
     OptimizerSettings settings = schedule->settings(step);
     executor.write(*findNamed(job.plan.inputs, inputs::optimizer)->shard->view,
                    std::as_bytes(std::span(&settings, 1)));
     executor.run(programs::update);
-    return {step,
-            executor.readScalar(programs::update, outputs::loss),
+    return {step, executor.readScalar(programs::update, outputs::loss),
             executor.readScalar(programs::update, outputs::gradNorm),
-            schedule->learningRate(step),
-            totals,
-            stopwatch.seconds()};
+            schedule->learningRate(step)};
   }
 
-  void afterStep(const StepResult &result) {
+  void afterStep(const StepResult &result, bool isLast) {
     if (result.step == 1 && options.given("save-grads"))
       exportGradients(job, options.text("save-grads"));
     // Every rank has these two, to the bit.
@@ -161,27 +148,24 @@ private:
           "Check the weights, or lower --lr.",
           result.step, result.loss, result.gradNorm));
 
-    bool isDue = result.step == steps ||
-                 (options.given("eval-every") &&
-                  result.step % options.integer("eval-every") == 0);
+    bool isDue = isLast || (options.given("eval-every") &&
+                            result.step % options.integer("eval-every") == 0);
     if (!evalCorpus || !isDue)
       return;
-    std::string line = fmt::format(R"({{"step": {}, {}}})", result.step,
-                                   evaluate(job, *evalCorpus));
+    Evaluation evaluation = evaluate(job, evalCorpus->source());
     if (job.world.isRoot())
-      appendLine(out / evalFileName, line);
-    job.say("eval     " + line);
+      appendLine(out / evalFileName,
+                 fmt::format(R"({{"step": {}, {}}})", result.step,
+                             evaluation.fields()));
+    job.say(fmt::format("eval     loss {:.4f}", evaluation.loss));
   }
 
   Job &job;
   const Options &options;
   Path out;
   Corpus corpus;
+  Course course;
   std::unique_ptr<Corpus> evalCorpus;
-  int64_t globalBatch;
-  /// The current epoch's.
-  std::vector<Row> rows;
-  int64_t steps, epoch = 0, stepInEpoch = 0;
   std::unique_ptr<Schedule> schedule;
 };
 

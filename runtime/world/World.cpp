@@ -56,16 +56,22 @@ void together(World &world, std::string_view purpose,
                             failed.substr(1));
 }
 
-void broadcast(World &world, std::string &bytes, std::string_view purpose) {
-  std::string size = world.allGather(std::to_string(bytes.size()), purpose)[0];
-  bytes.resize(std::stoull(size));
-  std::span<std::byte> span = std::as_writable_bytes(std::span(bytes));
-  if (!world.isRoot())
-    return world.exchange({}, {{Incoming{0, span}}}, purpose);
-  std::vector<Outgoing> sends;
-  for (int peer = 1; peer < world.size(); ++peer)
-    sends.emplace_back(peer, span);
-  world.exchange(sends, {}, purpose);
+int64_t broadcastNumber(World &world, int64_t number,
+                        std::string_view purpose) {
+  broadcastBytes(world, std::as_writable_bytes(std::span(&number, 1)), purpose);
+  return number;
+}
+
+void broadcastBytes(World &world, std::span<std::byte> bytes,
+                    std::string_view purpose) {
+  // A binomial tree: the ranks that have the bytes double in each round.
+  for (int holders = 1; holders < world.size(); holders *= 2) {
+    int rank = world.rank();
+    if (rank < holders && rank + holders < world.size())
+      world.exchange({{Outgoing{rank + holders, bytes}}}, {}, purpose);
+    else if (rank >= holders && rank < 2 * holders)
+      world.exchange({}, {{Incoming{rank - holders, bytes}}}, purpose);
+  }
 }
 
 } // namespace sprun

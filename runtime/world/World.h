@@ -69,8 +69,11 @@ public:
 void together(World &world, std::string_view purpose,
               const std::function<void()> &work);
 
-/// Gives every rank the root's `bytes`.
-void broadcast(World &world, std::string &bytes, std::string_view purpose);
+/// Gives every rank the root's `number`.
+int64_t broadcastNumber(World &world, int64_t number, std::string_view purpose);
+/// Gives every rank the root's `bytes`. All have as many.
+void broadcastBytes(World &world, std::span<std::byte> bytes,
+                    std::string_view purpose);
 
 } // namespace sprun
 

@@ -73,7 +73,7 @@ TEST(PlanChecker, RefusesPlantedFaults) {
       {"no program update", [](Plan &p) { p.programs.pop_back(); }},
       {"no output", [](Plan &p) { p.programs.back().outputs.pop_back(); }},
       {"empty or repeated axis", [](Plan &p) { p.mesh[0].size = 0; }}};
-  for (auto [message, plant] : faults) {
+  for (const auto &[message, plant] : faults) {
     Plan plan = testPlan();
     plant(plan);
     EXPECT_THAT([&] { checkPlan(plan, "x.plan"); }, refusesWith(message));

@@ -22,7 +22,7 @@ namespace sprun::cpu::HWY_NAMESPACE {
 constexpr int64_t tile = attentionTile;
 
 template <typename T>
-constexpr int64_t perWord = sizeof(float) / sizeof(T);
+constexpr int64_t perWord = std::is_same_v<T, float> ? 1 : 2;
 
 template <typename T>
 struct Matrix {

@@ -24,9 +24,9 @@ void withType(DType dtype, Body body) {
   if (dtype == DType::BF16)
     body(BFloat16());
   else if (dtype == DType::F32)
-    body(float());
+    body(0.0F);
   else
-    body(int32_t());
+    body(0);
 }
 
 } // namespace

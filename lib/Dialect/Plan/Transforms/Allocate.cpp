@@ -36,11 +36,12 @@ public:
   void release(uint64_t start, uint64_t bytes) {
     if (auto after = byStart.find(start + bytes); after != byStart.end())
       bytes += removeHole(after);
-    if (auto before = byStart.lower_bound(start);
-        before != byStart.begin() &&
-        (--before, before->first + before->second == start)) {
-      start = before->first;
-      bytes += removeHole(before);
+    if (auto next = byStart.lower_bound(start); next != byStart.begin()) {
+      if (auto before = std::prev(next);
+          before->first + before->second == start) {
+        start = before->first;
+        bytes += removeHole(before);
+      }
     }
     if (start + bytes == top)
       top = start;

@@ -1,0 +1,21 @@
+// A store's tokenizer beside a model's.
+
+#ifndef SPRUN_CHECKPOINT_TOKENIZERMATCH_H
+#define SPRUN_CHECKPOINT_TOKENIZERMATCH_H
+
+#include "checkpoint/WeightSource.h"
+#include "data/TokenStore.h"
+
+namespace sprun {
+
+/// Refuses a store in which some id stands for other text than it does for the
+/// model. A model with no tokenizer.json passes.
+void checkTokenizer(const StoreTokenizer &store, const ModelFiles &model);
+
+/// Gives the model the store's tokenizer, if the user changed that one or the
+/// model has none.
+void adoptTokenizer(const StoreTokenizer &store, ModelFiles &model);
+
+} // namespace sprun
+
+#endif // SPRUN_CHECKPOINT_TOKENIZERMATCH_H

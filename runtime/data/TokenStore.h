@@ -1,0 +1,65 @@
+// The folder that spdata writes. docs/data.md describes the format.
+
+#ifndef SPRUN_DATA_TOKENSTORE_H
+#define SPRUN_DATA_TOKENSTORE_H
+
+#include "checkpoint/Safetensors.h"
+#include "data/Dataset.h"
+
+#include <list>
+
+namespace sprun {
+
+/// The tokenizer that made a store.
+struct StoreTokenizer {
+  Path folder;
+  std::string name;
+  /// Whether the user changed it, so that the export must have this copy.
+  bool isOverridden = false;
+  /// The ids that the user chose, under their keys in a generation config.
+  std::map<std::string, int64_t> specialIds;
+};
+
+/// Maps the shards. Opening reads their offsets, and none of their tokens.
+class TokenStore final : public Dataset {
+public:
+  TokenStore(const Path &folder, int64_t vocabulary);
+
+  static bool isOne(const Path &folder);
+
+  const StoreTokenizer &tokenizer() const { return madeBy; }
+
+  int64_t size() const override { return ends.empty() ? 0 : ends.back(); }
+  Record at(int64_t index) const override;
+  std::string locate(int64_t index) const override;
+
+private:
+  /// A list for each record.
+  struct Ragged {
+    std::span<const int32_t> values;
+    std::span<const int64_t> offsets;
+
+    std::span<const int32_t> operator[](int64_t index) const {
+      return values.subspan(offsets[index],
+                            offsets[index + 1] - offsets[index]);
+    }
+  };
+
+  struct Part {
+    Ragged tokens, labels;
+    std::span<const int32_t> targets;
+  };
+
+  void addShard(const Path &path, int64_t records);
+
+  Path folder;
+  StoreTokenizer madeBy;
+  std::list<SafetensorsFile> files;
+  std::vector<Part> parts;
+  /// How many records there are up to the end of each part.
+  std::vector<int64_t> ends;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_DATA_TOKENSTORE_H

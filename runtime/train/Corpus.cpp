@@ -1,0 +1,131 @@
+#include "train/Corpus.h"
+
+#include "checkpoint/TokenizerMatch.h"
+#include "support/Text.h"
+
+namespace sprun {
+namespace {
+
+constexpr std::string_view purpose = "the reading of the data";
+
+PackingRules readPackingRules(const Job &job) {
+  std::string rule = job.options.text("long-records");
+  return {job.shape.rowLength,
+          rule == "split"      ? LongRecords::Split
+          : rule == "truncate" ? LongRecords::Truncate
+          : rule == "refuse"   ? LongRecords::Refuse
+                               : LongRecords::Auto,
+          job.options.integer("window")};
+}
+
+/// PATH or PATH:WEIGHT. A name that exists is a path, colon and all.
+std::pair<std::string, std::optional<double>>
+splitWeight(const std::string &text) {
+  size_t colon = text.rfind(':');
+  std::error_code ignored;
+  if (colon == std::string::npos || exists(Path(text), ignored))
+    return {text, std::nullopt};
+  std::optional<double> weight = parseReal(text.substr(colon + 1));
+  if (!weight || *weight <= 0)
+    throw badInput("{}: no such file or folder, and '{}' is no weight: that is "
+                   "a number above 0",
+                   text, text.substr(colon + 1));
+  return {text.substr(0, colon), weight};
+}
+
+std::string describeSkipped(const JsonLinesReader &reader) {
+  return fmt::format("skipped {}; the first is {}",
+                     formatCount(reader.skipped(), "bad record"),
+                     reader.firstProblem());
+}
+
+} // namespace
+
+Corpus::Corpus(Job &job, const Setting &setting, Use use)
+    : job(job),
+      recordRules{job.shape.vocabulary, job.options.flag("skip-bad-records"),
+                  job.weights().model} {
+  std::vector<Mixture::Part> parts;
+  bool isStream = false;
+  together(job.world, purpose, [&] {
+    for (const std::string &text : setting.values()) {
+      auto [path, weight] = splitWeight(text);
+      paths.push_back(path);
+      parts.emplace_back(nullptr, weight);
+      isStream |= isPipe(path) ||
+                  (job.options.flag("streaming") && !is_directory(Path(path)));
+    }
+    if (isStream && paths.size() > 1)
+      throw badInput("{}: a stream cannot be mixed with other data. Make a "
+                     "store of it with spdata.",
+                     setting.origin);
+  });
+
+  PackingRules rules = readPackingRules(job);
+  std::optional<uint64_t> seed;
+  if (use == Training)
+    seed = job.options.integer("seed");
+  if (broadcastNumber(job.world, isStream, purpose)) {
+    stream = std::make_unique<RecordStream>(paths[0], recordRules, rules, seed,
+                                            job.world);
+    parts[0].dataset = stream->takeIfShort();
+    if (!parts[0].dataset)
+      return;
+  }
+  together(job.world, purpose, [&] {
+    for (size_t part = 0; part < parts.size(); ++part)
+      if (!parts[part].dataset)
+        parts[part].dataset = open(paths[part], use);
+    mixture = std::make_unique<Mixture>(parts, rules, seed);
+  });
+}
+
+std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
+  if (TokenStore::isOne(path)) {
+    auto store = std::make_shared<TokenStore>(path, recordRules.vocabulary);
+    // Only the root exports, and one check serves all.
+    if (job.world.isRoot()) {
+      checkTokenizer(store->tokenizer(), job.weights().files);
+      if (use == Training)
+        adoptTokenizer(store->tokenizer(), job.weights().files);
+    }
+    return store;
+  }
+  if (is_directory(Path(path)))
+    throw badInput("{}: is a folder with no manifest.json, so it is no token "
+                   "store.\n{}",
+                   path, suggestTokenizing(path, recordRules));
+  auto dataset = std::make_shared<MemoryDataset>(path);
+  JsonLinesReader reader(path, recordRules);
+  while (reader.readInto(*dataset))
+    continue;
+  if (reader.skipped())
+    notes.push_back(describeSkipped(reader));
+  return dataset;
+}
+
+WindowSource &Corpus::source() const {
+  if (mixture)
+    return *mixture;
+  return *stream;
+}
+
+std::vector<std::string> Corpus::describe() const {
+  if (!mixture)
+    return {"a stream from " + displayName(paths[0])};
+  std::vector<std::string> lines = {mixture->counts()->describe()};
+  for (size_t part = 0; paths.size() > 1 && part < paths.size(); ++part)
+    lines.push_back(fmt::format("{} from {}",
+                                formatCount(mixture->drawsFrom(part), "record"),
+                                paths[part]));
+  return lines;
+}
+
+void Corpus::reportSkipped() const {
+  for (const std::string &note : notes)
+    job.notice(note);
+  if (stream && stream->reader() && stream->reader()->skipped())
+    job.notice(describeSkipped(*stream->reader()));
+}
+
+} // namespace sprun

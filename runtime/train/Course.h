@@ -1,0 +1,43 @@
+// The steps of a run: which rows each has, and when they end.
+
+#ifndef SPRUN_TRAIN_COURSE_H
+#define SPRUN_TRAIN_COURSE_H
+
+#include "train/Feeder.h"
+
+namespace sprun {
+
+/// All ranks make every call together.
+class Course {
+public:
+  Course(const Job &job, WindowSource &source);
+
+  /// Nothing for a stream without --steps. With them, it may still end sooner.
+  std::optional<int64_t> stepCount() const { return steps; }
+
+  /// Empty after the last step.
+  Step next();
+
+  /// Bad data in a stream ends the course, but must not cost the steps before
+  /// it.
+  const std::optional<Error> &dataError() const { return error; }
+
+  /// For the start of a run, from the first window.
+  std::string describe() const;
+  const DataCounts &epochCounts() const { return loader.counts(); }
+
+private:
+  std::optional<int64_t> countSteps() const;
+
+  const Job &job;
+  WindowSource &source;
+  Loader loader;
+  int64_t globalBatch, maxEpochs, maxSteps;
+  std::optional<int64_t> steps;
+  int64_t taken = 0;
+  std::optional<Error> error;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_COURSE_H

@@ -1,0 +1,33 @@
+#include "train/Feeder.h"
+
+namespace sprun {
+
+Step::Step(Batch batch, const BatchShape &shape)
+    : totals(addUp(batch.rows)),
+      passes(dealRows(std::move(batch.rows), shape.rows / shape.rowsPerRank,
+                      shape.rowsPerRank)),
+      owners(std::move(batch.owners)) {}
+
+void Feeder::startBuilding(const Step &step, size_t pass) {
+  // The one place where the loss is normalised. Everything after it only sums.
+  float weight =
+      1 / static_cast<float>(std::max<int64_t>(step.totals.targets, 1));
+  building = std::async(std::launch::async, &BatchBuilder::build, &builder,
+                        std::span<const Row>(step.passes[pass]), weight);
+}
+
+void Feeder::run(std::string_view program, const Step &step, const Step &next) {
+  if (!building.valid())
+    startBuilding(step, 0);
+  for (size_t pass = 0; pass < step.passes.size(); ++pass) {
+    int64_t targets = building.get();
+    job.executor().write(builder.destination(), builder.bytes());
+    if (pass + 1 < step.passes.size())
+      startBuilding(step, pass + 1);
+    else if (!next.empty())
+      startBuilding(next, 0);
+    job.executor().run(program, targets);
+  }
+}
+
+} // namespace sprun

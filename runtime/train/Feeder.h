@@ -1,0 +1,45 @@
+// Gets passes to the device, building each while the one before it runs.
+
+#ifndef SPRUN_TRAIN_FEEDER_H
+#define SPRUN_TRAIN_FEEDER_H
+
+#include "data/Loader.h"
+#include "data/Passes.h"
+#include "train/Job.h"
+
+#include <future>
+
+namespace sprun {
+
+/// A global batch, dealt to the ranks.
+struct Step {
+  Step() = default;
+  Step(Batch batch, const BatchShape &shape);
+
+  bool empty() const { return passes.empty(); }
+
+  DataCounts totals;
+  std::vector<Pass> passes;
+  std::vector<std::shared_ptr<const Dataset>> owners;
+};
+
+class Feeder {
+public:
+  explicit Feeder(Job &job) : job(job), builder(job.plan, job.world.rank()) {}
+
+  /// Runs `program` on each pass of `step`. Unless it is empty, `next` must be
+  /// the step of the next call. Both must outlive this.
+  void run(std::string_view program, const Step &step, const Step &next);
+
+private:
+  void startBuilding(const Step &step, size_t pass);
+
+  Job &job;
+  BatchBuilder builder;
+  /// How many targets the pass that is being built has.
+  std::future<int64_t> building;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_FEEDER_H
