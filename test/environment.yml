@@ -6,11 +6,12 @@ dependencies:
   - python=3.11
   - pytorch-cpu=2.13
   - transformers=5.17
+  - datasets=5.0
   - pytest=9.1
-  - clang-format=21.1
-  - clang-tools=21.1
-  - clang=21.1
+  - clang-format=22.1
+  - clang-tools=22.1
+  - clang=22.1
   - ruff=0.16
   - mypy=2.3
-  - py-rattler
-  - shellcheck
+  - py-rattler=0.26
+  - shellcheck=0.11

@@ -8,7 +8,7 @@ import pytest
 from harness.programs import ROOT, read_lines, run
 
 
-@pytest.mark.parametrize("program", ["spcc", "sprun"])
+@pytest.mark.parametrize("program", ["spdata", "spcc", "sprun"])
 def test_the_reference_has_every_option(program):
     options = set(re.findall(r"--[a-z][a-z-]*[a-z]\b", run(program, "--help").stdout))
     manual = (ROOT / "docs/commands.md").read_text()

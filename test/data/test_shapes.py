@@ -1,0 +1,225 @@
+"""Each shape of dataset gives the store of its plain twin."""
+
+import json
+
+import pytest
+
+from harness.text import read_store
+
+
+def chat(*texts, system=None):
+    roles = ["user", "assistant"] * len(texts)
+    turns = [{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)]
+    return [{"role": "system", "content": system}, *turns] if system else turns
+
+
+def answer(text):
+    return [{"role": "assistant", "content": text}]
+
+
+def sharegpt(messages):
+    names = {"user": "human", "assistant": "gpt", "system": "system"}
+    return [{"from": names[m["role"]], "value": m["content"]} for m in messages]
+
+
+TWO_TURNS = chat("Hi", "Hello.", "Add\n1 and 2", "3", system="Be brief.")
+PROMPT = TWO_TURNS[:-1]
+PREFERENCE = {
+    "prompt": PROMPT,
+    "chosen": answer("It is 3"),
+    "rejected": answer("It is 4"),
+}
+ALPACA = {
+    "system": "Be brief.",
+    "history": [["Hi", "Hello."]],
+    "instruction": "Add",
+    "input": "1 and 2",
+}
+
+TWINS = {
+    "sharegpt": ({"conversations": sharegpt(TWO_TURNS)}, {"messages": TWO_TURNS}),
+    "sharegpt-system": (
+        {"conversations": sharegpt(TWO_TURNS[1:]), "system": "Be brief."},
+        {"messages": TWO_TURNS},
+    ),
+    "alpaca": ({**ALPACA, "output": "3"}, {"messages": TWO_TURNS}),
+    "alpaca-no-input": (
+        {
+            "instruction": "Hi",
+            "input": "",
+            "output": "Hello.",
+            "history": [],
+            "text": "x",
+        },
+        {"messages": chat("Hi", "Hello.")},
+    ),
+    "completion": (
+        {"prompt": chat("Hi"), "completion": answer("Hello.")},
+        {"messages": chat("Hi", "Hello.")},
+    ),
+    "paddle": ({"src": ["Hi"], "tgt": ["Hello."]}, {"messages": chat("Hi", "Hello.")}),
+    "case-nulls-and-parts": (
+        {
+            "Messages": [
+                {
+                    "Role": "USER",
+                    "content": [{"type": "text", "text": "Hi"}],
+                    "name": None,
+                },
+                {"role": "Assistant", "Content": "Hello.", "tool_calls": None},
+            ],
+            "id": 7,
+            "text": None,
+        },
+        {"messages": chat("Hi", "Hello.")},
+    ),
+    "prompt-inside-answers": (
+        {"chosen": PROMPT + answer("It is 3"), "rejected": PROMPT + answer("It is 4")},
+        PREFERENCE,
+    ),
+    "prompt-inside-and-beside": (
+        {
+            "prompt": "Add\n1 and 2",
+            "chosen": PROMPT + answer("It is 3"),
+            "rejected": PROMPT + answer("It is 4"),
+        },
+        PREFERENCE,
+    ),
+    "sharegpt-preference": (
+        {
+            "conversations": sharegpt(PROMPT),
+            "chosen": sharegpt(answer("It is 3"))[0],
+            "rejected": sharegpt(answer("It is 4"))[0],
+        },
+        PREFERENCE,
+    ),
+    "alpaca-preference": (
+        {**ALPACA, "chosen": "It is 3", "rejected": "It is 4"},
+        PREFERENCE,
+    ),
+    "paddle-preference": (
+        {
+            "system": "Be brief.",
+            "src": ["Hi", "Add\n1 and 2"],
+            "tgt": ["Hello."],
+            "response": ["It is 4", "It is 3"],
+            "sort": [0, 1],
+        },
+        PREFERENCE,
+    ),
+    "prompt-inside-text": (
+        {
+            "chosen": "Human: Hi\n\nAssistant: I see",
+            "rejected": "Human: Hi\n\nAssistant: I go",
+        },
+        {"prompt": "Human: Hi\n\nAssistant:", "chosen": " I see", "rejected": " I go"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_twins(store, name):
+    shaped, plain = (store([record]) for record in TWINS[name])
+    for file in ("manifest.json", "shard-00000.safetensors"):
+        assert (shaped / file).read_bytes() == (plain / file).read_bytes()
+
+
+def test_text_has_one_bos_and_one_eos(encode, tokenizer):
+    ids = [0, *tokenizer("the Work", add_special_tokens=False).input_ids, 1]
+    texts = ["the Work", " \n", "<s>the Work</s>"]
+    assert encode([{"text": text} for text in texts]) == [{"input_ids": ids}] * 2
+
+
+def test_tokens_that_merge_at_the_join_are_trained(encode, tokenizer):
+    (record,) = encode([{"prompt": "under the Lic", "completion": "ense"}])
+    assert record["input_ids"] == [*tokenizer("under the License").input_ids, 1]
+    trained = [label for label in record["labels"] if label != -100]
+    assert tokenizer.decode(trained) == " License</s>"
+
+
+def test_a_prompts_own_turns_are_not_trained(encode, tokenizer):
+    (record,) = encode([{"prompt": PROMPT, "completion": answer("3")}])
+    assert tokenizer.decode([i for i in record["labels"] if i != -100]) == "3<|end|>"
+
+
+def test_no_bos_before_an_answer(encode, tokenizer):
+    (record,) = encode(
+        [{"prompt": "under the", "chosen": " License", "rejected": " Work"}]
+    )
+    assert record["prompt_ids"] == tokenizer("under the").input_ids
+    assert tokenizer.decode(record["chosen_ids"]) == " License</s>"
+    assert tokenizer.decode(record["rejected_ids"]) == " Work</s>"
+
+
+def test_a_chat_preference_is_its_templated_conversations(encode, tokenizer):
+    (record,) = encode([PREFERENCE], "--task", "dpo")
+    assert tokenizer.decode(record["prompt_ids"]).endswith("<|start|>assistant\n")
+    for key in ("chosen", "rejected"):
+        whole = tokenizer.apply_chat_template(PROMPT + PREFERENCE[key]).input_ids
+        assert record["prompt_ids"] + record[f"{key}_ids"] == whole
+
+
+def test_ranked_answers(encode, store, tokenizer):
+    record = {"src": ["Hi"], "tgt": [], "response": ["b", "c", "a"], "sort": [2, 1, 3]}
+    (streamed,) = encode([record])
+    assert [tokenizer.decode(ids)[0] for ids in streamed["ranked_ids"]] == [
+        "a",
+        "b",
+        "c",
+    ]
+    (stored,) = read_store(store([streamed]))
+    assert stored["answer_lengths"] == list(map(len, streamed["ranked_ids"]))
+
+
+def test_labelled_text(encode, store, tokenizer):
+    records = [
+        {"text": "the", "label": "good"},
+        {"text": "a", "text_pair": "b", "label": 0},
+    ]
+    words = "--task", "classify", "--label-names", "bad,good"
+    one, pair = encode(records, *words)
+    assert one == {"input_ids": tokenizer("the").input_ids, "label": 1}
+    assert pair["input_ids"] == tokenizer("a", "b").input_ids
+    assert pair["token_type_ids"] == [0, 0, 0, 1]
+    assert read_store(store(records, *words)) == [one, pair]
+
+
+def test_tokens_pass_through(encode):
+    records = [{"input_ids": [5, 6]}, {"input_ids": [7, 8], "labels": [-100, 8]}]
+    assert encode(records) == records
+
+
+def test_columns_are_renamed(encode):
+    renamed = encode(
+        [{"Q": "a", "A": "b", "prompt": "c"}], "--columns", "q=prompt,A=completion"
+    )
+    assert renamed == encode([{"prompt": "a", "completion": "b"}])
+
+
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        ({"body": "x"}, 'Its keys are ["body"]'),
+        ({"text": ["x"]}, "text must be text"),
+        ({"text": "\ud800"}, "text is not UTF-8"),
+        ({"messages": "x"}, "messages must be a list"),
+        (
+            {"messages": [{"role": "robot", "content": "x"}]},
+            'messages[0] has the role "robot"',
+        ),
+        ({"messages": [{"role": "user"}]}, "messages[0].content is missing"),
+        ({"messages": chat("Hi")}, "no turn of the assistant's"),
+        ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "not text"),
+        ({"prompt": "x", "completion": None}, "completion is missing"),
+        ({"instruction": "x", "output": "y", "history": ["z"]}, "history must hold"),
+        ({"input_ids": [1, 2], "labels": [1]}, "2 input_ids and 1 labels"),
+        ({"input_ids": [1, -1]}, "input_ids[1] is -1"),
+        (PREFERENCE, "Give --task reward or --task dpo"),
+        (json.loads("[" * 70 + "]" * 70), "nested more than 64"),
+        (7, "must be an object"),
+    ],
+)
+def test_a_bad_record_is_named(refusal, record, named):
+    message = refusal([{"text": "fine"}, record])
+    assert "data.jsonl:2: " in message
+    assert named in message

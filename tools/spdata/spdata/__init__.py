@@ -1,0 +1,1 @@
+"""Turns text, chats and preferences into the tokens that sprun trains on."""

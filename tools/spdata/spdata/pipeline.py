@@ -1,0 +1,103 @@
+"""Encodes records on all cores, in order, with a bounded number in flight."""
+
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+
+from .encode import Encoder
+from .errors import RecordError
+from .fields import Fields
+from .readers import RawRecord
+from .records import Record
+from .text_formats import JsonText, parse_json
+
+CHUNK_RECORDS = 256
+CHUNK_CHARACTERS = 2**20
+
+# A record; or why there is none, with its place; or nothing, for a blank one.
+Outcome = Record | RecordError | None
+
+
+def read_fields(raw: RawRecord, renamed: dict[str, str]) -> Fields:
+    if isinstance(raw.value, RecordError):
+        raise raw.value
+    value = parse_json(raw.value) if isinstance(raw.value, JsonText) else raw.value
+    return Fields(value, renamed=renamed)
+
+
+def is_blank(fields: Fields) -> bool:
+    """Text datasets keep their empty lines as records."""
+    return all(
+        isinstance(value, str) and not value.strip() for value in fields.values.values()
+    )
+
+
+class Worker:
+    # Set before the processes fork, so that each has the tokenizer loaded.
+    encoder: Encoder
+    renamed: dict[str, str]
+
+    @classmethod
+    def encode(cls, chunk: list[RawRecord]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for raw in chunk:
+            try:
+                fields = read_fields(raw, cls.renamed)
+                outcomes.append(
+                    None if is_blank(fields) else cls.encoder.encode(fields)
+                )
+            except RecordError as error:
+                outcomes.append(RecordError(f"{raw.where}: {error}"))
+        return outcomes
+
+
+def weigh(value: object) -> int:
+    if isinstance(value, dict):
+        return sum(map(weigh, value.values()))
+    if isinstance(value, list) and value and not isinstance(value[0], int):
+        return sum(map(weigh, value))
+    return len(value) if isinstance(value, str | list) else 1
+
+
+def make_chunks(records: Iterable[RawRecord]) -> Iterator[list[RawRecord]]:
+    chunk, size = [], 0
+    for record in records:
+        chunk.append(record)
+        size += weigh(record.value)
+        if len(chunk) == CHUNK_RECORDS or size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def encode_all(
+    records: Iterable[RawRecord],
+    encoder: Encoder,
+    renamed: dict[str, str],
+    workers: int,
+) -> Generator[Outcome, None, None]:
+    Worker.encoder, Worker.renamed = encoder, renamed
+    if workers == 1:
+        for chunk in make_chunks(records):
+            yield from Worker.encode(chunk)
+        return
+
+    pool = ProcessPoolExecutor(
+        workers,
+        multiprocessing.get_context("fork"),
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
+    pending: deque[Future[list[Outcome]]] = deque()
+    try:
+        for chunk in make_chunks(records):
+            pending.append(pool.submit(Worker.encode, chunk))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,187 @@
+"""Finds out what each input is, and reads its records."""
+
+import codecs
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from . import text_formats
+from .errors import InputError
+from .options import Options
+
+FORMATS = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "text",
+    ".text": "text",
+    ".md": "text",
+    ".parquet": "parquet",
+}
+COMPRESSION_SUFFIXES = (".gz", ".zst", ".zstd")
+ROWS_AT_A_TIME = 64
+
+
+class RawRecord(NamedTuple):
+    """`where` is its file and line, or its row, for messages."""
+
+    where: str
+    value: object
+
+
+def format_of(path: Path) -> str | None:
+    if path.suffix.lower() in COMPRESSION_SUFFIXES:
+        path = path.with_suffix("")
+    return FORMATS.get(path.suffix.lower())
+
+
+def decompress(stream: io.BufferedReader) -> io.BufferedReader:
+    """Goes by the content, since downloads are often misnamed."""
+    magic = stream.peek(4)
+    if magic.startswith(b"\x1f\x8b"):
+        return io.BufferedReader(gzip.GzipFile(fileobj=stream), 2**16)
+    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+        return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"), 2**16)
+    return stream
+
+
+def choose_json_reader(kind: str | None, start: str, name: str) -> str:
+    """Either suffix is used for either layout, so the first line decides."""
+    start = start.lstrip()
+    if kind is None and start[:1] not in ("{", "[", ""):
+        raise InputError(
+            f"{name}: is not JSON, and its name does not say what it is. Give it one "
+            f"of the endings {', '.join(FORMATS)}."
+        )
+    is_indented = re.match(r"\{[ \t\r]*\n", start)
+    return "json" if start.startswith("[") or is_indented else "jsonl"
+
+
+def read_stream(
+    name: str, stream: io.BufferedReader, options: Options
+) -> Iterator[RawRecord]:
+    stream = decompress(stream)
+    start = stream.peek(4096)[:4096]
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_wide else "utf-8-sig"
+    # Undecodable bytes are let through, so that their record can be named.
+    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+
+    kind = format_of(Path(name))
+    if kind == "csv":
+        entries = text_formats.read_csv(name, text)
+    elif kind == "text":
+        entries = text_formats.read_text(name, text, options.text_by)
+    elif choose_json_reader(kind, start.decode(encoding, "ignore"), name) == "json":
+        entries = text_formats.read_json(name, text)
+    else:
+        entries = text_formats.read_json_lines(name, text)
+    for line, value in entries:
+        yield RawRecord(f"{name}:{line}", value)
+
+
+def number_rows(name: str, rows: Iterator[object]) -> Iterator[RawRecord]:
+    for number, row in enumerate(rows, 1):
+        yield RawRecord(f"{name}: row {number}", row)
+
+
+def read_file(name: str, options: Options) -> Iterator[RawRecord]:
+    with ExitStack() as files:
+        stream = files.enter_context(
+            open(sys.stdin.fileno() if name == "-" else name, "rb")
+        )
+        if format_of(Path(name)) == "parquet" or stream.peek(4).startswith(b"PAR1"):
+            table = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+            batches = table.iter_batches(ROWS_AT_A_TIME, use_threads=False)
+            yield from number_rows(
+                name, (row for batch in batches for row in batch.to_pylist())
+            )
+        else:
+            yield from read_stream(
+                "standard input" if name == "-" else name, stream, options
+            )
+
+
+def read_dataset(name: str, options: Options) -> Iterator[RawRecord]:
+    """A save_to_disk folder, a dataset's repository on disk, or its hub name."""
+    # It takes a second to import, which files need not pay.
+    import datasets
+
+    try:
+        if is_saved_dataset(Path(name)):
+            dataset = datasets.load_from_disk(name)
+        else:
+            dataset = datasets.load_dataset(name, options.subset, streaming=True)
+    except Exception as error:
+        what = (
+            "is not a dataset"
+            if Path(name).exists()
+            else ("is no file or folder, and does not load as a hub dataset")
+        )
+        raise InputError(f"{name}: {what}: {str(error).splitlines()[0]}") from None
+    if isinstance(dataset, dict):
+        if options.split not in dataset:
+            raise InputError(
+                f"{name}: has no split '{options.split}'. Give --split one of: "
+                + ", ".join(map(str, dataset))
+            )
+        dataset = dataset[options.split]
+    yield from number_rows(name, iter(dataset.with_format(None)))
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    return (folder / "state.json").exists() or (folder / "dataset_dict.json").exists()
+
+
+def read_folder(folder: Path, options: Options) -> Iterator[RawRecord]:
+    # A dataset card says which files make which split, and is itself no data.
+    if is_saved_dataset(folder) or (folder / "README.md").exists():
+        yield from read_dataset(str(folder), options)
+        return
+    if (folder / "manifest.json").exists():
+        raise InputError(
+            f"{folder}: is a token store already. Give it to sprun --data."
+        )
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and format_of(path) and not is_hidden:
+            yield from read_input(str(path), options)
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not format_of(
+        Path(name)
+    )
+
+
+def read_input(name: str, options: Options) -> Iterator[RawRecord]:
+    path = Path(name)
+    try:
+        if path.is_dir():
+            yield from read_folder(path, options)
+        elif name == "-" or path.exists():
+            yield from read_file(name, options)
+        else:
+            yield from read_dataset(name, options)
+    except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{name}: cannot read it: {reason}") from None
+
+
+def read_inputs(options: Options) -> Iterator[RawRecord]:
+    """Refuses a missing input at once, and not after hours of the others."""
+    for name in options.inputs:
+        if name != "-" and not Path(name).exists() and not is_hub_name(name):
+            raise InputError(f"{name}: no such file or folder")
+    return (record for name in options.inputs for record in read_input(name, options))
