@@ -41,12 +41,14 @@ FILES = {
     "array.json": json.dumps(RECORDS).encode(),
     "array.jsonl": json.dumps(RECORDS, indent=2).encode("utf-8-sig"),
     "indented.json": "\n".join(json.dumps(r, indent=2) for r in RECORDS).encode(),
+    "wrapped.json": LINES.replace('", "c', '",\n "c').encode(),
     "lines.jsonl.gz": gzip.compress(LINES.encode()),
     "array.json.zst": pa.compress(json.dumps(RECORDS).encode(), "zstd", asbytes=True),
     "plain.csv": as_csv().encode(),
-    "EXCEL.CSV": (as_csv(";", ("Prompt", " COMPLETION ")) + ";\n")
+    "EXCEL.CSV": (as_csv(";", ("Prompt", "COMPLETION ")) + ";\n")
     .replace("\n", "\r\n")
     .encode("utf-8-sig"),
+    "spaced.csv": as_csv("|").replace("|", "| ").encode(),
     "hint.csv": ("sep=|\n" + as_csv("|")).encode(),
     "tabs.tsv.gz": gzip.compress(as_csv("\t").encode()),
 }
@@ -134,6 +136,7 @@ def test_an_array_larger_than_the_read_buffer(work, encode):
         ("a.json", b'[{"text": "a"},\n{"body": "b"}]', "a.json:2: has no shape"),
         ("a.csv", b'text\n"a\nb"\nc,d\n', "a.csv:4: has 2 cells"),
         ("a.csv", b'text\na\n"b\n', "a.csv:3: is not valid CSV"),
+        ("a.tsv", b'text\n"Hi" he said\n', "--skip-bad-records would"),
         ("a.csv", b"text,Text\na,b\n", "a.csv:1: has two columns of one name"),
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-9], "cannot read it"),
         ("a.parquet", b"PAR1", "cannot read it"),

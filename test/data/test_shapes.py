@@ -53,6 +53,18 @@ TWINS = {
         },
         {"messages": chat("Hi", "Hello.")},
     ),
+    "dolly": (
+        {"instruction": "Add", "context": "1 and 2", "response": "3"},
+        {"messages": chat("Add\n1 and 2", "3")},
+    ),
+    "extra-keys": (
+        {"text": "a", "sort": 1, "chosen": True, "ID": 1, "id": 2},
+        {"text": "a"},
+    ),
+    "completion-mask": (
+        {"input_ids": [7, 8, 9], "completion_mask": [0, 0, 1]},
+        {"input_ids": [7, 8, 9], "labels": [-100, -100, 9]},
+    ),
     "completion": (
         {"prompt": chat("Hi"), "completion": answer("Hello.")},
         {"messages": chat("Hi", "Hello.")},
@@ -126,8 +138,10 @@ def test_twins(store, name):
 
 def test_text_has_one_bos_and_one_eos(encode, tokenizer):
     ids = [0, *tokenizer("the Work", add_special_tokens=False).input_ids, 1]
-    texts = ["the Work", " \n", "<s>the Work</s>"]
-    assert encode([{"text": text} for text in texts]) == [{"input_ids": ids}] * 2
+    texts = ["the Work", " \n", None, "<s>the Work</s>"]
+    assert (
+        encode([{"text": text, "id": 1} for text in texts]) == [{"input_ids": ids}] * 2
+    )
 
 
 def test_tokens_that_merge_at_the_join_are_trained(encode, tokenizer):
@@ -200,6 +214,7 @@ def test_columns_are_renamed(encode):
     ("record", "named"),
     [
         ({"body": "x"}, 'Its keys are ["body"]'),
+        ({"text": "a", "Text": "b"}, "has text twice"),
         ({"text": ["x"]}, "text must be text"),
         ({"text": "\ud800"}, "text is not UTF-8"),
         ({"messages": "x"}, "messages must be a list"),

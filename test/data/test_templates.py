@@ -82,6 +82,61 @@ def test_a_tool_call_with_no_content(encode, tokenizer):
     assert trained_texts(record, tokenizer) == ['{"name": "now"}<|end|>', "<|end|>"]
 
 
+CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "b": None}}]}
+CALL_TEXT = '{"name": "f", "b": null}'
+WITH_CALL = [*MESSAGES[:2], CALL, {"role": "tool", "content": "noon"}, *MESSAGES[2:]]
+WITH_EMPTY = [*MESSAGES[:2], {"role": "assistant", "content": ""}, *MESSAGES[3:]]
+WITH_THOUGHT = [*MESSAGES[:4], {"role": "assistant", "content": "<t>Hm</t>Oui ☕"}]
+BODY = "{{ m.content }}{{ m.tool_calls[0].function | tojson if m.tool_calls }}"
+
+
+def chatml(body=BODY, end="<|end|>", prompt=""):
+    return (
+        f"{{% for m in messages %}}<|start|>{{{{ m.role }}}}\n{body}{end}{{% endfor %}}"
+        f"{{% if add_generation_prompt %}}<|start|>assistant\n{prompt}{{% endif %}}"
+    )
+
+
+CALLS_END_APART = chatml(end="{{ '</s>' if m.tool_calls else '<|end|>' }}")
+LAST_ENDS_APART = chatml(
+    end="{{ '</s>' if loop.last and m.role == 'assistant' else '<|end|>' }}"
+)
+THOUGHTS_DROPPED = chatml("{{ m.content.split('</t>')[-1] }}", prompt="<t>")
+SYSTEM_MOVES_LAST = (
+    "{% set system = messages[0].content if messages[0].role == 'system' else '' %}"
+    "{% for m in messages if m.role != 'system' %}{% if m.role == 'assistant' %}"
+    + BODY
+    + "</s>{% else %}[INST]{{ system if loop.last }}{{ m.content }}[/INST]{% endif %}"
+    "{% endfor %}"
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "messages", "expected"),
+    [
+        (CALLS_END_APART, WITH_CALL[:3], [CALL_TEXT + "</s>"]),
+        (CALLS_END_APART, WITH_CALL[:5], [CALL_TEXT + "</s>", "the Work<|end|>"]),
+        (LAST_ENDS_APART, MESSAGES, ["the Work<|end|>", "Oui ☕</s>"]),
+        (LAST_ENDS_APART, WITH_EMPTY, ["<|end|>", "Oui ☕</s>"]),
+        (THOUGHTS_DROPPED, WITH_THOUGHT, ["the Work<|end|>", "Oui ☕<|end|>"]),
+        (SYSTEM_MOVES_LAST, WITH_CALL[:5], [CALL_TEXT + "</s>", "the Work</s>"]),
+        (SYSTEM_MOVES_LAST, WITH_EMPTY, ["</s>", "Oui ☕</s>"]),
+    ],
+    ids=range(7),
+)
+def test_turns_that_render_differently(encode, tokenizer, template, messages, expected):
+    (record,) = encode([{"messages": messages}], "--chat-template", template)
+    whole = tokenizer.apply_chat_template(messages, chat_template=template)
+    assert record["input_ids"] == whole.input_ids
+    assert trained_texts(record, tokenizer) == expected
+
+
+def test_a_turn_of_weight_zero_is_not_trained(encode, tokenizer):
+    messages = [*MESSAGES[:2], {**MESSAGES[2], "weight": 0}, *MESSAGES[3:]]
+    (record,) = encode([{"messages": messages}])
+    assert trained_texts(record, tokenizer) == ["Oui ☕<|end|>"]
+
+
 def test_smollm2(encode):
     fetch(SMOLLM2)
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
@@ -120,3 +175,6 @@ def test_a_template_that_refuses_or_is_broken(refusal):
     assert "the chat template, line 1" in refusal(
         records, "--chat-template", "{% for %}"
     )
+    assert "division by zero" in refusal(records, "--chat-template", "{{ 1 / 0 }}")
+    call = {**CALL, "tool_calls": [{"function": "\ud83d"}]}
+    assert "is not UTF-8" in refusal([{"messages": [MESSAGES[1], call]}])

@@ -1,12 +1,13 @@
 """Finds the assistant's turns in what a chat template renders.
 
 Few templates mark those turns, and many render a turn differently once another
-follows it. So the conversation is rendered again with a mark at each end of the
-assistant's words. A turn then runs from the end of its generation prompt to the
-end of the terminator that follows those words.
+follows it. So the conversation is rendered again with a mark at each end of every
+message's words. A turn then runs from the end of its generation prompt to the end
+of the terminator that follows its words, and never into the next message.
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ import jinja2
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from .errors import InputError, RecordError
+from .fields import as_text
 from .messages import Message, alternate
 from .tokenizer import Tokenizer
 
@@ -32,12 +34,14 @@ class Rendered:
     spans: dict[int, Span]
 
 
+# Where each mark falls: by "s" or "e", and the index of its message.
+Places = dict[tuple[str, int], int]
+
+
 def add_marks(message: Message, index: int) -> Message:
     """Inside any space at the ends, which a template may trim."""
     words = message["content"].strip()
-    if message["role"] != "assistant" or not words:
-        return message
-    marked = MARK.format("s", index) + words + MARK.format("e", index)
+    marked = words and MARK.format("s", index) + words + MARK.format("e", index)
     return {**message, "content": message["content"].replace(words, marked, 1)}
 
 
@@ -71,22 +75,48 @@ class ChatTemplate:
             raise InputError(
                 f"the chat template, line {error.lineno}: {error.message}"
             ) from None
-        except (jinja2.TemplateError, TypeError, ValueError, LookupError) as error:
+        except Exception as error:
             raise RecordError(f"the chat template refuses it: {error}") from None
         texts, spans = rendered
-        return texts[0], spans[0] if has_markers else []
+        return as_text(texts[0], "the chat"), spans[0] if has_markers else []
 
     @cached_property
-    def terminator(self) -> str:
-        """What closes the assistant's turn, without the separator after it."""
-        words = MARK.format("e", 0)
-        text, _ = self.apply(alternate(["Hello", words]), [])
-        closing = text.partition(words)[2]
+    def special(self) -> re.Pattern[str]:
         added = sorted(self.tokenizer.get_added_vocab(), key=len, reverse=True)
-        special = [re.escape(token) for token in added if token.strip()]
-        if special and (found := re.search("|".join(special), closing)):
-            return closing[: found.end()].lstrip()
-        return closing.strip() or closing
+        tokens = [re.escape(token) for token in added if token.strip()]
+        return re.compile("|".join(tokens) or "(?!)")
+
+    @cached_property
+    def joints(self) -> list[str]:
+        """What stands after each message's words, in a chat of four."""
+        probe = alternate([MARK.format("e", index) for index in range(4)])
+        pieces = re.split(MARK.format("e", r"\d"), self.apply(probe, [])[0])
+        return pieces[1:] if len(pieces) == 5 else ["", "", "", pieces[-1]]
+
+    @cached_property
+    def terminator(self) -> re.Pattern[str]:
+        """What closes a turn. The last, an earlier one and a tool call may differ."""
+        _, earlier, _, last = self.joints
+        closings = []
+        if found := self.special.search(last):
+            closings = [last[: found.end()].lstrip()]
+            if found := self.special.match(earlier.lstrip()):
+                closings.append(found[0])
+        elif last:
+            closings = [last.strip() or last]
+        call = {
+            "id": "123456789",
+            "type": "function",
+            "function": {"name": "f", "arguments": {}},
+        }
+        probe = alternate(["Hello", ""])
+        probe[1]["tool_calls"] = [call]
+        with suppress(RecordError):
+            text = self.apply(probe, [])[0].rstrip()
+            closings += [
+                end for end in self.special.findall(text)[-1:] if text.endswith(end)
+            ]
+        return re.compile("|".join(map(re.escape, closings)) or "(?!)")
 
     @cached_property
     def has_generation_prompt(self) -> bool:
@@ -95,23 +125,61 @@ class ChatTemplate:
 
     def locate_words(
         self, messages: list[Message], tools: list[object], text: str
-    ) -> dict[tuple[str, int], int]:
-        """Where each mark falls in `text`. Empty if marks changed the rendering."""
-        marked, _ = self.apply(
-            list(map(add_marks, messages, range(len(messages)))), tools
+    ) -> Places:
+        """Marks fewer messages, or none, if marking changes what is rendered."""
+        for roles in (("assistant", "user", "tool"), ("assistant",)):
+            marked, _ = self.apply(
+                [
+                    add_marks(message, index) if message["role"] in roles else message
+                    for index, message in enumerate(messages)
+                ],
+                tools,
+            )
+            if MARKS.sub("", marked) == text:
+                places, removed = {}, 0
+                for mark in MARKS.finditer(marked):
+                    places[mark[1], int(mark[2])] = mark.start() - removed
+                    removed += len(mark[0])
+                return places
+        return {}
+
+    def find_start(
+        self, text: str, before: str, places: Places, index: int
+    ) -> int | None:
+        """`before` is what the model would be prompted with for turn `index`."""
+        words = places.get(("s", index))
+        # With no generation prompt, the turn's header lies in between.
+        has_header = (
+            words is not None
+            and not self.has_generation_prompt
+            and text[len(before) : words].strip()
         )
-        if MARKS.sub("", marked) != text:
-            return {}
-        places, removed = {}, 0
-        for mark in MARKS.finditer(marked):
-            places[mark[1], int(mark[2])] = mark.start() - removed
-            removed += len(mark[0])
-        return places
+        if before and text.startswith(before) and not has_header:
+            return len(before)
+        if words is not None or ("e", index - 1) not in places:
+            return words
+        header = re.compile(r"\s*" + re.escape(self.joints[0].strip()) + r"\n*")
+        found = header.match(text, places["e", index - 1])
+        return found.end() if found and self.joints[0].strip() else None
 
     def close(self, text: str, end: int) -> int:
         """Moves `end` past a terminator that follows it."""
-        found = re.compile(r"\s*?" + re.escape(self.terminator)).match(text, end)
+        found = re.compile(rf"\s*?(?:{self.terminator.pattern})").match(text, end)
         return found.end() if found else end
+
+    def find_end(
+        self, text: str, start: int, places: Places, index: int, has_calls: bool
+    ) -> int | None:
+        words = places.get(("e", index))
+        if words is not None and not has_calls:
+            return self.close(text, words)
+        later = [
+            at for (_, other), at in places.items() if other > index and at > start
+        ]
+        found = self.terminator.search(
+            text, words or start, min(later, default=len(text))
+        )
+        return found.end() if found else None
 
     def render(self, messages: list[Message], tools: list[object]) -> Rendered:
         turns = [
@@ -120,42 +188,29 @@ class ChatTemplate:
         if not turns:
             raise RecordError("has no turn of the assistant's to train on")
         text, marked = self.apply(messages, tools)
+        spans = {}
         if len(marked) == len(turns):
-            closed = [
-                (
-                    start,
-                    end
-                    if self.terminator in text[start:end]
-                    else self.close(text, end),
-                )
-                for start, end in marked
-            ]
-            return Rendered(text, dict(zip(turns, closed, strict=True)))
+            for index, (first, last) in zip(turns, marked, strict=True):
+                is_closed = self.terminator.search(text, first, last)
+                spans[index] = first, last if is_closed else self.close(text, last)
+            return Rendered(text, spans)
 
-        places, spans = self.locate_words(messages, tools, text), {}
+        places = self.locate_words(messages, tools, text)
         for index in turns:
-            start = places.get(("s", index))
-            if index > 0:
-                before, _ = self.apply(messages[:index], tools, prompt=True)
-                # With no generation prompt, the turn's header lies in between.
-                has_header = (
-                    start is not None
-                    and not self.has_generation_prompt
-                    and text[len(before) : start].strip()
-                )
-                if text.startswith(before) and not has_header:
-                    start = len(before)
-            end = places.get(("e", index))
-            if start is not None and (end is None or "tool_calls" in messages[index]):
-                end = (
-                    text.find(self.terminator, end or start)
-                    if self.terminator
-                    else None
-                )
+            before = (
+                self.apply(messages[:index], tools, prompt=True)[0] if index else ""
+            )
+            start = self.find_start(text, before, places, index)
+            has_calls = "tool_calls" in messages[index]
+            end = (
+                None
+                if start is None
+                else self.find_end(text, start, places, index, has_calls)
+            )
             if start is None or end is None or end < start:
                 raise RecordError(
                     f"message {index} is not found in what the template renders. "
                     "Give a --chat-template with {% generation %} markers."
                 )
-            spans[index] = start, self.close(text, end)
+            spans[index] = start, end
         return Rendered(text, spans)

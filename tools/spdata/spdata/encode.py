@@ -62,10 +62,11 @@ class Encoder:
         self.backend.no_truncation()
         self.backend.no_padding()
 
-    def encode(self, fields: Fields) -> Record:
+    def encode(self, fields: Fields) -> Record | None:
+        """Nothing for a record with no text: datasets keep their empty lines."""
         match shapes.recognise(fields, self.task, self.label_names):
             case shapes.Text(text):
-                return self.encode_text(text)
+                return self.encode_text(text) if text.strip() else None
             case shapes.Continuations(prompt, answers):
                 return self.encode_continuations(prompt, answers)
             case shapes.Chat() as chat:
@@ -120,10 +121,10 @@ class Encoder:
         spans = [
             span
             for index, span in rendered.spans.items()
-            if index >= chat.first_trained
+            if index >= chat.first_trained and chat.messages[index].get("weight") != 0
         ]
         if not spans:
-            raise RecordError("completion has no turn of the assistant's to train on")
+            raise RecordError("has no turn of the assistant's to train on")
         encoded = self.tokenize(rendered.text, add_special_tokens=False)
         return Sequence(ids(encoded.tokens), label_spans(encoded, spans))
 
@@ -179,6 +180,13 @@ class Encoder:
             record.label = shapes.read_label(fields, self.label_names)
         elif "labels" in fields:
             record.labels = read("labels")
+        elif mask := fields.first("completion_mask", "assistant_masks"):
+            flags = fields.integers(mask)
+            if len(flags) != len(record):
+                raise RecordError(
+                    f"has {len(record)} input_ids and {len(flags)} {mask}"
+                )
+            record.labels = np.where(flags, record.input_ids, np.int32(IGNORED))
         if "token_type_ids" in fields and self.task != "lm":
             record.token_type_ids = read("token_type_ids")
         for key in ("labels", "token_type_ids"):

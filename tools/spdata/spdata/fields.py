@@ -47,12 +47,15 @@ class Fields:
             )
         self.prefix = name and name + "."
         self.values: dict[str, Any] = {}
+        self.nulls: set[str] = set()
+        # Keys that stand twice in different letter case, which matters if one is read.
+        self.ambiguous: set[str] = set()
         for key, value in record.items():
             plain = str(key).strip().lower()
-            if value is not None and self.values.setdefault(plain, value) != value:
-                raise RecordError(
-                    f"has {excerpt(self.prefix + plain)} twice, in different case"
-                )
+            if value is None:
+                self.nulls.add((renamed or {}).get(plain, plain))
+            elif self.values.setdefault(plain, value) != value:
+                self.ambiguous.add((renamed or {}).get(plain, plain))
         moved = {
             old: self.values.pop(old) for old in renamed or {} if old in self.values
         }
@@ -71,10 +74,12 @@ class Fields:
     def require(self, key: str) -> object:
         if key not in self.values:
             raise RecordError(f"{self.prefix}{key} is missing, null or empty")
+        if key in self.ambiguous:
+            raise RecordError(f"has {self.prefix}{key} twice, in different letter case")
         return self.values[key]
 
     def text(self, key: str, default: str | None = None) -> str:
-        value = self.require(key) if default is None else self.values.get(key, default)
+        value = self.require(key) if default is None or key in self else default
         return as_text(value, self.prefix + key)
 
     def items(self, key: str) -> list[object]:

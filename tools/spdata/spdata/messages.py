@@ -35,15 +35,6 @@ def alternate(texts: list[str]) -> list[Message]:
     return list(map(turn, itertools.cycle(("user", "assistant")), texts))
 
 
-def without_nulls(value: object) -> object:
-    """Parquet gives every object all the keys that any has, with nulls."""
-    if isinstance(value, dict):
-        return {
-            key: without_nulls(item) for key, item in value.items() if item is not None
-        }
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
-
-
 def read_content(fields: Fields, key: str) -> str:
     if not isinstance(fields.require(key), list):
         return fields.text(key)
@@ -62,7 +53,7 @@ def read_message(value: object, name: str) -> Message:
         )
     message = turn(ROLES[spelling], "")
     if fields.values.get("tool_calls"):
-        message["tool_calls"] = without_nulls(fields.items("tool_calls"))
+        message["tool_calls"] = fields.items("tool_calls")
     key = fields.first("content", "value")
     if key or "tool_calls" not in message:
         message["content"] = read_content(fields, key or "content")
@@ -73,6 +64,8 @@ def read_message(value: object, name: str) -> Message:
             {"type": "function", "function": call}
             for call in (calls if isinstance(calls, list) else [calls])
         ]
+    if fields.values.get("weight") == 0:
+        message["weight"] = 0
     for extra in ("name", "tool_call_id", "reasoning_content"):
         if extra in fields:
             message[extra] = as_text(fields.values[extra], f"{name}.{extra}")

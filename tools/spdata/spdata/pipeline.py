@@ -27,13 +27,6 @@ def read_fields(raw: RawRecord, renamed: dict[str, str]) -> Fields:
     return Fields(value, renamed=renamed)
 
 
-def is_blank(fields: Fields) -> bool:
-    """Text datasets keep their empty lines as records."""
-    return all(
-        isinstance(value, str) and not value.strip() for value in fields.values.values()
-    )
-
-
 class Worker:
     # Set before the processes fork, so that each has the tokenizer loaded.
     encoder: Encoder
@@ -45,9 +38,7 @@ class Worker:
         for raw in chunk:
             try:
                 fields = read_fields(raw, cls.renamed)
-                outcomes.append(
-                    None if is_blank(fields) else cls.encoder.encode(fields)
-                )
+                outcomes.append(cls.encoder.encode(fields))
             except RecordError as error:
                 outcomes.append(RecordError(f"{raw.where}: {error}"))
         return outcomes

@@ -64,8 +64,12 @@ def choose_json_reader(kind: str | None, start: str, name: str) -> str:
             f"{name}: is not JSON, and its name does not say what it is. Give it one "
             f"of the endings {', '.join(FORMATS)}."
         )
-    is_indented = re.match(r"\{[ \t\r]*\n", start)
-    return "json" if start.startswith("[") or is_indented else "jsonl"
+    first, newline, _ = start.partition("\n")
+    # In a .jsonl file, a first line that stops short is more likely a bad record.
+    is_open = (
+        not first.rstrip().endswith("}") if kind != "jsonl" else first.strip() == "{"
+    )
+    return "json" if start.startswith("[") or (newline and is_open) else "jsonl"
 
 
 def read_stream(
@@ -91,9 +95,19 @@ def read_stream(
         yield RawRecord(f"{name}:{line}", value)
 
 
-def number_rows(name: str, rows: Iterator[object]) -> Iterator[RawRecord]:
+def without_nulls(value: object) -> object:
+    """A table gives every object all the keys that any has, with nulls."""
+    if isinstance(value, dict):
+        return {k: without_nulls(item) for k, item in value.items() if item is not None}
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return list(map(without_nulls, value))
+    return value
+
+
+def number_rows(name: str, rows: Iterator[dict[str, object]]) -> Iterator[RawRecord]:
     for number, row in enumerate(rows, 1):
-        yield RawRecord(f"{name}: row {number}", row)
+        cells = {column: without_nulls(cell) for column, cell in row.items()}
+        yield RawRecord(f"{name}: row {number}", cells)
 
 
 def read_file(name: str, options: Options) -> Iterator[RawRecord]:

@@ -11,7 +11,6 @@ from .messages import (
     is_conversation,
     read_messages,
     turn,
-    without_nulls,
 )
 
 
@@ -62,13 +61,12 @@ CHAT_KEYS = ("messages", "conversations", "conversation")
 
 
 def is_preference(fields: Fields) -> bool:
-    return bool(fields.first("chosen", "rejected", "sort", "prompt_ids"))
+    signs = [("chosen", "rejected"), ("src", "response", "sort"), ("prompt_ids",)]
+    return any(all(key in fields for key in keys) for keys in signs)
 
 
 def read_tools(fields: Fields) -> list[object]:
-    if not fields.values.get("tools"):
-        return []
-    return list(map(without_nulls, fields.items("tools")))
+    return fields.items("tools") if fields.values.get("tools") else []
 
 
 def with_system(fields: Fields, messages: list[Message]) -> list[Message]:
@@ -86,7 +84,10 @@ def read_alpaca_prompt(fields: Fields) -> list[Message]:
                 f"history must hold [question, answer] pairs, not {excerpt(pair)}"
             )
         texts += [as_text(text, "history") for text in pair]
-    parts = fields.text("instruction"), fields.text("input", "")
+    parts = (
+        fields.text("instruction"),
+        fields.text(fields.first("input") or "context", ""),
+    )
     return alternate([*texts, "\n".join(filter(None, parts))])
 
 
@@ -147,7 +148,7 @@ def read_preference_prompt(fields: Fields) -> list[Message]:
 
 
 def read_preference(fields: Fields) -> Example:
-    if "sort" in fields:
+    if "sort" in fields and "chosen" not in fields:
         prompt, answers = read_paddle_turns(fields, 1), read_paddle_answers(fields)
         return ChatPreference(with_system(fields, prompt), answers)
 
@@ -155,6 +156,7 @@ def read_preference(fields: Fields) -> Example:
     is_plain = not any(is_conversation(fields, key) for key in keys) and not (
         fields.first("instruction", "question", *CHAT_KEYS)
         or ("prompt" in fields and is_conversation(fields, "prompt"))
+        or ("prompt" in fields and fields.text("system", ""))
     )
     if is_plain:
         texts = [fields.text(key) for key in keys]
@@ -182,7 +184,8 @@ def read_preference(fields: Fields) -> Example:
 
 
 def read_completion(fields: Fields, key: str) -> Example:
-    if not is_conversation(fields, "prompt") and not is_conversation(fields, key):
+    is_chat = is_conversation(fields, "prompt") or is_conversation(fields, key)
+    if not is_chat and not fields.text("system", ""):
         return Continuations(fields.text("prompt"), [fields.text(key)])
     prompt = with_system(fields, read_turns(fields, "prompt", "user"))
     messages = prompt + read_turns(fields, key, "assistant")
@@ -203,8 +206,8 @@ def read_language_example(fields: Fields) -> Example:
         )
     elif "src" in fields and "tgt" in fields:
         messages = read_paddle_turns(fields, 0)
-    elif "text" in fields:
-        return Text(fields.text("text"))
+    elif "text" in fields or "text" in fields.nulls:
+        return Text(fields.text("text", ""))
     else:
         raise RecordError(
             "has no shape that spdata knows. Its keys are "
@@ -236,7 +239,7 @@ def recognise(fields: Fields, task: str, label_names: list[str]) -> Example:
     if wants_preference:
         return read_preference(fields)
     if task == "mlm":
-        return Text(fields.text("text"))
+        return Text("" if "text" in fields.nulls else fields.text("text"))
     if task == "classify":
         text = fields.text(
             fields.first("text", "sentence", "sentence1", "premise") or "text"

@@ -155,35 +155,36 @@ def read_csv(name: str, stream: TextIO) -> Iterator[Entry]:
 
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
     rows = csv.reader(
-        itertools.chain([header], lines), delimiter=delimiter, strict=True
+        itertools.chain([header], lines),
+        delimiter=delimiter,
+        # Elsewhere a cell's leading space is part of its text.
+        skipinitialspace=f"{delimiter} " in header,
+        strict=True,
     )
-    line = skipped + 1
-    try:
-        columns = next(rows)
-        named = [column.strip().lower() for column in columns if column.strip()]
-        if len(set(named)) < len(named):
-            raise InputError(f"{name}:{line}: has two columns of one name")
-        while (line := skipped + rows.line_num + 1) and (
-            row := next(rows, None)
-        ) is not None:
-            if any(row[len(columns) :]):
-                yield (
-                    line,
-                    RecordError(
-                        f"has {len(row)} cells, and the header has {len(columns)}. "
-                        f"Put quotes around text that holds {delimiter!r}."
-                    ),
-                )
-            elif any(cell.strip() for cell in row):
-                yield (
-                    line,
-                    {
-                        key: cell or None
-                        for key, cell in zip(columns, row, strict=False)
-                    },
-                )
-    except csv.Error as error:
-        raise InputError(f"{name}:{line}: is not valid CSV: {error}") from None
+    columns: list[str] = []
+    while True:
+        line = skipped + rows.line_num + 1
+        try:
+            row = next(rows)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            # A quote that runs over lines may have swallowed any number of records.
+            if not columns or skipped + rows.line_num > line:
+                raise InputError(f"{name}:{line}: is not valid CSV: {error}") from None
+            yield line, RecordError(f"is not valid CSV: {error}")
+            continue
+        if not columns:
+            columns = row
+            named = [column.strip().lower() for column in row if column.strip()]
+            if len(set(named)) < len(named):
+                raise InputError(f"{name}:{line}: has two columns of one name")
+        elif any(row[len(columns) :]):
+            problem = f"has {len(row)} cells, and the header has {len(columns)}"
+            yield line, RecordError(f"{problem}. Quote text that holds {delimiter!r}.")
+        elif any(cell.strip() for cell in row):
+            cells = [cell or None for cell in row]
+            yield line, dict(zip(columns, cells, strict=False))
 
 
 def read_text(name: str, stream: TextIO, unit: str) -> Iterator[Entry]:

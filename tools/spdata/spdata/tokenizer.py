@@ -38,7 +38,10 @@ def read_chat_template(given: str) -> str:
     if "{{" in given or "{%" in given:
         return given
     if os.path.isfile(given):
-        return Path(given).read_text("utf-8-sig")
+        try:
+            return Path(given).read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{given}: cannot read it as UTF-8: {error}") from None
     if given.endswith((".jinja", ".j2", ".txt")):
         raise InputError(f"--chat-template {given}: no such file")
     tokenizer = load_model_tokenizer(given)
