@@ -18,7 +18,7 @@ dependencies:
   - libxml2-devel=2.15
   # Runtime
   - flatbuffers=25.12
-  - onednn=3.13=omp_*
+  - onednn 3.13.* omp_*
   - libhwy=1.4
   - openmpi=5.0
   - cli11=2.7
