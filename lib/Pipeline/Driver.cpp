@@ -117,16 +117,9 @@ void checkOutputs(const Options &options) {
   if (options.given("report") && !options.text("report").ends_with(".json"))
     throw badInput("{}: must name a *.json file",
                    options.find("report")->origin);
-  for (const char *name : {"plan", "report"}) {
-    if (!options.given(name))
-      continue;
-    sprun::checkWritable(options.text(name));
-    std::error_code ignored;
-    if (std::filesystem::equivalent(options.text(name), options.text("model"),
-                                    ignored))
-      throw badInput("{}: is the model, and would be overwritten",
-                     options.text(name));
-  }
+  for (const char *name : {"plan", "report"})
+    if (options.given(name))
+      sprun::checkWritable(options.text(name), {{options.text("model")}});
 }
 
 /// A job file's `plan` is no place for MLIR, so only -o counts.

@@ -9,7 +9,7 @@
 namespace sprun {
 namespace {
 
-const std::string tokenizerFile = "tokenizer.json";
+constexpr const char *tokenizerFile = "tokenizer.json";
 
 /// Saving a tokenizer again changes its bytes, so its tokens are compared.
 std::map<int64_t, std::string> readVocabulary(const std::string &text,

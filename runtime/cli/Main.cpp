@@ -77,7 +77,7 @@ void checkRanks(const Request &request, World &world) {
   bool readsPipe = false;
   for (std::string_view name : {"data", "eval-data"})
     if (const Setting *setting = options.find(name))
-      readsPipe |= std::ranges::any_of(setting->values(), isPipe);
+      readsPipe |= namesPipe(*setting);
 
   Job job(options, request.plan, world);
   bool trains = options.command() == Train;
@@ -85,7 +85,7 @@ void checkRanks(const Request &request, World &world) {
     (trains ? checkTrain : checkEval)(job);
   if (trains)
     checkHostMemory(request.plan.arena_bytes, ranks);
-  launchRanks(ranks, arguments, /*forwardInput=*/readsPipe);
+  launchRanks(ranks, arguments, readsPipe);
 }
 
 void runRank(int argc, const char *const *argv, World &world) {

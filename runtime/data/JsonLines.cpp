@@ -105,14 +105,21 @@ private:
         (causal && (causal->get(isCausal) || !isCausal)))
       throw badInput("brings its own mask (causal, startend_row_indices), "
                      "which is not supported");
-    std::optional<dom::element> mask = find("attention_mask");
-    dom::array flags;
-    if (!mask || mask->get(flags))
-      return;
-    for (dom::element item : flags)
-      if (double value = 1; !item.get(value) && value == 0)
-        throw badInput("attention_mask marks padding. Leave the padding out: "
-                       "records are packed into rows.");
+    if (hasZero("attention_mask"))
+      throw badInput("attention_mask marks padding. Leave the padding out: "
+                     "records are packed into rows.");
+    for (std::string_view key : {"completion_mask", "assistant_masks"})
+      if (labels.empty() && hasZero(key))
+        throw badInput("has {} and no labels. spdata makes them from it.", key);
+  }
+
+  bool hasZero(std::string_view key) const {
+    std::optional<dom::element> mask = find(key);
+    if (dom::array flags; mask && !mask->get(flags))
+      for (dom::element item : flags)
+        if (double value = 1; !item.get(value) && value == 0)
+          return true;
+    return false;
   }
 
   int64_t vocabulary;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
 #include <fstream>
@@ -23,6 +24,24 @@ Error writeError(const Path &path) {
                  std::strerror(errno));
 }
 
+/// The number of the inherited descriptor that a path names, or nothing.
+std::string descriptorOf(const Path &path) {
+  if (path == "-" || path == "/dev/stdin")
+    return "0";
+  Path folder = path.parent_path();
+  return folder == "/dev/fd" || folder == "/proc/self/fd" ? path.filename()
+                                                          : "";
+}
+
+int openForReading(const Path &path) {
+  std::string number = descriptorOf(path);
+  const char *folder = std::getenv(descriptorFolderVariable);
+  if (folder && !number.empty())
+    return ::open((Path(folder) / number).c_str(), O_RDONLY | O_CLOEXEC);
+  return number == "0" ? ::dup(STDIN_FILENO)
+                       : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+}
+
 /// Renaming over a link, a pipe or a device would destroy it.
 bool isReplaceable(const Path &path) {
   std::error_code ignored;
@@ -37,9 +56,7 @@ std::string displayName(const Path &path) {
 }
 
 InputFile::InputFile(const Path &path)
-    : shownName(displayName(path)),
-      handle(path == "-" ? ::dup(STDIN_FILENO)
-                         : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    : shownName(displayName(path)), handle(openForReading(path)) {
   if (handle < 0)
     throw readError(shownName, errno);
 }
@@ -66,7 +83,7 @@ std::string readFile(const Path &path) {
 
 bool isPipe(const Path &path) {
   std::error_code ignored;
-  return path == "-" || is_fifo(path, ignored);
+  return !descriptorOf(path).empty() || is_fifo(path, ignored);
 }
 
 std::string_view asUtf8Text(std::string_view text, const Path &path) {
@@ -156,8 +173,12 @@ void writeFile(const Path &path, std::string_view bytes) {
   file.commit();
 }
 
-void checkWritable(const Path &path) {
+void checkWritable(const Path &path, std::span<const std::string> inputs) {
   std::error_code ignored;
+  for (const std::string &input : inputs)
+    if (equivalent(path, input, ignored))
+      throw badInput("{}: is an input, and would be overwritten",
+                     path.string());
   if (is_directory(path, ignored))
     throw badInput("{}: is a folder. Name a file to write.", path.string());
   Path folder = absolute(path).parent_path();

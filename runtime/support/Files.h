@@ -17,6 +17,10 @@ using Path = std::filesystem::path;
 /// For messages: the path, or "standard input" for `-`.
 std::string displayName(const Path &path);
 
+/// Names a folder like /proc/PID/fd. Where it is set, inherited descriptors are
+/// opened there, since a rank has none of its launcher's.
+constexpr const char *descriptorFolderVariable = "SPRUN_DESCRIPTORS";
+
 /// A file or a pipe, open for reading; `-` is standard input.
 class InputFile {
 public:
@@ -38,7 +42,8 @@ private:
 
 std::string readFile(const Path &path);
 
-/// Whether the path is a pipe's, or the `-` that stands for standard input.
+/// Whether only one reader can have the path's bytes, and only once: a pipe, or
+/// a descriptor that this process inherited, such as `-` or /dev/fd/63.
 bool isPipe(const Path &path);
 
 /// Returns `text` without its byte order mark. Refuses UTF-16.
@@ -85,8 +90,9 @@ private:
 /// Replaces a regular file atomically; writes through to a pipe or a device.
 void writeFile(const Path &path, std::string_view bytes);
 
-/// Refuses a path that `writeFile` could not create.
-void checkWritable(const Path &path);
+/// Refuses a path that `writeFile` could not create, or that is one of the
+/// command's own inputs.
+void checkWritable(const Path &path, std::span<const std::string> inputs);
 
 } // namespace sprun
 

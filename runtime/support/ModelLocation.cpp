@@ -75,7 +75,7 @@ ModelLocation locateModel(const std::string &model) {
     Path folder = canonical(absolute(path).parent_path());
     return {path, folder, folder};
   }
-  if (path.extension() != ".json")
+  if (lowerCase(path.extension().string()) != ".json")
     throw badInput("{}: is not a model. Give a Hugging Face folder, a hub "
                    "name or a config file (*.json).",
                    model);

@@ -41,19 +41,28 @@ std::string describeSkipped(const JsonLinesReader &reader) {
 
 } // namespace
 
+bool namesPipe(const Setting &data) {
+  return std::ranges::any_of(data.values(), [](const std::string &text) {
+    return isPipe(splitWeight(text).first);
+  });
+}
+
 Corpus::Corpus(Job &job, const Setting &setting, Use use)
     : job(job),
       recordRules{job.shape.vocabulary, job.options.flag("skip-bad-records"),
                   job.weights().model} {
   std::vector<Mixture::Part> parts;
+  // A fault in a stream shows only when it is reached, which for a run's
+  // evaluation would be after the training.
+  bool mayStream = job.options.flag("streaming") &&
+                   (use == Training || job.options.command() == Eval);
   bool isStream = false;
   together(job.world, purpose, [&] {
     for (const std::string &text : setting.values()) {
       auto [path, weight] = splitWeight(text);
       paths.push_back(path);
       parts.emplace_back(nullptr, weight);
-      isStream |= isPipe(path) ||
-                  (job.options.flag("streaming") && !is_directory(Path(path)));
+      isStream |= isPipe(path) || (mayStream && !is_directory(Path(path)));
     }
     if (isStream && paths.size() > 1)
       throw badInput("{}: a stream cannot be mixed with other data. Make a "

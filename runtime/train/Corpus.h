@@ -9,6 +9,8 @@
 
 namespace sprun {
 
+bool namesPipe(const Setting &data);
+
 /// All ranks make every call together.
 class Corpus {
 public:

@@ -49,7 +49,7 @@ Corpus prepare(Job &job) {
     options.require(data);
     if (!options.given("scores") || !job.world.isRoot())
       return;
-    checkWritable(options.text("scores"));
+    checkWritable(options.text("scores"), options.require(data).values());
     if (!findNamed(findNamed(job.plan.programs, programs::evaluate)->outputs,
                    outputs::slotLosses))
       throw badInput("--scores needs a graph with the output \"{}\"",
@@ -93,6 +93,10 @@ void checkEval(Job &job) { prepare(job); }
 void runEval(Job &job) {
   bool wantsScores = job.options.given("scores");
   Corpus corpus = prepare(job);
+  if (!job.options.commandLine().contains("data") &&
+      !job.options.given("eval-data"))
+    job.notice(
+        "the job file has no eval_data, so this is the loss on its data");
   job.start();
   std::vector<RecordScore> scores;
   Evaluation result =

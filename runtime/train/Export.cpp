@@ -2,6 +2,9 @@
 
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
+#include "support/Text.h"
+
+#include <cmath>
 
 namespace sprun {
 namespace {
@@ -15,9 +18,18 @@ std::vector<TensorSpec> getExportSpecs(const Job &job) {
   return specs;
 }
 
+/// Nothing else would notice that the last update overflowed.
+void checkFinite(const Parameter &parameter, std::span<const float> values) {
+  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
+    throw failure(
+        "{} holds NaN or infinity, so no model is written. Lower --lr.",
+        printable(parameter.name));
+}
+
 /// Only the root writes, so the ranks need no file system in common.
 void writeTensors(
     Job &job, const Path &path, std::vector<TensorSpec> specs,
+    bool mustBeFinite,
     const std::function<const Shard *(const Parameter &)> &shardOf) {
   std::unique_ptr<SafetensorsWriter> writer;
   if (job.world.isRoot())
@@ -25,6 +37,8 @@ void writeTensors(
   for (size_t index = 0; index < job.plan.parameters.size(); ++index)
     gatherToRoot(*shardOf(job.plan.parameters[index]), job.mesh, job.executor(),
                  job.world, [&](int64_t start, std::span<const float> values) {
+                   if (mustBeFinite)
+                     checkFinite(job.plan.parameters[index], values);
                    writer->write(index, start, values);
                  });
   if (writer)
@@ -50,19 +64,21 @@ void exportModel(Job &job, const Path &folder) {
       file.commit();
     }
   }
-  writeTensors(
-      job, folder / "model.safetensors", getExportSpecs(job),
-      [](const Parameter &parameter) { return parameter.master.get(); });
+  writeTensors(job, folder / "model.safetensors", getExportSpecs(job),
+               /*mustBeFinite=*/true, [](const Parameter &parameter) {
+                 return parameter.master.get();
+               });
 }
 
 void exportGradients(Job &job, const Path &file) {
   std::vector<TensorSpec> specs = getExportSpecs(job);
   for (TensorSpec &spec : specs)
     spec.type = StoredType::F32;
-  writeTensors(job, file, std::move(specs), [&](const Parameter &parameter) {
-    return job.executor().findOutput(programs::update,
-                                     outputs::gradient(parameter));
-  });
+  writeTensors(job, file, std::move(specs), /*mustBeFinite=*/false,
+               [&](const Parameter &parameter) {
+                 return job.executor().findOutput(programs::update,
+                                                  outputs::gradient(parameter));
+               });
 }
 
 } // namespace sprun

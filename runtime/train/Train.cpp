@@ -37,7 +37,7 @@ void checkOptions(const Job &job) {
   Path gradients = weakly_canonical(absolute(Path(options.text("save-grads"))));
   if (exists(out) ||
       gradients.parent_path() / "" != weakly_canonical(absolute(out)) / "")
-    checkWritable(gradients);
+    checkWritable(gradients, options.require("data").values());
 }
 
 class Trainer {

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <fcntl.h>
 #include <unistd.h>
 #include <vector>
 
@@ -29,8 +30,24 @@ static void setOpenMpiDefaults() {
     ::setenv(name, value, /*replace=*/0);
 }
 
+/// mpirun forwards standard input by reading all that comes into memory,
+/// however far behind the job is. So rank 0 opens this process's own, which
+/// mpirun will hold. Returns false where that cannot be opened again, as for a
+/// socket.
+static bool shareDescriptors() {
+  std::string folder = fmt::format("/proc/{}/fd", ::getpid());
+  int probe =
+      ::open((folder + "/0").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (probe < 0)
+    return false;
+  ::close(probe);
+  ::setenv(descriptorFolderVariable, folder.c_str(), /*replace=*/1);
+  return true;
+}
+
 void launchRanks(int ranks, std::span<const char *const> arguments,
-                 bool forwardInput) {
+                 bool readsInput) {
+  bool forwardInput = readsInput && !shareDescriptors();
   const char *chosen = std::getenv("SPRUN_MPIRUN");
   const char *mpirun = chosen ? chosen : SPRUN_DEFAULT_MPIRUN;
   std::string count = std::to_string(ranks);

@@ -9,7 +9,7 @@ namespace sprun {
 /// this host, each with `arguments`. Signals and the exit status are then
 /// mpirun's to pass on, and no process is left to outlive the job.
 [[noreturn]] void launchRanks(int ranks, std::span<const char *const> arguments,
-                              bool forwardInput);
+                              bool readsInput);
 
 } // namespace sprun
 

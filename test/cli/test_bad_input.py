@@ -126,6 +126,7 @@ def test_a_model_that_is_nowhere(work):
         ('{"input_ids": [1, 2', "is not valid JSON"),
         ("[1, 2]", "must be one JSON object"),
         ('{"input_ids": [1, 2], "attention_mask": [1, 0]}', "marks padding"),
+        ('{"input_ids": [1, 2], "completion_mask": [0, 1]}', "and no labels"),
         ('{"input_ids": [1, 2], "causal": false}', "its own mask"),
     ],
 )
@@ -243,3 +244,17 @@ def test_weights_that_are_not_finite(work, model):
     result = run("sprun", "train", plan, data=work.data(RECORDS), out=out, status=1)
     assert result.stderr.count("no model is written") == 1
     assert not (out / "model.safetensors").exists()
+
+
+def test_a_last_update_that_overflows(work, llama):
+    out, plan = work.path("out"), work.compile(llama)
+    result = run(
+        "sprun", "train", plan, data=work.data(RECORDS), out=out, lr=1e39, status=1
+    )
+    assert "holds NaN or infinity" in result.stderr
+    assert not list(out.glob("model*"))
+
+
+def test_an_output_that_is_an_input(work, llama):
+    plan, data = work.compile(llama), work.data(RECORDS)
+    assert "is an input" in refused("sprun", "eval", plan, data=data, scores=data)

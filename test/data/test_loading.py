@@ -1,5 +1,6 @@
 """sprun on stores, streams and mixtures."""
 
+import contextlib
 import json
 import os
 import random
@@ -118,6 +119,38 @@ def test_spdata_piped_into_sprun(work, model, mesh):
         )
     assert producer.returncode == 0
     assert len(read_lines(out / "metrics.jsonl")) == 3
+
+
+def test_ranks_read_no_further_into_a_pipe_than_they_need(work, model):
+    """The producer gets to send one window, and little more."""
+    command = [BIN / "sprun", "train", work.compile(model, mesh="dp=2"), "--data", "-"]
+    options = ["--window", "1", "--steps", "30", "--out", work.path("out")]
+    block, sent = work.data(RECORDS).read_bytes(), 0
+    job = subprocess.Popen([*command, *options], stdin=subprocess.PIPE, bufsize=0)
+    with job, contextlib.suppress(BrokenPipeError):
+        while sent < 2**28:
+            sent += job.stdin.write(block)
+    assert job.returncode == 0
+    assert sent < 2**20
+
+
+@pytest.mark.parametrize("data", ['<(cat "$1")', '/dev/stdin < "$1"', '-:1 < "$1"'])
+def test_the_shells_ways_to_give_a_stream(work, model, data):
+    command = f'"$2" eval "$3" --data={data}'
+    words = [work.data(RECORDS[:5]), BIN / "sprun", work.compile(model, mesh="dp=2")]
+    out = subprocess.check_output(
+        ["bash", "-c", command, "-", *words], stdin=subprocess.DEVNULL
+    )
+    assert json.loads(out)["records"] == 5
+
+
+def test_evaluation_data_is_checked_before_any_step(work, model):
+    bad, out = work.data([*RECORDS, 7]), work.path("out")
+    options = {"data": work.data(RECORDS), "eval_data": bad, "out": out, **SMALL_WINDOW}
+    assert ":701: " in refused(
+        "sprun", "train", work.compile(model), streaming=True, **options
+    )
+    assert not out.exists()
 
 
 def test_scores_of_a_stream_follow_the_input(work, model):
