@@ -7,7 +7,6 @@ on each document alone, so that it pays for no masked score.
 
 import argparse
 import json
-import time
 from pathlib import Path
 
 import torch
@@ -37,7 +36,6 @@ def attend_by_document(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("metrics", type=Path)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--lr", type=float)
@@ -68,23 +66,20 @@ def main() -> None:
     positions = torch.cat([torch.arange(length) for length in lengths])[None]
     labels = tokens.masked_fill(positions == 0, -100)
 
-    with args.metrics.open("w") as metrics:
-        for _ in range(args.steps):
-            start = time.perf_counter()
-            with torch.autocast("cpu", dtype=torch.bfloat16):
-                loss = model(
-                    tokens,
-                    position_ids=positions,
-                    labels=labels,
-                    use_cache=False,
-                    lengths=lengths,
-                ).loss
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-            optimizer.step()
-            optimizer.zero_grad()
-            line = {"loss": loss.item(), "seconds": time.perf_counter() - start}
-            print(json.dumps(line), file=metrics)
+    for step in range(1, args.steps + 1):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            loss = model(
+                tokens,
+                position_ids=positions,
+                labels=labels,
+                use_cache=False,
+                lengths=lengths,
+            ).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+        print(f"step {step}  loss {loss.item():.4f}", flush=True)
 
 
 if __name__ == "__main__":

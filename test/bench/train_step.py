@@ -1,25 +1,29 @@
 """Whole optimizer steps of sprun beside PyTorch, in one run.
 
-The two take turns, so that a change in the machine's load reaches both. Each
-runs in a process of its own, on all cores, from the same weights and tokens.
+Each runs in a process of its own, on all cores, from the same weights and tokens.
+A shared machine's speed can change by a third within seconds, so they take turns
+a step at a time: one is stopped while the other runs.
 """
 
 import argparse
 import json
 import os
 import platform
+import re
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import torch
 import transformers
 
 from harness.models import make_llama, make_records
-from harness.programs import BIN, flags, read_lines, write_lines
+from harness.programs import BIN, flags, write_lines
 
 SMOLLM2_135M = {
     "vocab_size": 49152,
@@ -38,30 +42,34 @@ WARMUP_STEPS = 2
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}
 
 
-@dataclass
-class Measurement:
-    seconds: list[float]
-    losses: list[float]
-    peak_bytes: int
+class Trainer:
+    """A process that prints a line for each step, and runs only inside `step`."""
 
+    def __init__(self, command: list[object], env: dict[str, str]) -> None:
+        self.process = subprocess.Popen(
+            list(map(str, command)),
+            env={**os.environ, **env},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.seconds: list[float] = []
+        self.losses: list[float] = []
 
-def measure(command: list[object], metrics: Path, env: dict[str, str]) -> Measurement:
-    # A child's peak memory starts at its parent's, so a small process starts it.
-    report_peak = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
-    )
-    peak = subprocess.check_output(
-        [sys.executable, "-c", report_peak, *map(str, command)],
-        env={**os.environ, **env},
-    )
-    lines = read_lines(metrics)
-    return Measurement(
-        [line["seconds"] for line in lines[WARMUP_STEPS:]],
-        [line["loss"] for line in lines],
-        int(peak),
-    )
+    def step(self) -> None:
+        start = time.perf_counter()
+        self.process.send_signal(signal.SIGCONT)
+        line = next(line for line in self.process.stdout if line.startswith("step"))
+        self.process.send_signal(signal.SIGSTOP)
+        self.seconds.append(time.perf_counter() - start)
+        self.losses.append(float(re.search(r"loss (\S+)", line)[1]))
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
 
 
 def describe_cpu() -> str:
@@ -87,71 +95,72 @@ def parse_arguments() -> argparse.Namespace:
         default=[900, 500, 300, 220, 128],
         help="the lengths that make up the one row",
     )
-    parser.add_argument("--steps", type=int, default=5, help="timed in each turn")
-    parser.add_argument("--turns", type=int, default=2, help="of each side")
+    parser.add_argument("--steps", type=int, default=15, help="that are timed")
     parser.add_argument("--json", type=Path, help="also write the results here")
     return parser.parse_args()
 
 
-def take_turns(args: argparse.Namespace, work: Path) -> dict[str, list[Measurement]]:
+def take_turns(args: argparse.Namespace, work: Path) -> dict[str, dict]:
     model = make_llama(work / "model", num_hidden_layers=args.layers, **SMOLLM2_135M)
     records = make_records(args.documents, SMOLLM2_135M["vocab_size"])
-    data = write_lines(work / "data.jsonl", records)
-    plan, metrics = work / "job.plan", work / "out" / "metrics.jsonl"
-    subprocess.check_output(
-        [BIN / "spcc", model, "-o", plan, *flags(seq_len=sum(args.documents))]
-    )
+    data, plan = write_lines(work / "data.jsonl", records), work / "job.plan"
+    tokens = sum(args.documents)
+    subprocess.check_output([BIN / "spcc", model, "-o", plan, *flags(seq_len=tokens)])
 
-    job = flags(data=data, steps=WARMUP_STEPS + args.steps, lr=1e-4, weight_decay=0.1)
-    ours = flags(out=metrics.parent, overwrite=True, schedule="constant")
+    # Neither reaches its end, and so neither exports.
+    job = flags(data=data, steps=10**6, lr=1e-4, weight_decay=0.1)
+    ours = flags(out=work / "out", schedule="constant")
     peer = Path(__file__).with_name("pytorch_peer.py")
-    sides = {
+    commands = {
         "sprun": ([BIN / "sprun", "train", plan, *job, *ours], {}),
-        "PyTorch eager": (
-            [sys.executable, peer, model, metrics, *job],
-            PEER_ENVIRONMENT,
-        ),
+        "PyTorch eager": ([sys.executable, peer, model, *job], PEER_ENVIRONMENT),
     }
-    results: dict[str, list[Measurement]] = {name: [] for name in sides}
-    for _ in range(args.turns):
-        for name, (command, env) in sides.items():
-            results[name].append(measure(command, metrics, env))
-    return results
+    with ExitStack() as processes:
+        sides = {}
+        for name, command in commands.items():
+            sides[name] = processes.enter_context(closing(Trainer(*command)))
+            sides[name].step()
+        for _ in range(WARMUP_STEPS - 1 + args.steps):
+            for side in sides.values():
+                side.step()
+        return {
+            name: {
+                "tokens_per_second": [tokens / s for s in side.seconds[WARMUP_STEPS:]],
+                "peak_bytes": side.peak_bytes(),
+                "losses": side.losses,
+            }
+            for name, side in sides.items()
+        }
+
+
+def describe(values: list[float], digits: int) -> str:
+    median, least, most = statistics.median(values), min(values), max(values)
+    return f"{median:.{digits}f} ({least:.{digits}f} to {most:.{digits}f})"
 
 
 def main() -> None:
     args = parse_arguments()
     transformers.logging.disable_progress_bar()
-    tokens = sum(args.documents)
     print(f"{describe_cpu()}; PyTorch {torch.__version__}")
     print(f"{args.layers} layers, bf16, one row of documents {args.documents}\n")
     with tempfile.TemporaryDirectory() as work:
         results = take_turns(args, Path(work))
 
-    summary = {}
-    print(f"{'':16}{'tokens/s':>9}{'range':>14}{'peak GiB':>10}   loss, first to last")
-    for name, turns in results.items():
-        rates = [tokens / seconds for turn in turns for seconds in turn.seconds]
-        rate = statistics.median(rates)
-        peak = max(turn.peak_bytes for turn in turns)
-        losses = turns[0].losses
-        summary[name] = {
-            "tokens_per_second": rate,
-            "peak_bytes": peak,
-            "losses": losses,
-        }
-        spread = f"{min(rates):.0f}-{max(rates):.0f}"
+    print(f"{'':16}{'tokens/s: median (range)':28}{'peak GiB':11}loss, first to last")
+    for name, side in results.items():
         print(
-            f"{name:16}{rate:9.0f}{spread:>14}{peak / 2**30:10.2f}"
-            f"   {losses[0]:.4f} to {losses[-1]:.4f}"
+            f"{name:16}{describe(side['tokens_per_second'], 0):28}"
+            f"{side['peak_bytes'] / 2**30:<11.2f}"
+            f"{side['losses'][0]:.4f} to {side['losses'][-1]:.4f}"
         )
-    ours, peer = summary.values()
+    ours, peer = results.values()
+    turns = zip(ours["tokens_per_second"], peer["tokens_per_second"], strict=True)
     print(
-        f"\nsprun has {ours['tokens_per_second'] / peer['tokens_per_second']:.2f}x the "
-        f"speed and {ours['peak_bytes'] / peer['peak_bytes']:.2f}x the memory"
+        f"{'ratio':16}{describe([mine / theirs for mine, theirs in turns], 2):28}"
+        f"{ours['peak_bytes'] / peer['peak_bytes']:.2f}"
     )
     if args.json:
-        args.json.write_text(json.dumps(summary, indent=2) + "\n")
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":
