@@ -56,6 +56,13 @@ struct LossTile {
   View statistics;
 };
 
+/// A vocabulary is often a multiple of a large power of two, which would put
+/// every row in the same cache sets. An odd multiple of 64 elements does not.
+View allocateLogits(Lowering &l, Type element, int64_t rows, int64_t columns) {
+  int64_t stride = (llvm::divideCeilSigned(columns, 64) | 1) * 64;
+  return l.temporary(element, {rows, stride}).slice(1, 0, columns);
+}
+
 /// Computes logits a tile of targets at a time. The runtime packs the targets
 /// at the front of their list, so the tiles past them are skipped.
 template <typename OpType>
@@ -80,7 +87,7 @@ void forEachLossTile(OpType op, Lowering &l,
                   all.weights.slice(0, start, count),
                   all.slots.slice(0, start, count),
                   l.temporary(hidden.element, {count, hidden.shape[1]}),
-                  l.temporary(hidden.element, {count, weight.shape[0]}),
+                  allocateLogits(l, hidden.element, count, weight.shape[0]),
                   l.temporary(l.f32(), {1, count, 2})};
     l.launch("gather", {{"from", rowsOf(hidden)}, {"indices", tile.positions}},
              {{"to", rowsOf(tile.hidden)}});

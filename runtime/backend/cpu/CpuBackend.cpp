@@ -36,9 +36,10 @@ public:
   explicit CpuBackend(const BackendOptions &options)
       : world(options.world), team(options.threads) {
     limitInstructionSet();
-    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
-                     addLossKernels, addOptimizerKernels, addMaskKernels,
-                     addFlashMaskKernels, addFlashMaskGradKernels})
+    for (auto add :
+         {addMovementKernels, addElementwiseKernels, addNormKernels,
+          addLossKernels, addOptimizerKernels, addMaskKernels,
+          addFlashMaskKernels, addFlashMaskGradKernels, addOuterProductKernels})
       add(kernels);
   }
 
@@ -59,8 +60,11 @@ public:
   }
 
   Task prepare(KernelCall call, Stream) override {
-    if (call.kernel == "matmul")
-      return prepareMatmul(call, team);
+    if (call.kernel == "matmul") {
+      if (!sumsOuterProducts(call) || !kernels.contains(outerProductsKernel))
+        return prepareMatmul(call, team);
+      call.kernel = outerProductsKernel;
+    }
     const Kernel &kernel = kernels.at(call.kernel);
     if (kernel.scratch)
       team.reserve(kernel.scratch(call));

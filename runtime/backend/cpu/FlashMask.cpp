@@ -59,8 +59,8 @@ private:
     for (int64_t key = 0; key < tile; key += perWord<T>) {
       Vec values[perWord<T>];
       HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
-        values[part] = exp(hn::MulSub(load(scores + (key + part) * tile, lanes),
-                                      scale, shift));
+        values[part] = softmaxExp<T>(hn::MulSub(
+            load(scores + (key + part) * tile, lanes), scale, shift));
         sum += values[part];
       }
       storePacked(values, weights + key * tile, lanes);

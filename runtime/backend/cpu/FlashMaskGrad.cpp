@@ -116,7 +116,8 @@ private:
       Vec grads[perWord<T>];
       HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
         int64_t row = (key + part) * tile;
-        Vec weight = exp(hn::MulSub(load(scores + row, lanes), scale, shift));
+        Vec weight =
+            softmaxExp<T>(hn::MulSub(load(scores + row, lanes), scale, shift));
         grads[part] = weight * (load(weightGrads + row, lanes) - delta);
         store(weight, weights + row, lanes);
         store(grads[part], scoreGrads + row, lanes);

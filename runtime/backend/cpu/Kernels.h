@@ -31,6 +31,11 @@ void addOptimizerKernels(KernelTable &table);
 void addMaskKernels(KernelTable &table);
 void addFlashMaskKernels(KernelTable &table);
 void addFlashMaskGradKernels(KernelTable &table);
+void addOuterProductKernels(KernelTable &table);
+
+/// Only some CPUs have this one. It serves the matmuls for which
+/// `sumsOuterProducts` holds.
+constexpr std::string_view outerProductsKernel = "outer_products";
 
 /// The rows of a table that a rank holds, from a kernel's `range` argument.
 struct RowRange {

@@ -106,6 +106,12 @@ void multiplyWidened(const KernelCall &call, Team &team) {
 
 } // namespace
 
+bool sumsOuterProducts(const KernelCall &call) {
+  return call.scalar("accumulate") != 0 && call["c"].dtype == DType::F32 &&
+         call["a"].dtype == DType::BF16 && call["a"].strides[0] == 1 &&
+         call["b"].strides[1] == 1;
+}
+
 Task prepareMatmul(const KernelCall &call, Team &team) {
   const Tensor &a = call["a"], &b = call["b"], &c = call["c"];
   dnnl::primitive_attr attributes;

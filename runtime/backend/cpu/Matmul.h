@@ -5,6 +5,10 @@
 
 namespace sprun::cpu {
 
+/// Whether it adds to f32 the product of bf16 operands that are both stored
+/// with the depth as their slow dimension.
+bool sumsOuterProducts(const KernelCall &call);
+
 Task prepareMatmul(const KernelCall &call, Team &team);
 
 } // namespace sprun::cpu

@@ -10,6 +10,7 @@
 
 #include "backend/cpu/Kernels.h"
 
+#include <hwy/contrib/math/fast_math-inl.h>
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
@@ -49,6 +50,16 @@ HWY_INLINE Lanes over(int64_t count) { return {0, count}; }
 HWY_INLINE Vec splat(float value) { return hn::Set(f32s, value); }
 HWY_INLINE float sumOf(Vec value) { return hn::ReduceSum(f32s, value); }
 HWY_INLINE Vec exp(Vec value) { return hn::Exp(f32s, value); }
+
+/// e^x for the x <= 0 of a softmax on values of type T. The quick one's
+/// relative error is 7e-6, far below a rounding to bf16.
+template <typename T>
+HWY_INLINE Vec softmaxExp(Vec value) {
+  if constexpr (std::is_same_v<T, float>)
+    return exp(value);
+  else
+    return hn::FastExpMinusOrZero(f32s, value);
+}
 
 /// Lanes past the end are zero.
 HWY_INLINE Vec load(const float *array, Lanes at) {

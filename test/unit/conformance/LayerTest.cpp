@@ -29,8 +29,11 @@ TEST_P(Conformance, MatmulInEveryLayout) {
     return isTransposed ? device.random(dtype, {n, m}, gap).transposed()
                         : device.random(dtype, {m, n}, gap);
   };
-  for (auto [m, k, n] :
-       {std::tuple(33, 50, 19), {1, 7, 5}, {5, 1, 1}, {520, 530, 9}}) {
+  for (auto [m, k, n] : {std::tuple(33, 50, 19),
+                         {1, 7, 5},
+                         {5, 1, 1},
+                         {520, 530, 9},
+                         {9, 1031, 1590}}) {
     for (int layout = 0; layout < 4; ++layout) {
       SCOPED_TRACE(fmt::format("{}x{}x{}, layout {}", m, k, n, layout));
       Array a = operand(m, k, layout & 1), b = operand(k, n, layout & 2);
