@@ -13,7 +13,7 @@ namespace {
 
 void sumSquares(const KernelCall &call, Team &team) {
   // Short sums in f32 and their total in f64: a long f32 sum would drift.
-  constexpr int64_t run = 4096;
+  constexpr int64_t run = 64 * laneCount;
   const Tensor &x = call["x"];
   team.forEachPart(x.shape[0],
                    [&](int64_t begin, int64_t end, int part) HWY_ATTR {
