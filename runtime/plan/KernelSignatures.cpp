@@ -161,13 +161,6 @@ void bindArguments(std::string_view spec,
 
 } // namespace
 
-std::vector<std::string_view> kernelNames() {
-  std::vector<std::string_view> names;
-  for (const Signature &signature : signatures)
-    names.push_back(signature.kernel);
-  return names;
-}
-
 void checkLaunch(const Launch &launch) {
   const auto *signature =
       std::ranges::find(signatures, launch.kernel, &Signature::kernel);

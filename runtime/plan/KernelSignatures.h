@@ -8,8 +8,6 @@
 
 namespace sprun {
 
-std::vector<std::string_view> kernelNames();
-
 /// Throws unless the launch fits its kernel's signature.
 void checkLaunch(const Launch &launch);
 

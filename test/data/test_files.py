@@ -223,4 +223,4 @@ def test_the_summary(work, model):
         ["9-16", "1"],
         ["17-32", "1"],
     ]
-    assert "expect about 3 rows, 91.7% full; 1 long records split" in out
+    assert "expect about 3 rows, 91.7% full; 1 long record split" in out

@@ -18,7 +18,7 @@ from .readers import RawRecord, read_inputs
 from .records import Record
 from .shapes import is_preference
 from .store import StoreWriter, check_destination
-from .summary import Summary, show
+from .summary import Summary, counted, show
 from .tokenizer import describe_overrides, load_tokenizer
 
 BAD_RECORDS_SHOWN = 5
@@ -105,9 +105,9 @@ def report(
     if held.name:
         lines.append(f"{held.name}: {held.summary.counts()}")
     if screen.bad:
-        lines.append(f"skipped {screen.bad:,} bad records")
+        lines.append(f"skipped {counted(screen.bad, 'bad record')}")
     if screen.blank:
-        lines.append(f"left out {screen.blank:,} records with no text")
+        lines.append(f"left out {counted(screen.blank, 'record')} with no text")
     return lines
 
 

@@ -15,6 +15,10 @@ WINDOW_RECORDS = 8192
 WINDOW_ROWS = 128
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def decode(tokenizer: Tokenizer, tokens: Ids | list[int]) -> str:
     """With control characters spelt out, so that data cannot drive the terminal."""
     text = tokenizer.backend_tokenizer.decode(
@@ -77,7 +81,7 @@ class Summary:
 
     def counts(self) -> str:
         tokens = sum(length * count for (length, _), count in self.lengths.items())
-        text = f"{self.records:,} records, {tokens:,} tokens"
+        text = f"{counted(self.records, 'record')}, {counted(tokens, 'token')}"
         if self.task in ("mlm", "classify"):
             return text
         return f"{text}, {self.targets:,} trained ({self.targets / tokens:.0%})"
@@ -120,10 +124,11 @@ class Summary:
             )
             rows = math.ceil(pack(sample, row) * tokens / sum(sample))
         fill = tokens / (rows * row)
-        text = f"at --seq-len {row:,}, expect about {rows:,} rows, {fill:.1%} full"
+        text = f"at --seq-len {row:,}, expect about {counted(rows, 'row')}"
+        text += f", {fill:.1%} full"
         if split:
-            text += f"; {split:,} long records split"
+            text += f"; {counted(split, 'long record')} split"
         if truncated:
-            text += f"; {truncated:,} long records truncated"
-            text += f", which drops {dropped:,} tokens"
+            text += f"; {counted(truncated, 'long record')} truncated"
+            text += f", which drops {counted(dropped, 'token')}"
         return text
