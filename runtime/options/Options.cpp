@@ -12,6 +12,21 @@ const Setting *Options::find(std::string_view name) const {
   return nullptr;
 }
 
+std::string_view Options::chooseOne(std::string_view first,
+                                    std::string_view second) const {
+  for (const Settings *settings : {&lineSettings, &jobSettings}) {
+    auto one = settings->find(first), other = settings->find(second);
+    if (one != settings->end() && other != settings->end())
+      throw badInput("{} and {} are both given. Keep one.", one->second.origin,
+                     other->second.origin);
+    if (one != settings->end())
+      return first;
+    if (other != settings->end())
+      return second;
+  }
+  return {};
+}
+
 const Setting &Options::require(std::string_view name) const {
   if (const Setting *setting = find(name))
     return *setting;

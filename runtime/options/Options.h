@@ -46,6 +46,11 @@ public:
   const Setting *find(std::string_view name) const;
   bool given(std::string_view name) const { return find(name) != nullptr; }
 
+  /// Which of two options that exclude each other applies; empty if neither is
+  /// given. Refuses both in one place.
+  std::string_view chooseOne(std::string_view first,
+                             std::string_view second) const;
+
   /// Refuses an option that the user did not give.
   const Setting &require(std::string_view name) const;
 

@@ -10,20 +10,16 @@ std::unique_ptr<WeightSource> chooseWeights(const Options &options,
   auto open = [&](const Setting &setting) {
     return openPretrained(plan, setting.value);
   };
-  for (const Settings *settings :
-       {&options.commandLine(), &options.jobFile()}) {
-    // What a job file trains is what it evaluates.
-    if (options.command() == Eval && settings->contains("out"))
-      return open(settings->at("out"));
-    if (settings->contains("init") && settings->contains("weights"))
-      throw badInput("{} and {} are both given. Keep one.",
-                     settings->at("init").origin,
-                     settings->at("weights").origin);
-    if (settings->contains("init"))
-      return makeRandomWeights(plan, options.integer("seed"));
-    if (settings->contains("weights"))
-      return open(settings->at("weights"));
-  }
+  // What a job file trains is what it evaluates.
+  const Settings &line = options.commandLine();
+  if (options.command() == Eval && options.given("out") &&
+      !line.contains("init") && !line.contains("weights"))
+    return open(options.require("out"));
+  std::string_view chosen = options.chooseOne("init", "weights");
+  if (chosen == "init")
+    return makeRandomWeights(plan, options.integer("seed"));
+  if (chosen == "weights")
+    return open(options.require("weights"));
   if (const Setting *model = options.find("model");
       model && !model->value.ends_with(".mlir"))
     return open(*model);

@@ -8,19 +8,10 @@
 namespace sprun {
 
 static int64_t readWarmup(const Options &options, int64_t steps) {
-  for (const Settings *settings :
-       {&options.commandLine(), &options.jobFile()}) {
-    if (settings->contains("warmup") && settings->contains("warmup-ratio"))
-      throw badInput("{} and {} are both given. Keep one.",
-                     settings->at("warmup").origin,
-                     settings->at("warmup-ratio").origin);
-    if (settings->contains("warmup"))
-      return options.integer("warmup");
-    if (settings->contains("warmup-ratio"))
-      return static_cast<int64_t>(
-          std::ceil(options.real("warmup-ratio") * static_cast<double>(steps)));
-  }
-  return 0;
+  if (options.chooseOne("warmup", "warmup-ratio") != "warmup-ratio")
+    return options.integer("warmup");
+  return static_cast<int64_t>(
+      std::ceil(options.real("warmup-ratio") * static_cast<double>(steps)));
 }
 
 Schedule::Schedule(const Options &options, std::optional<int64_t> stepCount)
