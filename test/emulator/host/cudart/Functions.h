@@ -1,0 +1,31 @@
+// The kernels that the code from nvcc registers as a program or module loads.
+
+#ifndef SPCC_TEST_EMULATOR_HOST_CUDART_FUNCTIONS_H
+#define SPCC_TEST_EMULATOR_HOST_CUDART_FUNCTIONS_H
+
+#include "ptx/Interpreter.h"
+
+#include <map>
+
+namespace emulator {
+
+struct Function {
+  const void *fatBinary;
+  std::string symbol;
+  /// Decoded at first use.
+  std::shared_ptr<const Kernel> kernel;
+  /// Of the PTX that `kernel` came from.
+  int arch = 0;
+  /// By device, where cudaFuncSetAttribute has set one.
+  std::map<int, size_t> dynamicSharedLimits;
+
+  std::string name() const;
+  size_t dynamicSharedLimit(int device) const;
+};
+
+/// Finds a kernel by the address of its host stub, and decodes it.
+Function &loadFunction(const void *stub);
+
+} // namespace emulator
+
+#endif // SPCC_TEST_EMULATOR_HOST_CUDART_FUNCTIONS_H
