@@ -69,6 +69,8 @@ struct TensorMap {
   uint8_t swizzleBytes = 0;
   /// A CUtensorMapDataType.
   uint8_t dataType = 0;
+  /// CuTe clears a bit of the second word, to get round a fault of drivers.
+  uint64_t unused = 0;
   uint64_t address = 0;
   /// The fastest dimension first. Its stride is `elementBytes`.
   std::array<uint64_t, 5> extents{}, strideBytes{};

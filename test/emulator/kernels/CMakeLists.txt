@@ -1,0 +1,19 @@
+# Plain CUDA programs that check the emulator. They run on a real GPU as well.
+add_custom_target(emulator_kernel_tests)
+
+function(add_kernel_test name source architectures)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  set_target_properties(${name} PROPERTIES
+    CUDA_ARCHITECTURES "${architectures}"
+    CUDA_RUNTIME_LIBRARY Shared
+    CUDA_STANDARD 20
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+  target_include_directories(${name} SYSTEM PRIVATE ${CUTLASS_INCLUDE_DIR})
+  target_compile_options(${name} PRIVATE --expt-relaxed-constexpr --no-compress)
+  target_link_libraries(${name} PRIVATE CUDA::cudart)
+  add_dependencies(emulator_kernel_tests ${name})
+endfunction()
+
+add_kernel_test(cutlass-sm80 CutlassSm80.cu "80;90-real")
+add_kernel_test(cutlass-sm90 CutlassSm90.cu 90a)
+add_kernel_test(cute-wgmma CuteWgmma.cu 90a)
