@@ -34,7 +34,7 @@ add_library(emulator_cudart SHARED
   nccl/Operation.cpp)
 target_include_directories(emulator_cudart PRIVATE ..)
 target_include_directories(emulator_cudart SYSTEM PRIVATE
-  ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(emulator_cudart PRIVATE
   emulator_ptx fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(emulator_cudart PRIVATE LINKER:--no-undefined
@@ -64,3 +64,5 @@ target_compile_definitions(sp-emulate PRIVATE
   NCCL_STAND_IN="$<TARGET_FILE_NAME:emulator_nccl>")
 target_link_libraries(sp-emulate PRIVATE CLI11::CLI11 fmt::fmt)
 add_dependencies(sp-emulate emulator_cudart emulator_nccl)
+
+add_subdirectory(tests EXCLUDE_FROM_ALL)
