@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cuda_runtime.h>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -57,6 +58,14 @@ std::vector<T> smallIntegers(size_t count, unsigned seed) {
   std::vector<T> values(count);
   for (T &value : values)
     value = T(float(random() % 17) - 8);
+  return values;
+}
+
+/// 1, 2, 3 and so on.
+template <typename T>
+std::vector<T> distinctIntegers(size_t count) {
+  std::vector<T> values(count);
+  std::iota(values.begin(), values.end(), 1);
   return values;
 }
 

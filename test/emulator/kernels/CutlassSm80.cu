@@ -11,10 +11,11 @@ template <int M, int N, int K>
 using Shape = cutlass::gemm::GemmShape<M, N, K>;
 
 // With both operands by rows, A goes through ldmatrix and B through its .trans.
-using Gemm = cutlass::gemm::device::Gemm<
-    Element, RowMajor, Element, RowMajor, float, RowMajor, float,
-    cutlass::arch::OpClassTensorOp, cutlass::arch::Sm80, Shape<128, 128, 64>,
-    Shape<64, 64, 64>, Shape<16, 8, 16>>;
+using Gemm =
+    cutlass::gemm::device::Gemm<Element, RowMajor, Element, RowMajor, float,
+                                RowMajor, float, cutlass::arch::OpClassTensorOp,
+                                cutlass::arch::Sm80, Shape<128, 128, 64>,
+                                Shape<64, 64, 64>, Shape<16, 8, 16>>;
 
 int main(int argc, char **argv) {
   // No extent is a multiple of its tile.

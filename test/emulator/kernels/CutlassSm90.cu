@@ -31,6 +31,13 @@ using Gemm = cutlass::gemm::device::GemmUniversalAdapter<
     cutlass::gemm::kernel::GemmUniversal<Shape<int, int, int>, Mainloop,
                                          Epilogue>>;
 
+// CuTe calls this one function of the driver directly. Asking the runtime
+// instead lets the program start on a machine that has no driver.
+CUresult cuDriverGetVersion(int *version) {
+  check(cudaDriverGetVersion(version));
+  return CUDA_SUCCESS;
+}
+
 int main(int argc, char **argv) {
   // No extent is a multiple of its tile.
   int scale = argc > 1 ? std::atoi(argv[1]) : 1;

@@ -9,15 +9,23 @@ namespace emulator::ptx {
 
 std::optional<Type> parseType(std::string_view name) {
   static const std::map<std::string_view, Type> types{
-        {"b8", {Type::Bits, 8}},      {"b16", b16},
-        {"b32", b32},                 {"b64", b64},
-        {"u8", {Type::Unsigned, 8}},  {"u16", {Type::Unsigned, 16}},
-        {"u32", {Type::Unsigned, 32}}, {"u64", {Type::Unsigned, 64}},
-        {"s8", {Type::Signed, 8}},    {"s16", {Type::Signed, 16}},
-        {"s32", {Type::Signed, 32}},  {"s64", {Type::Signed, 64}},
-        {"f32", f32},                 {"f64", f64},
-        {"bf16", bf16},               {"bf16x2", bf16x2},
-        {"pred", pred}};
+      {"b8", {Type::Bits, 8}},
+      {"b16", b16},
+      {"b32", b32},
+      {"b64", b64},
+      {"u8", {Type::Unsigned, 8}},
+      {"u16", {Type::Unsigned, 16}},
+      {"u32", {Type::Unsigned, 32}},
+      {"u64", {Type::Unsigned, 64}},
+      {"s8", {Type::Signed, 8}},
+      {"s16", {Type::Signed, 16}},
+      {"s32", {Type::Signed, 32}},
+      {"s64", {Type::Signed, 64}},
+      {"f32", f32},
+      {"f64", f64},
+      {"bf16", bf16},
+      {"bf16x2", bf16x2},
+      {"pred", pred}};
   auto found = types.find(name);
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }

@@ -9,7 +9,8 @@ namespace emulator::ptx {
 namespace {
 
 void commit(Warp &warp) {
-  forEachLane(warp.active, [&](unsigned lane) { ++warp.committedCopies[lane]; });
+  forEachLane(warp.active,
+              [&](unsigned lane) { ++warp.committedCopies[lane]; });
 }
 
 void land(Warp &warp, Epoch groupsLeft) {

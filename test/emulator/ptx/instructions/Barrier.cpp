@@ -29,7 +29,8 @@ void arrive(Warp &warp, const Arrival &arrival) {
   barrier.expected = threads;
   barrier.arrived |= 1U << warp.index;
   barrier.votes.cast += std::popcount(warp.active);
-  barrier.votes.inFavour += std::popcount(warp.active & warp.test(arrival.vote));
+  barrier.votes.inFavour +=
+      std::popcount(warp.active & warp.test(arrival.vote));
   warp.release(barrier.clock);
   if (arrival.waits) {
     barrier.waiting |= 1U << warp.index;
@@ -48,8 +49,8 @@ bool pass(Warp &warp, const Arrival &arrival) {
   if (warp.barrierState == Warp::BarrierState::Waiting) {
     warp.retry([&] {
       uint64_t name = warp.uniform(arrival.name);
-      return fmt::format("barrier {}, which only warps {:#b} have reached", name,
-                         warp.block.barriers[name].arrived);
+      return fmt::format("barrier {}, which only warps {:#b} have reached",
+                         name, warp.block.barriers[name].arrived);
     });
     return false;
   }

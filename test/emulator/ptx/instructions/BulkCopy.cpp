@@ -31,7 +31,8 @@ TensorMap readTensorMap(Warp &warp, uint64_t address, unsigned lane) {
   std::array<std::byte, size_t{2} * half> bytes;
   for (uint32_t offset : {0U, half})
     std::memcpy(&bytes[offset],
-                warp.locate(space, place + offset, half, lane, Use::Read), half);
+                warp.locate(space, place + offset, half, lane, Use::Read),
+                half);
   TensorMap map;
   std::memcpy(static_cast<void *>(&map), bytes.data(), sizeof map);
   return map;

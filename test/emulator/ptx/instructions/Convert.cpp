@@ -82,14 +82,15 @@ Action toFloat(Form &form, Type to, Type from) {
   if (to == f32 && from == f32 && form.take("sat"))
     return inMode(mode, lanewise(form, [](float a) { return saturate(a); }));
   return inMode(mode, withFloat(form, to, [&]<typename To>() {
-    if (from == bf16)
-      return lanewise(form, [](uint16_t a) { return To(fromBf16(a)); });
-    auto convert = [&]<typename From>() {
-      return lanewise(form, [](From a) { return To(a); });
-    };
-    return from.isInteger() ? withAnyInteger(form, from, convert)
-                            : withFloat(form, from, convert);
-  }));
+                  if (from == bf16)
+                    return lanewise(form,
+                                    [](uint16_t a) { return To(fromBf16(a)); });
+                  auto convert = [&]<typename From>() {
+                    return lanewise(form, [](From a) { return To(a); });
+                  };
+                  return from.isInteger() ? withAnyInteger(form, from, convert)
+                                          : withFloat(form, from, convert);
+                }));
 }
 
 Action toBfloat(Form &form, Type to, Type from) {

@@ -149,7 +149,8 @@ Action decodeFloat(Form &form) {
     return inMode(mode, arithmetic<double>(form));
   form.require(type == f32);
   Operand result = form.output(form.peek(), f32);
-  Action action = isApproximation ? approximation(form) : arithmetic<float>(form);
+  Action action =
+      isApproximation ? approximation(form) : arithmetic<float>(form);
   return inMode(mode, form.take("sat") ? saturating(action, result) : action);
 }
 

@@ -29,9 +29,8 @@ Action multiply(Form &form) {
     return adds ? lanewise(form, [](T a, T b, T c) { return T(a * b + c); })
                 : lanewise(form, [](T a, T b) { return T(a * b); });
   if (form.take("hi"))
-    return adds ? lanewise(
-                      form,
-                      [](T a, T b, T c) { return T(highProduct(a, b) + c); })
+    return adds ? lanewise(form, [](T a, T b,
+                                    T c) { return T(highProduct(a, b) + c); })
                 : lanewise(form, [](T a, T b) { return highProduct(a, b); });
   if constexpr (sizeof(T) < 8) {
     using W = Wide<T>;

@@ -17,8 +17,9 @@ void eachBarrier(Warp &warp, const Address &address, Body body) {
     bool isNew = !barrier || places[lane] != found;
     if (isNew) {
       found = places[lane];
-      barrier = &warp.block.mbarrierAt(sharedAddress(address.space, found),
-                                       warp.access(Use::StrongRead, 1U << lane));
+      barrier =
+          &warp.block.mbarrierAt(sharedAddress(address.space, found),
+                                 warp.access(Use::StrongRead, 1U << lane));
     }
     body(lane, *barrier, isNew);
   });

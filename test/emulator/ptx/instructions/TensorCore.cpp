@@ -24,9 +24,9 @@ void widenColumns(const Row &matrix, float (*values)[2][4]) {
   __m256 b = _mm256_unpacklo_ps(quarter(matrix, 2), quarter(matrix, 3));
   __m256 c = _mm256_unpackhi_ps(quarter(matrix, 0), quarter(matrix, 1));
   __m256 d = _mm256_unpackhi_ps(quarter(matrix, 2), quarter(matrix, 3));
-  __m256 pairs[] = {_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE),
-                    _mm256_shuffle_ps(c, d, 0x44),
-                    _mm256_shuffle_ps(c, d, 0xEE)};
+  __m256 pairs[] = {
+      _mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE),
+      _mm256_shuffle_ps(c, d, 0x44), _mm256_shuffle_ps(c, d, 0xEE)};
   for (size_t pair = 0; pair < 4; ++pair) {
     _mm256_store_ps(values[2 * pair][0], lowHalves(pairs[pair]));
     _mm256_store_ps(values[2 * pair + 1][0], highHalves(pairs[pair]));

@@ -28,7 +28,9 @@ public:
     uint64_t descriptor = warp.uniform(operand, true);
     if (descriptor & ~0xC000'3FFF'3FFF'3FFFULL)
       fail("descriptor {:#x} has a base offset or a reserved bit", descriptor);
-    auto field = [&](unsigned bit) { return (descriptor >> bit & 0x3FFF) << 4; };
+    auto field = [&](unsigned bit) {
+      return (descriptor >> bit & 0x3FFF) << 4;
+    };
     start = field(0);
     leading = field(16);
     stride = field(32);
@@ -45,7 +47,8 @@ public:
     Row result;
     for (size_t row = 0; row < 8; ++row, address += pitch)
       std::memcpy(&result[4 * row],
-                  memory.access(access, swizzle(address, swizzleBytes), 16), 16);
+                  memory.access(access, swizzle(address, swizzleBytes), 16),
+                  16);
     return isTransposed ? transposed(result) : result;
   }
 

@@ -25,8 +25,8 @@ public:
 
   void check(const Source &source) {
     if (source.isMove) {
-      Hold copy = source.watchedReads.empty() ? Hold{}
-                                              : holdOf(source.watchedReads[0]);
+      Hold copy =
+          source.watchedReads.empty() ? Hold{} : holdOf(source.watchedReads[0]);
       uint32_t row = source.watchedWrites[0];
       holds.resize(std::max<size_t>(holds.size(), row + 1));
       holds[row] = copy.isAccumulator ? copy : Hold{};

@@ -5,7 +5,8 @@ namespace emulator::ptx {
 constexpr int64_t largestCount = (1 << 20) - 1;
 
 Mbarrier::Mbarrier(uint32_t address, uint32_t arrivals, Agent agent)
-    : agent(agent), address(address), expectedArrivals(arrivals), missingArrivals(arrivals) {
+    : agent(agent), address(address), expectedArrivals(arrivals),
+      missingArrivals(arrivals) {
   if (arrivals == 0 || arrivals > largestCount)
     fail("an mbarrier cannot count {} arrivals", arrivals);
 }
@@ -45,9 +46,10 @@ bool Mbarrier::tryToComplete(SharedMemory &memory) {
 }
 
 std::string Mbarrier::describe() const {
-  return fmt::format("the mbarrier at {}, whose phase {} lacks {} of {} arrivals and {} bytes",
-                     address, completedPhases, missingArrivals, expectedArrivals,
-                     missingBytes);
+  return fmt::format(
+      "the mbarrier at {}, whose phase {} lacks {} of {} arrivals and {} bytes",
+      address, completedPhases, missingArrivals, expectedArrivals,
+      missingBytes);
 }
 
 } // namespace emulator::ptx

@@ -19,9 +19,9 @@ uint16_t bytesInChunk(uint32_t address, uint32_t bytes) {
 
 SharedMemory::SharedMemory(const Program &program, size_t dynamicBytes)
     : program(program),
-      contents(dynamicBytes ? program.dynamicSharedAddress + dynamicBytes
-                            : firstSharedAddress +
-                                  program.signature.staticSharedBytes),
+      contents(dynamicBytes
+                   ? program.dynamicSharedAddress + dynamicBytes
+                   : firstSharedAddress + program.signature.staticSharedBytes),
       histories((contents.size() + chunkBytes - 1) / chunkBytes) {}
 
 void SharedMemory::reset() {
@@ -61,9 +61,9 @@ inline void SharedMemory::check(const Access &access, const Record &earlier,
 
 void SharedMemory::report(const Access &access, const Record &earlier,
                           uint32_t address, bool isOrdered) const {
-  std::string other = fmt::format(
-      "the {} by `{}`", isWrite(earlier.use) ? "write" : "read",
-      program.sources[earlier.pc].text);
+  std::string other =
+      fmt::format("the {} by `{}`", isWrite(earlier.use) ? "write" : "read",
+                  program.sources[earlier.pc].text);
   if (earlier.agent < maxWarps)
     other += fmt::format(" in thread {}",
                          earlier.agent * warpSize + firstLane(earlier.lanes));

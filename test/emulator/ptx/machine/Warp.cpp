@@ -139,10 +139,10 @@ void Warp::poll(uint64_t address, uint64_t value) {
 }
 
 void Warp::explainWait(const std::string &reason) const {
-  grid.deadlockReport->push_back(fmt::format(
-      "thread {} of {} waits for {}, at instruction {}: {}",
-      index * warpSize + firstLane(active), block.name(), reason, pc,
-      program.sources[pc].text));
+  grid.deadlockReport->push_back(
+      fmt::format("thread {} of {} waits for {}, at instruction {}: {}",
+                  index * warpSize + firstLane(active), block.name(), reason,
+                  pc, program.sources[pc].text));
 }
 
 Mask Warp::test(Predicate predicate) const {
