@@ -1,17 +1,29 @@
-"""The benchmark's peer: transformers' Llama, trained in eager PyTorch.
+"""The benchmark's peer: transformers' Llama, trained in PyTorch.
 
 It gets what a careful user would give it: bf16 autocast over f32 weights, fused
-AdamW, the documents packed into one row for the GEMMs, and causal attention run
-on each document alone, so that it pays for no masked score.
+AdamW, the documents packed into rows for the GEMMs, and attention that pays for no
+masked score. With --compile, each layer is compiled, and so is the head with the loss.
 """
 
 import argparse
 import json
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import torch
+import torch._inductor.config
 import transformers
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.functional import cross_entropy, linear, pad, scaled_dot_product_attention
+
+from bench.flex import make_block_mask
+from bench.masks import packed_causal
+
+FASTEST_FIRST = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]
 
 
 def attend_by_document(
@@ -33,20 +45,100 @@ def attend_by_document(
     return torch.cat([output.transpose(1, 2) for output in outputs], dim=1), None
 
 
-def main() -> None:
+def attend_by_blocks(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: None,
+    blocks: BlockMask,
+    **unused: object,
+) -> tuple[torch.Tensor, None]:
+    # The rotation leaves these two in f32.
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    output = flex_attention(query, key, value, block_mask=blocks, enable_gqa=True)
+    return output.transpose(1, 2), None
+
+
+ATTENTIONS = {"by_document": attend_by_document, "by_blocks": attend_by_blocks}
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
+    parser.add_argument("model", type=Path, help="a config gives random weights")
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--rows", type=int, default=1, help="all packed alike")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--lr", type=float)
     parser.add_argument("--weight-decay", type=float)
-    args = parser.parse_args()
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--attention", choices=ATTENTIONS, default="by_document")
+    parser.add_argument("--compile", metavar="BACKEND")
+    return parser.parse_args()
 
+
+def load_model(args: argparse.Namespace) -> torch.nn.Module:
     transformers.logging.disable_progress_bar()
-    transformers.AttentionInterface.register("by_document", attend_by_document)
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        args.model, dtype=torch.float32, attn_implementation="by_document"
-    ).train()
+    transformers.AttentionInterface.register(args.attention, ATTENTIONS[args.attention])
+    options = {"dtype": torch.float32, "attn_implementation": args.attention}
+    models = transformers.AutoModelForCausalLM
+    if args.model.is_dir():
+        return models.from_pretrained(args.model, **options).to(args.device).train()
+    config = transformers.LlamaConfig.from_json_file(args.model)
+    with torch.device(args.device):
+        return models.from_config(config, **options).train()
+
+
+def read_batch(args: argparse.Namespace) -> tuple[dict, torch.Tensor]:
+    """The model's arguments, and the labels."""
+    documents = [json.loads(line)["input_ids"] for line in args.data.open()]
+    lengths = [len(document) for document in documents[: len(documents) // args.rows]]
+    tokens = torch.tensor([token for document in documents for token in document])
+    tokens = tokens.view(args.rows, -1).to(args.device)
+    positions = torch.cat([torch.arange(n) for n in lengths])[None].to(args.device)
+    inputs = {"input_ids": tokens, "position_ids": positions, "use_cache": False}
+    if args.attention == "by_document":
+        inputs["lengths"] = lengths
+    else:
+        mask = packed_causal(tuple(accumulate(lengths, initial=0)))
+        inputs["blocks"] = make_block_mask(mask, args.device)
+    return inputs, tokens.masked_fill(positions == 0, -100)
+
+
+def head_loss(
+    hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor
+) -> torch.Tensor:
+    return cross_entropy(linear(hidden, weight).float(), targets)
+
+
+def compile_loss(
+    model: torch.nn.Module, inputs: dict, labels: torch.Tensor, backend: str
+) -> Callable[[], torch.Tensor]:
+    """The layers are alike, so one compilation serves them all."""
+    # The cache may have been filled while the GPU was busy, so tune afresh.
+    torch._inductor.config.autotune_local_cache = False
+    options = {"backend": backend, "dynamic": False}
+    for module in (*model.model.layers, model.model.norm):
+        module.compile(**options)
+    compiled = torch.compile(head_loss, **options)
+    targets = pad(labels[:, 1:], (0, 1), value=-100).flatten()
+
+    def compute_loss() -> torch.Tensor:
+        hidden = model.model(**inputs).last_hidden_state
+        return compiled(hidden.flatten(0, 1), model.lm_head.weight, targets)
+
+    return compute_loss
+
+
+def eager_loss(
+    model: torch.nn.Module, inputs: dict, labels: torch.Tensor
+) -> torch.Tensor:
+    return model(**inputs, labels=labels).loss
+
+
+def main() -> None:
+    args = parse_arguments()
+    model = load_model(args)
     optimizer = torch.optim.AdamW(
         [
             {"params": [w for w in model.parameters() if w.ndim > 1]},
@@ -59,27 +151,25 @@ def main() -> None:
         weight_decay=args.weight_decay,
         fused=True,
     )
+    if args.compile:
+        compute_loss = compile_loss(model, *read_batch(args), args.compile)
+    else:
+        compute_loss = partial(eager_loss, model, *read_batch(args))
 
-    documents = [json.loads(line)["input_ids"] for line in args.data.open()]
-    lengths = [len(document) for document in documents]
-    tokens = torch.tensor([[token for document in documents for token in document]])
-    positions = torch.cat([torch.arange(length) for length in lengths])[None]
-    labels = tokens.masked_fill(positions == 0, -100)
-
-    for step in range(1, args.steps + 1):
-        with torch.autocast("cpu", dtype=torch.bfloat16):
-            loss = model(
-                tokens,
-                position_ids=positions,
-                labels=labels,
-                use_cache=False,
-                lengths=lengths,
-            ).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
-        print(f"step {step}  loss {loss.item():.4f}", flush=True)
+    on_gpu = args.device == "cuda"
+    with sdpa_kernel(FASTEST_FIRST, set_priority=True) if on_gpu else nullcontext():
+        for step in range(1, args.steps + 1):
+            with torch.autocast(args.device, dtype=torch.bfloat16):
+                loss = compute_loss()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+            optimizer.step()
+            optimizer.zero_grad()
+            line = f"step {step}  loss {loss.item():.4f}"
+            if on_gpu:
+                line += f"  peak {torch.cuda.max_memory_allocated()}"
+                torch.cuda.reset_peak_memory_stats()
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

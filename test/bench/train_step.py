@@ -2,7 +2,8 @@
 
 Each runs in a process of its own, on all cores, from the same weights and tokens.
 A shared machine's speed can change by a third within seconds, so they take turns
-a step at a time: one is stopped while the other runs.
+a step at a time: one is stopped while the other runs. With a GPU as the --target,
+the jobs are larger, the peer is torch.compile, and they run one after the other.
 """
 
 import argparse
@@ -22,6 +23,8 @@ from pathlib import Path
 import torch
 import transformers
 
+from bench import gpu_steps
+from bench.gpu_steps import OPTIMIZER, WARMUP_STEPS
 from harness.models import make_llama, make_records
 from harness.programs import BIN, flags, write_lines
 
@@ -35,7 +38,6 @@ SMOLLM2_135M = {
     "tie_word_embeddings": True,
     "max_position_embeddings": 8192,
 }
-WARMUP_STEPS = 2
 
 # Without these, glibc returns each large tensor to the kernel, and PyTorch
 # spends its time on page faults.
@@ -97,6 +99,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--steps", type=int, default=15, help="that are timed")
     parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument(
+        "--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's"
+    )
+    gpu_steps.add_arguments(parser.add_argument_group("on a GPU"))
     return parser.parse_args()
 
 
@@ -108,7 +114,7 @@ def take_turns(args: argparse.Namespace, work: Path) -> dict[str, dict]:
     subprocess.check_output([BIN / "spcc", model, "-o", plan, *flags(seq_len=tokens)])
 
     # Neither reaches its end, and so neither exports.
-    job = flags(data=data, steps=10**6, lr=1e-4, weight_decay=0.1)
+    job = flags(data=data, steps=10**6, **OPTIMIZER)
     ours = flags(out=work / "out", schedule="constant")
     peer = Path(__file__).with_name("pytorch_peer.py")
     commands = {
@@ -141,6 +147,8 @@ def describe(values: list[float], digits: int) -> str:
 def main() -> None:
     args = parse_arguments()
     transformers.logging.disable_progress_bar()
+    if args.target != "cpu":
+        sys.exit(gpu_steps.main(args))
     print(f"{describe_cpu()}; PyTorch {torch.__version__}")
     print(f"{args.layers} layers, bf16, one row of documents {args.documents}\n")
     with tempfile.TemporaryDirectory() as work:

@@ -1,0 +1,205 @@
+"""FlashMask beside SDPA's cuDNN and flash kernels and FlexAttention, on one GPU.
+
+Every side gets random bf16 data, and its time is the mean of calls in a row after a
+warm-up. A visible pair counts as 4 D operations forward, and 10 D backward.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from bench.masks import Case, list_cases
+from bench.processes import FailedError, Process, StalledError, run
+from bench.results import failed, save, skipped
+
+PEERS = ("cudnn", "flash", "flex")
+OPERATIONS_PER_PAIR = {"forward": 4, "backward": 10}
+MAX_SAMPLED_ERROR = 1e-2
+# A compilation is two kernels, which is less work than starting workers.
+PEER_ENVIRONMENT = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+PEER_PATIENCE = 120
+
+
+def run_tasks(
+    start: Callable[[list], Process], tasks: list, patience: float
+) -> Iterator[dict]:
+    """A result for each task, from processes that print a line of JSON for each.
+
+    A crash costs one task. A hang costs the rest too, since each would take long.
+    """
+    done = 0
+    while done < len(tasks):
+        result = {}
+        try:
+            with start(tasks[done:]) as process:
+                for line in process.lines(patience):
+                    if line.startswith('{"'):
+                        done += 1
+                        yield (result := json.loads(line))
+            if done < len(tasks):
+                raise FailedError(process.explain("it ended with no result"))
+        except FailedError as error:
+            if done < len(tasks) and result.get("status") != "failed":
+                done += 1
+                yield failed(error)
+            if isinstance(error, StalledError):
+                yield from (skipped("an earlier case hung") for _ in tasks[done:])
+                return
+
+
+def judge(result: dict) -> dict:
+    if "status" in result:
+        return result
+    error = result["sampled_error"]
+    if error is None or not error < MAX_SAMPLED_ERROR:
+        return {**result, **failed(f"the sampled error is {error}")}
+    if result.get("repeatable") is False:
+        return {**result, **failed("a second run gave other bits")}
+    return {**result, "status": "passed"}
+
+
+class Report:
+    def __init__(self, cases: list[Case], path: Path | None) -> None:
+        self.cases, self.path = cases, path
+        self.entries = []
+        for case in cases:
+            copies, pairs = case.shape.rows * case.shape.heads, case.mask.pairs_by_tile
+            self.entries.append(
+                {
+                    "family": case.family,
+                    **asdict(case.shape),
+                    "visible_pairs": copies * int(pairs.sum()),
+                    "kept_tiles": copies * int(np.count_nonzero(pairs)),
+                    "sides": {},
+                }
+            )
+
+    def add(self, number: int, side: str, result: dict) -> None:
+        case, entry = self.cases[number], self.entries[number]
+        entry["sides"][side] = result = judge(result)
+        unmasked = self.entries[self.cases.index(Case("unmasked", case.shape))]
+        for direction, operations in OPERATIONS_PER_PAIR.items():
+            key = f"{direction}_seconds"
+            if key not in result:
+                continue
+            work = operations * case.shape.head_size * entry["visible_pairs"]
+            result[f"{direction}_tflops"] = work / result[key] / 1e12
+            if baseline := unmasked["sides"][side].get(key):
+                result[f"{direction}_tile_ratio"] = (
+                    result[key]
+                    / entry["kept_tiles"]
+                    * unmasked["kept_tiles"]
+                    / baseline
+                )
+        if result["status"] == "failed":
+            print(f"{side} failed on {case.family}, {case.shape}: {result['reason']}")
+        save(self.path, {"cases": self.entries})
+
+    def has_failures(self) -> bool:
+        results = (side for entry in self.entries for side in entry["sides"].values())
+        return any(result["status"] == "failed" for result in results)
+
+    def show(self, targets: list[str]) -> None:
+        def pair(result: dict, key: str, form: str) -> str:
+            values = [result.get(f"{way}_{key}") for way in OPERATIONS_PER_PAIR]
+            text = "/".join("-" if x is None else format(x, form) for x in values)
+            return f"{text + '!' * (result['status'] == 'failed'):>12}"
+
+        print(
+            "TFLOP/s forward/backward, then a kept tile's time over an unmasked one's"
+        )
+        print(f"{'':24}" + "".join(f"{x:>12}" for x in (*targets, *PEERS, *targets)))
+        for case, entry in zip(self.cases, self.entries, strict=True):
+            if case.family == "unmasked":
+                print(f"rows x length, heads/KV heads x size: {case.shape}")
+            sides = entry["sides"]
+            rates = [pair(sides[side], "tflops", ".0f") for side in (*targets, *PEERS)]
+            ratios = [pair(sides[side], "tile_ratio", ".2f") for side in targets]
+            print(f"{case.family:24}" + "".join(rates + ratios))
+
+
+def peer_command(args: argparse.Namespace, *words: object) -> list[object]:
+    small = ["--small"] * args.small
+    return [sys.executable, "-m", "bench.attention_peers", *small, *words]
+
+
+def time_target(args: argparse.Namespace, report: Report, target: str) -> None:
+    program = args.programs / "test" / "attention-bench"
+    with tempfile.TemporaryDirectory() as folder:
+        tasks = []
+        for number, case in enumerate(report.cases):
+            s, file = case.shape, Path(folder, f"{number}.mask")
+            np.tile(case.mask.planes, (s.rows, 1, 1)).tofile(file)
+            tasks.append([f"{s.heads},{s.kv_heads},{s.head_size},{s.rows}", file])
+
+        def start(rest: list) -> Process:
+            words = [word for task in rest for word in task]
+            return Process([program, target, args.seconds, *words])
+
+        for number, result in enumerate(run_tasks(start, tasks, args.patience)):
+            report.add(number, target, result)
+
+
+def time_peers(args: argparse.Namespace, report: Report) -> None:
+    def start(rest: list) -> Process:
+        words = [f"{peer}:{number}" for peer, number in rest]
+        command = peer_command(args, "--seconds", args.seconds, *words)
+        return Process(command, PEER_ENVIRONMENT)
+
+    tasks = [(peer, number) for peer in PEERS for number in range(len(report.cases))]
+    results = run_tasks(start, tasks, PEER_PATIENCE)
+    for (peer, number), result in zip(tasks, results, strict=True):
+        report.add(number, peer, result)
+
+
+def fill_cache(args: argparse.Namespace) -> None:
+    count = max(1, len(os.sched_getaffinity(0)) // 2)
+
+    def compile_share(index: int) -> str:
+        command = peer_command(args, "--share", index, count)
+        return run(command, PEER_PATIENCE, PEER_ENVIRONMENT)
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(compile_share, range(count)))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--targets", nargs="+", default=["sm_90", "sm_80"], help="of spcc's")
+    add("--seconds", type=float, default=0.2, help="that each timing fills")
+    add("--patience", type=float, default=30, help="seconds until a case has hung")
+    add("--small", action="store_true", help="sizes for an emulator")
+    add("--prepare", action="store_true", help="only fill PyTorch's compiler cache")
+    add("--programs", type=Path, default=Path("build"), help="the build's folder")
+    add("--json", type=Path, help="also write the results here")
+    return parser.parse_args()
+
+
+def main() -> int:
+    args = parse_arguments()
+    if args.prepare:
+        fill_cache(args)
+        return 0
+    report = Report(list_cases(args.small), args.json)
+    # A run that is cut off has the comparison that matters most.
+    time_target(args, report, args.targets[0])
+    time_peers(args, report)
+    for target in args.targets[1:]:
+        time_target(args, report, target)
+    report.show(args.targets)
+    return int(report.has_failures())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

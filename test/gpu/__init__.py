@@ -1,0 +1,1 @@
+"""The bundle that tests and measures spcc on a GPU node."""

@@ -1,0 +1,143 @@
+"""The part that compares a step's loss and every gradient with transformers'.
+
+The reference is in f32, on the CPU, and on each sequence alone.
+"""
+
+import argparse
+import sys
+import tempfile
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import transformers
+from bench.processes import FailedError, run
+from bench.results import failed, save
+
+from harness import reference
+from harness.models import TINY, make_llama, make_records
+from harness.programs import Training, flags, write_lines
+
+GLOBAL_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    config: dict
+    micro_batch: int
+    # The longest fills a row, and all fit in one step.
+    lengths: tuple[int, ...]
+
+
+def list_cases(small: bool) -> list[Case]:
+    widths = {"vocab_size": 515, "hidden_size": 192, "intermediate_size": 328}
+    lengths = (520, 333, 187, 257, 129, 64, 63, 7, 1)
+    if small:
+        widths = {"vocab_size": 67, "hidden_size": 40, "num_hidden_layers": 1}
+        lengths = (136, 70, 41, 9, 1)
+    size = "small" if small else "full"
+    narrow = {"head_dim": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
+    wide = {"head_dim": 128, "num_attention_heads": 3, "num_key_value_heads": 1}
+    tied = {"tie_word_embeddings": True}
+    return [
+        Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),
+        Case(f"{size}-heads-of-128", {**widths, **wide, **tied}, 1, lengths),
+    ]
+
+
+def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
+    for case in list_cases(small):
+        config = folder / f"{case.name}-config.json"
+        transformers.LlamaConfig(**{**TINY, **case.config}).to_json_file(config)
+        options = flags(
+            plan=folder / f"{case.name}-{target}.plan",
+            seq_len=max(case.lengths),
+            micro_batch=case.micro_batch,
+            loss_tile=400,
+            target=target,
+        )
+        run([spcc, config, *options], patience=300)
+
+
+def train(args: argparse.Namespace, model: Path, target: str) -> Training:
+    out = model / target
+    options = flags(
+        weights=model,
+        data=model / "data.jsonl",
+        global_batch=GLOBAL_BATCH,
+        out=out,
+        save_grads=out / "gradients.safetensors",
+    )
+    plan = args.plans / f"{model.name}-{target}.plan"
+    command = [args.programs / "bin" / "sprun", "train", plan, *options]
+    return Training(out, run(command, args.patience, {"SPRUN_POISON_ARENA": "1"}))
+
+
+def check(training: Training, folder: Path, records: list[dict]) -> dict:
+    """The verdict is the harness's. The figures show how near it was."""
+    model = reference.load(folder)
+    loss = reference.backward(model, records)
+    gradients = training.gradients
+    result = {
+        "loss": training.metrics[0]["loss"],
+        "reference_loss": loss,
+        "tolerance": reference.TOLERANCE["bf16"],
+        "gradient_errors": {
+            name: float((gradients[name] - weight.grad).norm() / weight.grad.norm())
+            for name, weight in model.named_parameters()
+        },
+    }
+    try:
+        reference.assert_first_step_matches(training, folder, records, "bf16")
+    except AssertionError:
+        return {**failed(traceback.format_exc(limit=-1)), **result}
+    return {"status": "passed", **result}
+
+
+def show(name: str, result: dict) -> None:
+    if errors := result.get("gradient_errors"):
+        print(
+            f"{name}: loss {result['loss']:.5f} for {result['reference_loss']:.5f}, "
+            f"largest gradient error {max(errors.values()):.1e}"
+        )
+    if result["status"] == "failed":
+        print(f"{name} failed: {result['reason']}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=Path, required=True)
+    parser.add_argument("--plans", type=Path, required=True)
+    parser.add_argument("--targets", nargs="+", required=True)
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--patience", type=float, default=30)
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)  # Other parts are using the cores.
+    results = {}
+    with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor() as pool:
+        runs = []
+        for case in list_cases(args.small):
+            model = make_llama(Path(work, case.name), **case.config)
+            records = make_records(case.lengths, case.config["vocab_size"], ignored=0.3)
+            write_lines(model / "data.jsonl", records)
+            for target in args.targets:
+                future = pool.submit(train, args, model, target)
+                runs.append((f"{case.name}/{target}", future, model, records))
+        for name, future, model, records in runs:
+            try:
+                results[name] = check(future.result(), model, records)
+            except FailedError as error:
+                results[name] = failed(error)
+            save(args.json, {"cases": results})
+            show(name, results[name])
+    return int(any(result["status"] == "failed" for result in results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
