@@ -166,7 +166,7 @@ private:
       expect(";");
       return statement;
     }
-    const char *start = peek().data();
+    auto start = peek().begin();
     if (accept("@"))
       statement.guard = argument();
     statement.name = next();
@@ -177,7 +177,7 @@ private:
       statement.kind = Statement::BranchTargets;
     }
     statement.arguments = arguments(";");
-    statement.text = {start, peek().data()};
+    statement.text = {start, peek().begin()};
     statement.text = statement.text.substr(0, statement.text.find(';'));
     return statement;
   }
@@ -264,7 +264,7 @@ Module::Module(std::string_view text) {
       lexer.skipBraces();
     lexer.accept(";");
     if (!isFunction || hasBraces)
-      (isFunction ? functions : variables)[name] = {first.data(), text.end()};
+      (isFunction ? functions : variables)[name] = {first.begin(), text.end()};
   }
 }
 

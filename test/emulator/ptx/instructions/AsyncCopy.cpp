@@ -3,8 +3,6 @@
 #include "instructions/Instructions.h"
 #include "instructions/Ordering.h"
 
-#include <cstring>
-
 namespace emulator::ptx {
 namespace {
 
@@ -19,9 +17,8 @@ void land(Warp &warp, Epoch groupsLeft) {
     if (!(warp.active >> copy.lane & 1) ||
         copy.group + groupsLeft > warp.committedCopies[copy.lane])
       return false;
-    std::byte *target = shared.at(copy.target, copy.bytes);
-    std::copy_n(copy.source, copy.sourceBytes, target);
-    std::memset(target + copy.sourceBytes, 0, copy.bytes - copy.sourceBytes);
+    copyAndPad(shared.at(copy.target, copy.bytes), copy.bytes, copy.source,
+               copy.sourceBytes);
     shared.land(copy.target, copy.bytes, warp.epoch);
     return true;
   });

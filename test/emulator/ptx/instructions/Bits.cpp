@@ -58,7 +58,7 @@ Action signAware(Form &form) {
     });
   bool wantsShift = form.take("shiftamt");
   return lanewise(form, [wantsShift](T a) -> uint32_t {
-    auto bits = Unsigned(a > 0 || a == 0 ? a : ~a);
+    auto bits = Unsigned(std::cmp_less(a, 0) ? ~a : a);
     if (bits == 0)
       return ~0U;
     return wantsShift ? std::countl_zero(bits) : std::bit_width(bits) - 1;

@@ -25,12 +25,18 @@ float powerOfTwo(float exponent) {
   return std::isnan(exponent) ? exponent : result;
 }
 
+/// Under .ftz a subnormal equals zero. Code that looks at bits must be told.
+template <typename T>
+T flushed(T value) {
+  return value == 0 ? std::copysign(T{0}, value) : value;
+}
+
 /// A NaN loses to a number, and -0 is less than +0.
 template <bool WantsLarger, typename T>
 T extreme(T a, T b) {
   T left = a == b ? std::copysign(T{1}, a) : a, right = a == b ? 0 : b;
   bool firstWins = WantsLarger ? left > right : left < right;
-  return firstWins | std::isnan(b) ? a : b;
+  return firstWins || std::isnan(b) ? a : b;
 }
 
 Action approximation(Form &form) {
@@ -39,7 +45,7 @@ Action approximation(Form &form) {
   if (name == "ex2")
     return lanewise(form, [](float a) { return powerOfTwo(a); });
   if (name == "lg2")
-    return lanewise(form, [](float a) { return std::log2(a); });
+    return lanewise(form, [](float a) { return std::log2(flushed(a)); });
   if (name == "sin")
     return lanewise(form, [](float a) { return std::sin(a); });
   if (name == "cos")
@@ -63,9 +69,9 @@ Action arithmetic(Form &form) {
   if (name == "max")
     return lanewise(form, [](T a, T b) { return extreme<true>(a, b); });
   if (name == "neg")
-    return lanewise(form, [](T a) { return -a; });
+    return lanewise(form, [](T a) { return -flushed(a); });
   if (name == "abs")
-    return lanewise(form, [](T a) { return std::abs(a); });
+    return lanewise(form, [](T a) { return std::abs(flushed(a)); });
   if (name == "copysign")
     return lanewise(form, [](T sign, T a) { return std::copysign(a, sign); });
 

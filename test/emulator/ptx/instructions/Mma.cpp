@@ -53,23 +53,20 @@ Action moveMatrices(Form &form) {
     PerLane<uint64_t> places = warp.addresses(address);
     Access access = warp.access(loads ? Use::Read : Use::Write, allLanes);
     for (size_t index = 0; index < count; ++index) {
-      auto rowAt = [&](size_t row) {
-        return warp.block.shared.access(
-            access, sharedAddress(address.space, places[8 * index + row]),
-            rowBytes);
-      };
-      if (loads) {
-        Row &held = *warp.out(matrices[index]);
-        for (size_t row = 0; row < 8; ++row)
-          std::memcpy(&held[4 * row], rowAt(row), rowBytes);
-        if (transposes)
-          held = transposed(held);
-      } else {
-        const Row &given = *warp.in(matrices[index]);
-        Row matrix = transposes ? transposed(given) : given;
-        for (size_t row = 0; row < 8; ++row)
-          std::memcpy(rowAt(row), &matrix[4 * row], rowBytes);
-      }
+      std::array<uint32_t, 8> rows;
+      for (size_t row = 0; row < rows.size(); ++row)
+        rows[row] = sharedAddress(address.space, places[8 * index + row]);
+      SharedMemory &shared = warp.block.shared;
+      Row matrix =
+          loads ? shared.readMatrix(access, rows) : *warp.in(matrices[index]);
+      if (transposes)
+        matrix = transposed(matrix);
+      if (loads)
+        *warp.out(matrices[index]) = matrix;
+      else
+        for (size_t row = 0; row < rows.size(); ++row)
+          std::memcpy(shared.access(access, rows[row], rowBytes),
+                      &matrix[4 * row], rowBytes);
     }
   };
 }

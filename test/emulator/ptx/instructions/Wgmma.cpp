@@ -7,7 +7,6 @@
 #include "machine/Block.h"
 
 #include <charconv>
-#include <cstring>
 #include <utility>
 
 namespace emulator::ptx {
@@ -44,11 +43,10 @@ public:
   Row matrix(uint32_t outer, uint32_t k) {
     uint32_t pitch = std::max(swizzleBytes, 16U);
     uint32_t address = start + offsetOf(outer, k);
-    Row result;
-    for (size_t row = 0; row < 8; ++row, address += pitch)
-      std::memcpy(&result[4 * row],
-                  memory.access(access, swizzle(address, swizzleBytes), 16),
-                  16);
+    std::array<uint32_t, 8> rows;
+    for (uint32_t row = 0; row < rows.size(); ++row)
+      rows[row] = swizzle(address + row * pitch, swizzleBytes);
+    Row result = memory.readMatrix(access, rows);
     return isTransposed ? transposed(result) : result;
   }
 
@@ -164,7 +162,7 @@ void commit(Warp &warp) {
     digests.push_back(digest);
   if (digests[warp.holds.committed++] != digest)
     fail("the warps of a group disagree on the descriptors of their wgmmas");
-  warp.grid.note(Progress::Barrier);
+  warp.grid.note(Progress::Doubtful);
 }
 
 /// The four warps share their reads, so one's wait ends those of all.

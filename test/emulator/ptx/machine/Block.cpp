@@ -77,7 +77,7 @@ void Block::releaseIfComplete(NamedBarrier &barrier) {
       warp.barrierVotes = barrier.votes;
     }
   barrier = {};
-  grid.note(Progress::Barrier);
+  grid.note(Progress::Doubtful);
 }
 
 void Block::initializeMbarrier(uint32_t address, uint32_t arrivals,

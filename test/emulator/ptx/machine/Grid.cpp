@@ -12,7 +12,7 @@ namespace {
 constexpr size_t residentBlocks = 4;
 
 /// Rounds without real progress use up patience: quickly when nothing moves,
-/// slowly when threads at least pass barriers.
+/// slowly when the progress is doubtful.
 constexpr uint32_t patience = 1 << 18, costOfStandstill = 1 << 10;
 
 /// A place for one block, which is set up only when its first turn comes.
@@ -104,7 +104,7 @@ void Grid::run() {
     if (most == Progress::Real)
       idleness = 0;
     else
-      idleness += most == Progress::Barrier ? 1 : costOfStandstill;
+      idleness += most == Progress::Doubtful ? 1 : costOfStandstill;
     if (idleness > patience)
       reportDeadlock(*this, residents);
   }

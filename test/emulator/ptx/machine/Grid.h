@@ -8,11 +8,14 @@
 
 namespace emulator::ptx {
 
+class Block;
+
 /// The most that has happened since the scheduler last looked.
 enum class Progress {
   None,
-  /// Threads passed a barrier, which they also do while they spin together.
-  Barrier,
+  /// Threads passed a barrier or read the same value again. They do both in
+  /// loops that end, and in loops that never do.
+  Doubtful,
   Real
 };
 
@@ -44,7 +47,7 @@ public:
 
 private:
   std::byte *findGlobal(uint64_t address, size_t bytes, bool writes);
-  Progress takeTurn(class Block &block);
+  Progress takeTurn(Block &block);
 
   const GlobalMemory &memory;
   std::span<std::byte> recent;

@@ -1,5 +1,7 @@
 #include "machine/SharedMemory.h"
 
+#include <cstring>
+
 namespace emulator::ptx {
 namespace {
 
@@ -26,23 +28,20 @@ SharedMemory::SharedMemory(const Program &program, size_t dynamicBytes)
 
 void SharedMemory::reset() {
   fillWithPoison(contents);
-  for (History &history : histories) {
-    history.writes.clear();
-    history.reads.clear();
-  }
+  for (History &history : histories)
+    history.clear();
 }
 
-std::byte *SharedMemory::at(uint32_t address, uint32_t bytes) {
-  if (address < firstSharedAddress || size_t{address} + bytes > contents.size())
-    fail("{} bytes at shared address {} are out of bounds, which are {} to {}",
-         bytes, address, firstSharedAddress, contents.size());
+void SharedMemory::reportAddress(uint32_t address, uint32_t bytes) const {
   if (address & (bytes - 1))
     fail("shared address {} is misaligned for {} bytes", address, bytes);
-  return &contents[address];
+  fail("{} bytes at shared address {} are out of bounds, which are {} to {}",
+       bytes, address, firstSharedAddress, contents.size());
 }
 
-inline void SharedMemory::check(const Access &access, const Record &earlier,
-                                uint32_t address) const {
+[[gnu::always_inline]] inline void SharedMemory::check(const Access &access,
+                                                       const Record &earlier,
+                                                       uint32_t address) const {
   bool isOrdered = earlier.epoch <= access.clock[earlier.agent] ||
                    (earlier.agent == access.warp &&
                     earlier.lanes == access.lanes && earlier.epoch != inFlight);
@@ -78,51 +77,56 @@ void SharedMemory::report(const Access &access, const Record &earlier,
        missing, isWrite(access.use) ? "write" : "read", other);
 }
 
+[[gnu::always_inline]] inline void
+SharedMemory::track(const Access &access, uint32_t address, uint32_t bytes) {
+  History &history = histories[address / chunkBytes];
+  uint16_t touched = bytesInChunk(address, bytes);
+  bool writes = isWrite(access.use);
+  for (const Record &earlier : writes ? history.all() : history.writes())
+    if (earlier.bytes & touched)
+      check(access, earlier, address);
+
+  if (writes && !isStrong(access.use)) {
+    // Whatever comes after a plain write comes after all that it replaces.
+    history.forget(touched);
+  } else {
+    // Any other access stands for the same agent's earlier ones.
+    for (Record &earlier : writes ? history.writes() : history.reads()) {
+      if (earlier.agent != access.agent || earlier.bytes != touched ||
+          earlier.use != access.use)
+        continue;
+      bool isSettled = earlier.epoch <= access.clock[earlier.agent];
+      earlier.lanes = access.lanes | (isSettled ? 0 : earlier.lanes);
+      earlier.epoch = std::max(earlier.epoch, access.epoch);
+      earlier.pc = access.pc;
+      return;
+    }
+  }
+  history.add({access.agent, touched, access.epoch, access.lanes, access.use,
+               access.pc});
+}
+
 std::byte *SharedMemory::access(const Access &access, uint32_t address,
                                 uint32_t bytes) {
   std::byte *data = at(address, bytes);
-  History &history = histories[address / chunkBytes];
-  Record record{access.agent, bytesInChunk(address, bytes),
-                access.epoch, access.lanes,
-                access.pc,    access.use};
-  for (const Record &earlier : history.writes)
-    if (earlier.bytes & record.bytes)
-      check(access, earlier, address);
-
-  bool writes = isWrite(access.use);
-  if (writes)
-    for (const Record &earlier : history.reads)
-      if (earlier.bytes & record.bytes)
-        check(access, earlier, address);
-
-  // Whatever comes after a plain write comes after all that it replaces.
-  if (writes && !isStrong(access.use)) {
-    for (std::vector<Record> *records : {&history.writes, &history.reads}) {
-      for (Record &earlier : *records)
-        earlier.bytes &= ~record.bytes;
-      std::erase_if(*records, [](const Record &old) { return !old.bytes; });
-    }
-    history.writes.push_back(record);
-    return data;
-  }
-
-  std::vector<Record> &records = writes ? history.writes : history.reads;
-  for (Record &earlier : records) {
-    if (earlier.agent != record.agent || earlier.bytes != record.bytes ||
-        earlier.use != record.use)
-      continue;
-    if (earlier.epoch > access.clock[earlier.agent])
-      record.lanes |= earlier.lanes;
-    record.epoch = std::max(record.epoch, earlier.epoch);
-    earlier = record;
-    return data;
-  }
-  records.push_back(record);
+  track(access, address, bytes);
   return data;
 }
 
+Row SharedMemory::readMatrix(const Access &access,
+                             const std::array<uint32_t, 8> &rows) {
+  Row matrix;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    std::memcpy(&matrix[4 * row], at(rows[row], chunkBytes), chunkBytes);
+    __builtin_prefetch(&histories[rows[row] / chunkBytes]);
+  }
+  for (uint32_t address : rows)
+    track(access, address, chunkBytes);
+  return matrix;
+}
+
 void SharedMemory::land(uint32_t address, uint32_t bytes, Epoch epoch) {
-  for (Record &record : histories[address / chunkBytes].writes)
+  for (Record &record : histories[address / chunkBytes].writes())
     if (record.bytes & bytesInChunk(address, bytes))
       record.epoch = epoch;
 }

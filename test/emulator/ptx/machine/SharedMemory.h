@@ -4,24 +4,11 @@
 #define SPCC_TEST_EMULATOR_PTX_MACHINE_SHAREDMEMORY_H
 
 #include "Program.h"
-#include "machine/Clock.h"
+#include "machine/History.h"
+
+#include <cstring>
 
 namespace emulator::ptx {
-
-enum class Use : uint8_t {
-  Read,
-  /// Volatile or atomic: such accesses may race with each other.
-  StrongRead,
-  /// By wgmma or a bulk copy, through the async proxy.
-  AsyncRead,
-  Write,
-  /// A write of what is there already, which may race with other writes.
-  Rewrite,
-  StrongWrite,
-  AsyncWrite,
-};
-
-constexpr bool isWrite(Use use) { return use >= Use::Write; }
 
 struct Access {
   Use use;
@@ -47,25 +34,21 @@ public:
 
   /// Checks bounds, alignment and order, and remembers the access.
   std::byte *access(const Access &access, uint32_t address, uint32_t bytes);
+  /// Reads eight chunks, and checks them in the same way.
+  Row readMatrix(const Access &access, const std::array<uint32_t, 8> &rows);
   /// Checks bounds and alignment alone.
-  std::byte *at(uint32_t address, uint32_t bytes);
+  std::byte *at(uint32_t address, uint32_t bytes) {
+    if (address < firstSharedAddress ||
+        size_t{address} + bytes > contents.size() || address & (bytes - 1))
+      reportAddress(address, bytes);
+    return &contents[address];
+  }
   /// Turns a write that was in flight into one made at `epoch`.
   void land(uint32_t address, uint32_t bytes, Epoch epoch);
 
 private:
-  struct Record {
-    Agent agent;
-    /// One bit for each byte of the chunk.
-    uint16_t bytes;
-    Epoch epoch;
-    Mask lanes;
-    uint32_t pc : 24;
-    Use use : 8;
-  };
-  struct History {
-    std::vector<Record> writes, reads;
-  };
-
+  [[noreturn]] void reportAddress(uint32_t address, uint32_t bytes) const;
+  void track(const Access &access, uint32_t address, uint32_t bytes);
   void check(const Access &access, const Record &earlier,
              uint32_t address) const;
   [[noreturn]] void report(const Access &access, const Record &earlier,
@@ -75,6 +58,17 @@ private:
   std::vector<std::byte> contents;
   std::vector<History> histories;
 };
+
+/// What the source lacks becomes zeros.
+inline void copyAndPad(std::byte *target, uint32_t targetBytes,
+                       const std::byte *source, uint32_t sourceBytes) {
+  // A constant size makes the usual case one move.
+  if (sourceBytes == SharedMemory::chunkBytes)
+    std::memcpy(target, source, SharedMemory::chunkBytes);
+  else
+    std::fill(std::copy_n(source, sourceBytes, target), target + targetBytes,
+              std::byte{0});
+}
 
 } // namespace emulator::ptx
 

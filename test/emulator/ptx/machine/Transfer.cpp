@@ -13,8 +13,7 @@ size_t Transfer::sharedBytes() const { return pieces.size() * chunkBytes; }
 void Transfer::load(SharedMemory &memory) const {
   for (const Piece &piece : pieces) {
     std::byte *chunk = memory.at(piece.shared, chunkBytes);
-    std::memset(chunk, 0, chunkBytes);
-    std::copy_n(piece.global, piece.bytes, chunk);
+    copyAndPad(chunk, chunkBytes, piece.global, piece.bytes);
   }
 }
 

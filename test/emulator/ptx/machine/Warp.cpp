@@ -133,6 +133,7 @@ void Warp::poll(uint64_t address, uint64_t value) {
     return;
   }
   grid.isSpinning = true;
+  grid.note(Progress::Doubtful);
   yield([&] {
     return fmt::format("address {:#x} to change from {}", address, value);
   });

@@ -9,8 +9,6 @@
 
 namespace emulator::ptx {
 
-class Block;
-
 struct Votes {
   uint32_t cast = 0, inFavour = 0;
 };
