@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 #include <cuda_runtime_api.h>
+#include <fcntl.h>
 #include <filesystem>
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -19,7 +20,8 @@ static void setVariable(const char *name, const auto &value) {
 /// The file has no name, so it goes with the last process however that ends.
 /// The command inherits this process's id, and the descriptor with it.
 static std::string createFabric() {
-  int file = ::memfd_create("sp-emulate", 0);
+  // Shell scripts use the low numbers for themselves.
+  int file = ::fcntl(::memfd_create("sp-emulate", MFD_CLOEXEC), F_DUPFD, 100);
   if (file < 0 || ::ftruncate(file, fabricBytes) != 0)
     throw std::system_error(errno, std::generic_category(),
                             "cannot create shared memory");

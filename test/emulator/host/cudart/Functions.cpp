@@ -113,20 +113,19 @@ using namespace emulator;
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
-void **__cudaRegisterFatBinary(void *fatBinary) {
-  return static_cast<void **>(fatBinary);
-}
+/// The handle is opaque to nvcc's code, so the binary's address serves.
+void *__cudaRegisterFatBinary(void *fatBinary) { return fatBinary; }
 
-void __cudaRegisterFatBinaryEnd(void **) {}
+void __cudaRegisterFatBinaryEnd(void *) {}
 
-void __cudaUnregisterFatBinary(void **fatBinary) {
+void __cudaUnregisterFatBinary(void *fatBinary) {
   std::lock_guard lock(stateLock());
   std::erase_if(immortal<Functions>(), [&](const auto &entry) {
     return entry.second.fatBinary == fatBinary;
   });
 }
 
-void __cudaRegisterFunction(void **fatBinary, const char *stub, char *,
+void __cudaRegisterFunction(void *fatBinary, const char *stub, char *,
                             const char *symbol, int, uint3 *, uint3 *, dim3 *,
                             dim3 *, int *) {
   std::lock_guard lock(stateLock());
@@ -134,10 +133,10 @@ void __cudaRegisterFunction(void **fatBinary, const char *stub, char *,
 }
 
 /// Only the calls that take a symbol would need it, and none is emulated.
-void __cudaRegisterVar(void **, char *, char *, const char *, int, size_t, int,
+void __cudaRegisterVar(void *, char *, char *, const char *, int, size_t, int,
                        int) {}
 
 /// Has work to do only for managed variables, which cannot be registered.
-char __cudaInitModule(void **) { return 1; }
+char __cudaInitModule(void *) { return 1; }
 }
 // NOLINTEND(readability-identifier-naming)

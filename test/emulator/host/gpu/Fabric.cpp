@@ -39,13 +39,14 @@ struct Fabric::Mapping {
   Mapping() {
     const char *path = std::getenv(fabricVariable);
     file = ::open(path ? path : "", O_RDWR | O_CLOEXEC);
-    void *address = file < 0
-                        ? MAP_FAILED
-                        : ::mmap(nullptr, sizeof(Shared),
-                                 PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    // The descriptor may have been closed, and its number used again.
+    if (::lseek(file, 0, SEEK_END) != fabricBytes)
+      throw fault("{} does not name the shared memory of a running sp-emulate",
+                  fabricVariable);
+    void *address = ::mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE,
+                           MAP_SHARED, file, 0);
     if (address == MAP_FAILED)
-      throw fault("cannot open the shared memory that {} names: {}",
-                  fabricVariable, std::strerror(errno));
+      throw fault("cannot map shared memory: {}", std::strerror(errno));
     shared = static_cast<Shared *>(address);
   }
 

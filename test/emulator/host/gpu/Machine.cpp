@@ -13,7 +13,7 @@ static int64_t readSetting(const char *variable) {
   const char *value = std::getenv(variable);
   if (!value)
     throw fault("{} is not set: run this through sp-emulate", variable);
-  return std::atoll(value);
+  return std::strtoll(value, nullptr, 10);
 }
 
 /// The list ends before an entry that names no device; a repeat voids it.

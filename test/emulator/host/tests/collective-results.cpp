@@ -6,7 +6,7 @@
 
 int main(int argc, char **argv) {
   expect(argc == 3, "there must be two arguments");
-  int size = std::atoi(argv[2]);
+  int size = std::strtol(argv[2], nullptr, 10);
   ncclUniqueId id = makeId();
   bool asThreads = std::string_view(argv[1]) == "threads";
   (asThreads ? runThreads : runProcesses)(size, [&](int rank) {
