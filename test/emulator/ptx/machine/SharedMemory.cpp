@@ -42,9 +42,13 @@ void SharedMemory::reportAddress(uint32_t address, uint32_t bytes) const {
 [[gnu::always_inline]] inline void SharedMemory::check(const Access &access,
                                                        const Record &earlier,
                                                        uint32_t address) const {
-  bool isOrdered = earlier.epoch <= access.clock[earlier.agent] ||
-                   (earlier.agent == access.warp &&
-                    earlier.lanes == access.lanes && earlier.epoch != inFlight);
+  // No lane gets past an ldmatrix before all have read.
+  bool isInProgramOrder =
+      earlier.agent == access.warp && earlier.epoch != inFlight &&
+      (earlier.lanes == access.lanes ||
+       (earlier.lanes == allLanes && !isWrite(earlier.use)));
+  bool isOrdered =
+      earlier.epoch <= access.clock[earlier.agent] || isInProgramOrder;
   if (!isOrdered) {
     bool isHarmless =
         (isStrong(access.use) && isStrong(earlier.use)) ||
