@@ -68,9 +68,7 @@ def make_block_mask(mask: Mask, device: str) -> BlockMask:
 
     def list_tiles(chosen: np.ndarray) -> list[torch.Tensor]:
         lists = chosen.sum(axis=1), np.argsort(~chosen, axis=1, kind="stable")
-        return [
-            torch.tensor(x[None, None], dtype=torch.int32, device=device) for x in lists
-        ]
+        return [torch.tensor(x, device=device).int()[None, None] for x in lists]
 
     whole = mask.pairs_by_tile == TILE * TILE
     return BlockMask.from_kv_blocks(

@@ -180,7 +180,8 @@ def list_cases(small: bool) -> list[Case]:
         every_family = [Shape(1, 384, 1, 1, 64)]
         plain = [Shape(2, 256, 2, 1, 128)]
     else:
-        every_family = [Shape(2, 8192, 16, 16, 128), Shape(1, 65536, 8, 8, 128)]
+        # With fewer rows, a sparse mask would time how fast Python makes calls.
+        every_family = [Shape(4, 8192, 16, 16, 128), Shape(1, 65536, 8, 8, 128)]
         plain = [Shape(2, 8192, 16, 16, 64), Shape(2, 8192, 32, 8, 128)]
     return [Case(family, shape) for shape in every_family for family in FAMILIES] + [
         Case(family, shape) for shape in plain for family in ("unmasked", "causal")

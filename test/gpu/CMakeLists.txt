@@ -1,6 +1,6 @@
 # What a GPU node builds: the runtime with only its CUDA backend, and two test
 # programs. They land where the whole project's build puts them.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25.2)
 project(spcc_gpu_bundle LANGUAGES CXX)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)

@@ -1,0 +1,163 @@
+"""The bundle builds and runs from its own folder, at small sizes on the emulator."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from bench.masks import FAMILIES
+
+from harness.programs import BIN, ROOT
+
+TARGETS = ["sm_90", "sm_80"]
+
+
+@pytest.fixture(scope="module")
+def settings():
+    """How the project's own build was configured."""
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
+    settings = dict(re.findall(r"^(\w+):\w+=(.*)$", cache, re.MULTILINE))
+    if settings["SPRUN_WITH_CUDA"] != "ON":
+        pytest.skip("this build has no CUDA backend")
+    return settings
+
+
+@pytest.fixture(scope="module")
+def bundle(settings, tmp_path_factory):
+    made = tmp_path_factory.mktemp("bundle") / "made"
+    maker = [sys.executable, ROOT / "test/gpu/make_bundle.py", made]
+    subprocess.run(
+        [*maker, "--toolchain", settings["CMAKE_PREFIX_PATH"]],
+        env={**os.environ, "PYTHONPATH": str(ROOT / "test")},
+        check=True,
+    )
+    return made.rename(made.with_name("moved"))
+
+
+def run_bundle(bundle, out, *words, env=None):
+    emulator = [BIN / "sp-emulate", "--devices", "1"]
+    options = ["--small", "--seconds", "3000", "--out", out]
+    result = subprocess.run(
+        [*emulator, sys.executable, bundle / "run.py", *options, *words],
+        env={**os.environ, "PYTHONPATH": "", **(env or {})},
+    )
+    results = json.loads(out.read_text())
+    assert results["finished"]
+    assert result.returncode == (0 if results["passed"] else 1)
+    return results
+
+
+@pytest.fixture(scope="module")
+def results(settings, bundle):
+    toolchain, tools = Path(settings["CMAKE_PREFIX_PATH"]), bundle.with_name("tools")
+    # With the toolchain's bin/ on the PATH, CMake would find its libraries too.
+    tools.mkdir()
+    for name in ("cmake", "ninja", "ccache"):
+        (tools / name).symlink_to(toolchain / "bin" / name)
+    env = {
+        "PATH": f"{tools}:{os.environ['PATH']}",
+        "CXX": settings["CMAKE_CXX_COMPILER"],
+        "CUDAHOSTCXX": settings["CMAKE_CXX_COMPILER"],
+        "CUDACXX": settings["CMAKE_CUDA_COMPILER"],
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_DIR": str(toolchain.with_name("ccache")),
+        "CCACHE_BASEDIR": str(bundle),
+    }
+    return run_bundle(bundle, bundle.with_name("results.json"), env=env)
+
+
+def statuses(entries):
+    return {name: entry["status"] for name, entry in entries.items()}
+
+
+def test_every_part_passes_or_says_why_it_cannot_run(results):
+    assert results["emulated"] and results["small"]
+    assert statuses(results["parts"]) == {
+        "machine": "passed",
+        "build": "passed",
+        "conformance": "passed",
+        "parity": "passed",
+        "attention": "passed",
+        "steps": "passed",
+        "memcheck": "skipped",
+        "racecheck": "skipped",
+        "prepare-attention": "skipped",
+        "prepare-steps": "skipped",
+    }
+    assert "real GPU" in results["parts"]["memcheck"]["reason"]
+    assert results["parts"]["machine"]["results"]["gpu"]["targets"] == TARGETS
+
+
+def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
+    cache = (bundle / "build/CMakeCache.txt").read_text()
+    names = "CLI11|flatbuffers|fmt|GTest|nlohmann_json|simdjson|XXHASH_INCLUDE"
+    folders = re.findall(rf"^(?:{names})_DIR:PATH=(.*)$", cache, re.MULTILINE)
+    assert len(folders) == 7
+    assert all(Path(folder).is_relative_to(bundle) for folder in folders)
+
+
+def test_nothing_runs_beside_a_benchmark(results):
+    parts = [part for part in results["parts"].values() if "started" in part]
+    for name in ("attention", "steps"):
+        start = results["parts"][name]["started"]
+        earlier = [part for part in parts if part["started"] < start]
+        assert all(round(p["started"] + p["seconds"], 1) <= start for p in earlier)
+    assert list(results["parts"])[-2:] == ["attention", "steps"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_checks_cover_each_target(results, target):
+    tests = results["parts"]["conformance"]["results"]["tests"]
+    assert tests[f"AttentionAtEdgeLengths/{target}_BF16"]["status"] == "passed"
+    assert "3 GPUs" in tests[f"AllToAll/{target}_BF16"]["reason"]
+    cases = results["parts"]["parity"]["results"]["cases"]
+    for size in (64, 128):
+        errors = cases[f"small-heads-of-{size}/{target}"]["gradient_errors"]
+        assert 0 < max(errors.values()) < 5e-2
+
+
+def test_attention_has_every_family_beside_its_peers(results):
+    cases = results["parts"]["attention"]["results"]["cases"]
+    assert {case["family"] for case in cases} == FAMILIES.keys()
+    for case in cases:
+        sides = case["sides"]
+        work = case["visible_pairs"] * case["head_size"] / 1e12
+        for ours in (sides[target] for target in TARGETS):
+            assert ours["repeatable"] and ours["sampled_error"] < 1e-2
+            assert ours["backward_tflops"] * ours["backward_seconds"] == pytest.approx(
+                10 * work
+            )
+            assert ours["forward_tile_ratio"] > 0
+        assert sides["flex"]["status"] == "passed"
+        assert sides["cudnn"]["status"] == "skipped"
+
+
+def test_both_sides_of_a_step_do_the_same_work(results):
+    steps = results["parts"]["steps"]["results"]
+    assert len(steps["jobs"]) == 2
+    for job in steps["jobs"].values():
+        ours, peer = job["sides"]["sprun"], job["sides"][job["best_peer"]]
+        assert ours["losses"] == pytest.approx(peer["losses"], abs=2e-3)
+        assert ours["losses"][-1] < ours["losses"][0] - 2e-2
+        assert job["speed_ratio"] > 0
+    assert any(line.startswith("flash_mask") for line in steps["profile"]["table"])
+
+
+def test_a_failing_part_stops_no_other(bundle, tmp_path):
+    programs = tmp_path / "programs"
+    programs.mkdir()
+    (programs / "bin").symlink_to(BIN)
+    words = ["--only", "conformance", "parity", "--targets", "sm_80"]
+    words += ["--programs", programs, "--work", tmp_path]
+    parts = run_bundle(bundle, tmp_path / "results.json", *words)["parts"]
+    assert statuses(parts) == {
+        "machine": "passed",
+        "build": "skipped",
+        "conformance": "failed",
+        "parity": "passed",
+    }
+    assert "unit-tests" in parts["conformance"]["log_tail"][-1]
