@@ -15,5 +15,11 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-add_compile_options(-Wall -Wextra -Wno-unused-parameter
-                    -Wno-missing-field-initializers)
+set(warnings -Wall -Wextra -Wno-unused-parameter
+             -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+option(SPRUN_WITH_CUDA "Build the CUDA backend (nvcc, cuBLASLt, NCCL)" OFF)
+if(SPRUN_WITH_CUDA)
+  include(${CMAKE_CURRENT_LIST_DIR}/backend/cuda/Toolkit.cmake)
+endif()

@@ -26,10 +26,19 @@ add_custom_command(OUTPUT ${plan}
           --seq-len 32 --mesh dp=2,sp=2,tp=2 > /dev/null
   DEPENDS spcc Inputs/llama.json)
 
-add_executable(loader-bench EXCLUDE_FROM_ALL bench/LoaderBench.cpp)
-set_target_properties(loader-bench PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(loader-bench PRIVATE sprun_runtime)
+function(add_benchmark name source)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PRIVATE sprun_runtime)
+endfunction()
+add_benchmark(attention-bench bench/AttentionBench.cpp)
+add_benchmark(loader-bench bench/LoaderBench.cpp)
 
 add_custom_target(tests DEPENDS ${plan})
-add_dependencies(tests unit-tests loader-bench sprun spcc-opt)
+add_dependencies(tests unit-tests attention-bench loader-bench sprun spcc-opt)
+
+if(SPRUN_WITH_CUDA)
+  add_subdirectory(emulator)
+  add_dependencies(tests sprun_cuda emulator_host_tests emulator_kernel_tests)
+endif()

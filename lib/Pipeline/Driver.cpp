@@ -95,7 +95,12 @@ PipelineOptions getPipelineOptions(const Options &options) {
               .dp = mesh.dp,
               .sp = mesh.sp,
               .tp = mesh.tp},
-      .lowering = {.lossTile = options.integer("loss-tile")}};
+      .lowering = {.lossTile = options.integer("loss-tile"),
+                   .target = options.text("target")}};
+  if (!pipeline.job.bf16 && options.text("target") != "cpu")
+    throw badInput("{}: f32 is for --target cpu. GPUs compute in bf16, with "
+                   "sums and weights in f32.",
+                   options.find("dtype")->origin);
   constexpr int64_t maxTokens = int64_t{1} << 28;
   if (pipeline.job.seqLen * pipeline.job.microBatch > maxTokens)
     throw badInput("--seq-len times --micro-batch must be at most {}",

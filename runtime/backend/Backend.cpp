@@ -1,24 +1,36 @@
 #include "backend/Backend.h"
 
 #include "support/Module.h"
-#include "support/Text.h"
 
 #include <cstdlib>
 
 namespace sprun {
 
-std::unique_ptr<Backend> loadBackend(std::string_view target,
-                                     const BackendOptions &options) {
-  if (target != "cpu")
-    throw badInput("the plan is for the target '{}', and this sprun runs only "
-                   "cpu plans",
-                   printable(target));
+static void *findCpuBackend() {
   // OpenMP reads this as it loads. By default a thread spins for milliseconds
   // at each barrier, which stalls a job whose cores other programs also use.
   if (!std::getenv("OMP_WAIT_POLICY"))
     ::setenv("GOMP_SPINCOUNT", "50000", /*replace=*/0);
+  return loadModuleSymbol("cpu", "sprunCreateCpuBackend");
+}
+
+static void *findCudaBackend(Target target) {
+  // Otherwise NCCL connects in a collective's first call, with no deadline, and
+  // takes memory in the middle of a step.
+  ::setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
+  try {
+    return loadModuleSymbol("cuda", "sprunCreateCudaBackend");
+  } catch (const Error &error) {
+    throw badInput("the plan is for {} GPUs, and {}. Run it where CUDA, cuBLAS "
+                   "and NCCL are installed, or compile with --target cpu.",
+                   nameOf(target), error.what());
+  }
+}
+
+std::unique_ptr<Backend> loadBackend(const BackendOptions &options) {
   auto *create = reinterpret_cast<Backend *(*)(const BackendOptions &)>(
-      loadModuleSymbol("cpu", "sprunCreateCpuBackend"));
+      isGpu(options.target) ? findCudaBackend(options.target)
+                            : findCpuBackend());
   return std::unique_ptr<Backend>(create(options));
 }
 

@@ -3,47 +3,11 @@
 #ifndef SPRUN_BACKEND_BACKEND_H
 #define SPRUN_BACKEND_BACKEND_H
 
-#include "plan/Plan.h"
-#include "world/World.h"
-
-#include <map>
+#include "backend/KernelCall.h"
+#include "schema/Target.h"
+#include "world/Host.h"
 
 namespace sprun {
-
-/// A view, at its address on this rank's device.
-struct Tensor {
-  std::byte *data = nullptr;
-  DType dtype = DType::F32;
-  Shape shape, strides;
-
-  /// False for an optional argument that was left out.
-  explicit operator bool() const { return data != nullptr; }
-
-  /// The address at these indices of the leading dimensions.
-  template <typename Element, typename... Indices>
-  Element *at(Indices... indices) const {
-    int64_t offset = 0;
-    size_t dim = 0;
-    ((offset += indices * strides[dim++]), ...);
-    return reinterpret_cast<Element *>(data) + offset;
-  }
-};
-
-/// A launch that fits its signature in plan/KernelSignatures.cpp.
-struct KernelCall {
-  std::string kernel;
-  std::map<std::string, Tensor, std::less<>> tensors;
-  std::map<std::string, double, std::less<>> scalars;
-
-  const Tensor &operator[](std::string_view name) const {
-    static const Tensor absent;
-    auto found = tensors.find(name);
-    return found == tensors.end() ? absent : found->second;
-  }
-  double scalar(std::string_view name) const {
-    return scalars.find(name)->second;
-  }
-};
 
 struct CollectiveCall {
   CollectiveKind kind;
@@ -54,9 +18,6 @@ struct CollectiveCall {
   /// Names the collective and its layer, for errors.
   std::string purpose;
 };
-
-/// Puts prepared work on its stream, and allocates nothing.
-using Task = std::function<void()>;
 
 /// Work is queued on streams, and may run at any time up to the next
 /// `synchronize`. Work on one stream runs in order; only events order two.
@@ -69,6 +30,9 @@ public:
 
   virtual Task prepare(KernelCall call, Stream stream) = 0;
   virtual Task prepare(CollectiveCall call, Stream stream) = 0;
+  /// All ranks call this together, after preparing collectives and before
+  /// running any.
+  virtual void connect() {}
 
   virtual void record(uint32_t event, Stream stream) = 0;
   /// Waits for the latest `record` of the event.
@@ -82,16 +46,21 @@ public:
                         Stream stream) = 0;
 
   virtual void synchronize() = 0;
+
+  /// For people: "4 threads", or a GPU's name.
+  virtual std::string describe() const = 0;
+  /// Names a device that ranks cannot share, and is otherwise empty.
+  virtual std::string identify() const { return {}; }
 };
 
 struct BackendOptions {
+  Target target;
   World &world;
-  int threads;
+  HostShare share;
 };
 
-/// Loads the module that runs plans for `target`.
-std::unique_ptr<Backend> loadBackend(std::string_view target,
-                                     const BackendOptions &options);
+/// Loads the module that runs plans for the target, and takes a device.
+std::unique_ptr<Backend> loadBackend(const BackendOptions &options);
 
 } // namespace sprun
 

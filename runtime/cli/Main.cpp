@@ -83,7 +83,7 @@ void checkRanks(const Request &request, World &world) {
   bool trains = options.command() == Train;
   if (!readsPipe)
     (trains ? checkTrain : checkEval)(job);
-  if (trains)
+  if (trains && !isGpu(targetOf(request.plan)))
     checkHostMemory(request.plan.arena_bytes, ranks);
   launchRanks(ranks, arguments, readsPipe);
 }

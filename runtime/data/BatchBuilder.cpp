@@ -31,6 +31,8 @@ BatchBuilder::BatchBuilder(const Plan &plan, int rank)
       {inputs::targetSlots, &targetSlots}};
   int64_t end = 0;
   for (const Input &input : plan.inputs) {
+    if (!fields.contains(input.name))
+      continue;
     const View &view = *input.shard->view;
     if (!first || view.offset < first->offset)
       first = &view;

@@ -94,6 +94,18 @@ void Executor::write(const View &view, std::span<const std::byte> bytes) {
   backend->upload(arena + mesh.offsetOf(view, rank), bytes, Stream::Compute);
 }
 
+// These two use events that follow the plan's own.
+void Executor::releaseBatch() {
+  backend->record(plan.event_count, Stream::Compute);
+}
+
+void Executor::writeBatch(const View &view, std::span<const std::byte> bytes) {
+  backend->wait(plan.event_count, Stream::Copy);
+  backend->upload(arena + mesh.offsetOf(view, rank), bytes, Stream::Copy);
+  backend->record(plan.event_count + 1, Stream::Copy);
+  backend->wait(plan.event_count + 1, Stream::Compute);
+}
+
 void Executor::read(const View &view, std::span<float> values) {
   backend->download(std::as_writable_bytes(values),
                     arena + mesh.offsetOf(view, rank), Stream::Compute);

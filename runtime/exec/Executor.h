@@ -21,11 +21,19 @@ public:
   /// its checks, and outlives this.
   Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
 
+  /// All ranks call this together, before a program with collectives.
+  void connect() { backend->connect(); }
+  std::string describeDevice() const { return backend->describe(); }
+
   /// Queues a program. `targets` is how many this rank's batch has.
   void run(std::string_view program, int64_t targets = 0);
 
   /// Writes from the start of a dense view.
   void write(const View &view, std::span<const std::byte> bytes);
+  /// Marks the point after which the queued programs read no batch.
+  void releaseBatch();
+  /// Writes a batch from that point on, beside what has been queued since.
+  void writeBatch(const View &view, std::span<const std::byte> bytes);
   /// Waits for all that is queued, and reads a dense f32 view.
   void read(const View &view, std::span<float> values);
   float readScalar(std::string_view program, std::string_view name);

@@ -25,9 +25,10 @@ constexpr OptionSpec table[] = {
      "data, sequence (Ulysses) and tensor parallel degrees; an axis left out "
      "is 1",
      shapesPlan},
-    {"target", Compile, Choice, "cpu", "cpu", "the device", shapesPlan},
+    {"target", Compile, Choice, "cpu|sm_80|sm_90", "cpu",
+     "the device: sm_80 runs on Ampere and newer GPUs, and sm_90 on Hopper", shapesPlan},
     {"dtype", Compile, Choice, "bf16|f32", "bf16",
-     "precision of activations and GEMM operands", shapesPlan},
+     "precision of activations and GEMM operands; f32 is for the CPU", shapesPlan},
     {"zero", Compile, Choice, "0", "0", "ZeRO stage", shapesPlan},
     {"recompute", Compile, Choice, "none", "none", "activation recomputation",
      shapesPlan},

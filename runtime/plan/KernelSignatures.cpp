@@ -14,6 +14,7 @@ struct Bindings {
   std::map<char, int64_t> extents;
   std::map<char, DType> types;
   const Launch *launch;
+  Target target;
 
   int64_t operator[](char letter) const { return extents.at(letter); }
   const View *view(std::string_view name) const {
@@ -27,7 +28,7 @@ struct Bindings {
 /// An argument is `name:type:dims`, and `name?` is optional.
 ///
 /// The type is f (f32), i (i32), or a capital that stands for f32 or bf16. A
-/// dimension is a letter or a digit. Those before a `|` may have any stride,
+/// is the activations' type, which on a GPU is bf16. A dimension is a letter or a digit. Those before a `|` may have any stride,
 /// and the rest are dense. `*` leaves the shape to `holds`.
 struct Signature {
   std::string_view kernel, reads, writes, scalars;
@@ -45,7 +46,7 @@ bool gemmOperands(const Bindings &b) {
     return view->strides[0] == 1 || view->strides[1] == 1;
   };
   return hasUnitStride(b.view("a")) && hasUnitStride(b.view("b")) &&
-         (b.types.at('U') == DType::F32 || b.types.at('T') == DType::BF16);
+         (b.types.at('U') == DType::F32 || b.types.at('A') == DType::BF16);
 }
 
 bool residualHasSum(const Bindings &b) {
@@ -57,52 +58,54 @@ bool slotsHaveLosses(const Bindings &b) {
 }
 
 bool tilesFit(const Bindings &b) {
-  return b['t'] == maskTileCount(b['s']) && b['f'] == maskTileFields;
+  auto [count, fields] = maskTilesShape(b.target, b['s']);
+  return b['t'] == count && b['f'] == fields;
 }
 
-template <int64_t (AttentionWorkspace::*Needed)() const>
+template <int64_t (*Needed)(Target, AttentionShape)>
 bool attentionFits(const Bindings &b) {
-  AttentionWorkspace workspace{b['b'], b['s'], b['h'],
-                               b['k'], b['d'], sizeOf(b.types.at('T'))};
-  return tilesFit(b) && b['d'] % 2 == 0 && b['w'] >= (workspace.*Needed)();
+  AttentionShape shape{b['b'], b['s'], b['h'],
+                       b['k'], b['d'], sizeOf(b.types.at('A'))};
+  return tilesFit(b) && supportsHeadSize(b.target, b['d']) &&
+         b['w'] >= Needed(b.target, shape);
 }
 
 constexpr Signature signatures[] = {
     {"copy", "from:*:*", "to:*:*", "", sameShapes},
     {"zero", "", "to:T:r|w", ""},
     {"add", "a:T:r|w b:T:r|w", "sum:T:r|w", ""},
-    {"add_bias", "x:T:r|w bias:f:w", "y:T:r|w", ""},
-    {"sum_rows", "x:T:r|w", "sum:f:w", ""},
+    {"add_bias", "x:A:r|w bias:f:w", "y:A:r|w", ""},
+    {"sum_rows", "x:A:r|w", "sum:f:w", ""},
     {"gather", "from:T:on|w indices:i:m range?:i:2", "to:T:om|w", ""},
     {"scatter_add", "from:T:om|w indices:i:m range?:i:2", "to:U:on|w", "skip"},
-    {"matmul", "a:T:mk| b:T:kn|", "c:U:m|n", "accumulate", gemmOperands},
-    {"rms_norm", "x:T:r|hw residual?:T:r|hw weight:f:w", "sum?:T:r|hw y:T:r|hw",
+    {"matmul", "a:A:mk| b:A:kn|", "c:U:m|n", "accumulate", gemmOperands},
+    {"rms_norm", "x:A:r|hw residual?:A:r|hw weight:f:w", "sum?:A:r|hw y:A:r|hw",
      "epsilon", residualHasSum},
-    {"rms_norm_grad", "x:T:r|hw weight:f:w dy:T:r|hw residual?:T:r|hw",
-     "dx:T:r|hw dweight:f:w", "epsilon"},
+    {"rms_norm_grad", "x:A:r|hw weight:f:w dy:A:r|hw residual?:A:r|hw",
+     "dx:A:r|hw dweight:f:w", "epsilon"},
     {"rotary_table", "positions:i:r frequencies:f:n", "table:f:r|d", "",
      [](const Bindings &b) { return b['d'] == 2 * b['n']; }},
-    {"rope", "x:T:r|hd table:f:r|d", "y:T:r|hd", "inverse",
+    {"rope", "x:A:rg|hd table:f:r|d", "y:A:rg|hd", "inverse",
      [](const Bindings &b) { return b['d'] % 2 == 0; }},
-    {"swiglu", "gate:T:r|w up:T:r|w", "y:T:r|w", ""},
-    {"swiglu_grad", "gate:T:r|w up:T:r|w dy:T:r|w", "dgate:T:r|w dup:T:r|w",
+    {"swiglu", "gate:A:r|w up:A:r|w", "y:A:r|w", ""},
+    {"swiglu_grad", "gate:A:r|w up:A:r|w dy:A:r|w", "dgate:A:r|w dup:A:r|w",
      ""},
     {"mask_tiles", "mask:i:b5s", "tiles:i:btf", "", tilesFit},
     {"flash_mask",
-     "q:T:bs|hd k:T:bs|kd v:T:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf",
-     "out:T:bs|hd lse:f:bhs workspace:f:w", "scale",
-     attentionFits<&AttentionWorkspace::forward>},
+     "q:A:bs|hd k:A:bs|kd v:A:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf",
+     "out:A:bs|hd lse:f:bhs workspace:f:w", "scale",
+     attentionFits<forwardWorkspace>},
     {"flash_mask_grad",
-     "q:T:bs|hd k:T:bs|kd v:T:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf "
-     "out:T:bs|hd lse:f:bhs dout:T:bs|hd",
-     "dq:T:bs|hd dk:T:bs|kd dv:T:bs|kd workspace:f:w", "scale",
-     attentionFits<&AttentionWorkspace::backward>},
-    {"softmax_statistics", "logits:T:r|v labels:i:r range:i:2",
+     "q:A:bs|hd k:A:bs|kd v:A:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf "
+     "out:A:bs|hd lse:f:bhs dout:A:bs|hd",
+     "dq:A:bs|hd dk:A:bs|kd dv:A:bs|kd workspace:f:w", "scale",
+     attentionFits<backwardWorkspace>},
+    {"softmax_statistics", "logits:A:r|v labels:i:r range:i:2",
      "statistics:f:r2", ""},
     {"cross_entropy", "statistics:f:nr2 weights:f:r slots?:i:r",
      "loss:f:1 slot_losses?:f:s", "", slotsHaveLosses},
     {"cross_entropy_grad", "statistics:f:nr2 weights:f:r labels:i:r range:i:2",
-     "logits:T:r|v", ""},
+     "logits:A:r|v", ""},
     {"sum_squares", "x:f:n", "sum:f:1", ""},
     {"sqrt", "x:f:1", "y:f:1", ""},
     {"adamw", "gradient:f:n norm:f:1 settings:f:8",
@@ -161,21 +164,27 @@ void bindArguments(std::string_view spec,
 
 } // namespace
 
-void checkLaunch(const Launch &launch) {
+void checkLaunch(const Launch &launch, Target target) {
   const auto *signature =
       std::ranges::find(signatures, launch.kernel, &Signature::kernel);
   if (signature == std::end(signatures))
     throw badInput("is no kernel of this sprun's; a newer one may have it");
-  Bindings bindings{{}, {}, &launch};
+  Bindings bindings{{}, {}, &launch, target};
+  bool hasScratch = takesScratch(target, launch.kernel);
   bindArguments(signature->reads, launch.reads, bindings);
-  bindArguments(signature->writes, launch.writes, bindings);
+  bindArguments(std::string(signature->writes) + (hasScratch ? " scratch:f:z" : ""), launch.writes, bindings);
+  if (auto type = bindings.types.find('A');
+      isGpu(target) && type != bindings.types.end() &&
+      type->second != DType::BF16)
+    throw badInput("must be in bf16 on a GPU");
   std::vector<std::string_view> scalars = words(signature->scalars);
   if (scalars.size() != launch.scalars.size() ||
       !std::ranges::all_of(scalars, [&](std::string_view name) {
         return findNamed(launch.scalars, name) != nullptr;
       }))
     throw badInput("must have just the scalars [{}]", signature->scalars);
-  if (signature->holds && !signature->holds(bindings))
+  if ((signature->holds && !signature->holds(bindings)) ||
+      (hasScratch && bindings['z'] < cuda::scratchWords))
     throw badInput("has arguments that do not fit together");
 }
 

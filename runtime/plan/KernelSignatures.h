@@ -9,7 +9,7 @@
 namespace sprun {
 
 /// Throws unless the launch fits its kernel's signature.
-void checkLaunch(const Launch &launch);
+void checkLaunch(const Launch &launch, Target target);
 
 } // namespace sprun
 

@@ -3,6 +3,7 @@
 #ifndef SPRUN_PLAN_PLAN_H
 #define SPRUN_PLAN_PLAN_H
 
+#include "schema/Target.h"
 #include "schema/plan_generated.h"
 
 #include <algorithm>
@@ -29,6 +30,9 @@ using Shard = schema::ShardT;
 using View = schema::ViewT;
 
 using Shape = std::vector<int64_t>;
+
+/// The plan has passed its checks.
+inline Target targetOf(const Plan &plan) { return *findTarget(plan.target); }
 
 inline int64_t sizeOf(DType dtype) { return dtype == DType::BF16 ? 2 : 4; }
 

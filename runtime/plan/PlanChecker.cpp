@@ -188,7 +188,7 @@ private:
         for (const Argument &argument : *arguments)
           checkView(*argument.view);
       within([&] { return printable(launch->kernel); },
-             [&] { checkLaunch(*launch); });
+             [&] { checkLaunch(*launch, targetOf(plan)); });
     } else if (const Collective *collective = action.AsCollective()) {
       checkCollective(*collective);
     } else if (const auto *record = action.AsRecordEvent()) {
@@ -223,6 +223,9 @@ private:
 void checkPlan(const Plan &plan, std::string_view name) {
   within([&] { return fmt::format("{}: is not valid:", name); },
          [&] {
+           if (!findTarget(plan.target))
+             throw badInput("its target '{}' is none of this sprun's",
+                            printable(plan.target));
            checkMesh(plan);
            Checker(plan).run();
            checkTrainingContract(plan);

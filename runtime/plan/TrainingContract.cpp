@@ -27,6 +27,8 @@ void checkInputs(const Plan &plan) {
     requireInput(plan, name);
 
   const Shard &targets = requireInput(plan, targetLabels);
+  // A batch is one copy, which must leave the update's settings alone.
+  int64_t settingsOffset = requireInput(plan, optimizer).view->offset;
   Shape maskShape = {ids.global_shape[0], maskPlanes, ids.global_shape[1]};
   for (const Input &input : plan.inputs) {
     const Shard &shard = *input.shard;
@@ -43,6 +45,8 @@ void checkInputs(const Plan &plan) {
              name == targetWeights || name == targetSlots)
       fits = shard.global_shape == ids.global_shape &&
              shard.view->shape == targets.view->shape;
+    if (shard.view->offset > settingsOffset)
+      throw badInput("its input {} is not the last in memory", optimizer);
     if (!fits || !shard.view->shift_axes.empty() ||
         shard.view->dtype != (isReal ? DType::F32 : DType::I32))
       throw badInput("its input {} is unknown, or of the wrong shape or type",

@@ -1,16 +1,24 @@
 // The sizes of the buffers whose contents are the kernels' own business. The
-// compiler reserves them by these formulas, and the kernels lay them out.
+// compiler reserves them by these formulas, and the kernels lay them out. Sizes
+// are in 32-bit words.
 
 #ifndef SPRUN_SCHEMA_KERNELLAYOUT_H
 #define SPRUN_SCHEMA_KERNELLAYOUT_H
+
+#include "schema/Target.h"
 
 #include <cstdint>
 
 namespace sprun {
 
+struct AttentionShape {
+  int64_t rows, length, heads, kvHeads, headSize, elementBytes;
+};
+
+namespace cpu {
+
 /// Attention works on tiles of this many queries and keys.
 constexpr int64_t attentionTile = 64;
-
 /// The integers that mask_tiles keeps for each tile.
 constexpr int64_t maskTileFields = 12;
 
@@ -18,10 +26,7 @@ constexpr int64_t maskTileCount(int64_t length) {
   return (length + attentionTile - 1) / attentionTile;
 }
 
-/// The workspace of flash_mask and its gradient. Sizes are in 32-bit words.
-struct AttentionWorkspace {
-  int64_t rows, length, heads, kvHeads, headSize, elementBytes;
-
+struct AttentionWorkspace : AttentionShape {
   /// A head's size, rounded up to whole vectors.
   constexpr int64_t paddedHeadSize() const { return (headSize + 15) / 16 * 16; }
   /// One vector for each token of each of `count` heads.
@@ -43,6 +48,84 @@ struct AttentionWorkspace {
     return packed() + querySums() + 2 * keySums();
   }
 };
+
+} // namespace cpu
+
+namespace cuda {
+
+/// Mask bounds are kept for tiles of this many queries and keys.
+constexpr int maskTile = 128;
+constexpr int64_t maskTileFields = 20;
+
+constexpr int64_t maskTileCount(int64_t length) {
+  return (length + maskTile - 1) / maskTile;
+}
+
+constexpr int64_t headSizeMultiple = 8, maxHeadSize = 256;
+
+/// What cuBLASLt recommends for Hopper. Reductions keep partial sums in it too.
+constexpr int64_t scratchWords = 8 << 20;
+
+struct AttentionWorkspace : AttentionShape {
+  Target target;
+
+  /// The size that the kernels are built for; they fill the rest with zeros.
+  constexpr int64_t paddedHeadSize() const {
+    return headSize <= 64 ? 64 : headSize <= 128 ? 128 : 256;
+  }
+  constexpr bool usesHopper() const {
+    return target == Target::Sm90 && paddedHeadSize() <= 128;
+  }
+  constexpr int64_t queries() const {
+    return rows * heads * maskTileCount(length) * maskTile;
+  }
+
+  /// The head of a persistent grid's queue of work.
+  static constexpr int64_t queue = 64;
+  /// For each 64 queries, the last tile of keys that has added to their sums.
+  constexpr int64_t turns() const { return (queries() / 64 + 63) / 64 * 64; }
+
+  constexpr int64_t forward() const { return queue; }
+  /// Two statistics for each query, and on Hopper its gradient in f32.
+  constexpr int64_t backward() const {
+    return 2 * queries() +
+           (usesHopper() ? queue + turns() + queries() * paddedHeadSize() : 0);
+  }
+};
+
+} // namespace cuda
+
+struct MaskTilesShape {
+  int64_t count, fields;
+};
+
+constexpr MaskTilesShape maskTilesShape(Target target, int64_t length) {
+  if (isGpu(target))
+    return {cuda::maskTileCount(length), cuda::maskTileFields};
+  return {cpu::maskTileCount(length), cpu::maskTileFields};
+}
+
+constexpr int64_t forwardWorkspace(Target target, AttentionShape shape) {
+  return isGpu(target) ? cuda::AttentionWorkspace{shape, target}.forward()
+                       : cpu::AttentionWorkspace{shape}.forward();
+}
+
+constexpr int64_t backwardWorkspace(Target target, AttentionShape shape) {
+  return isGpu(target) ? cuda::AttentionWorkspace{shape, target}.backward()
+                       : cpu::AttentionWorkspace{shape}.backward();
+}
+
+constexpr bool supportsHeadSize(Target target, int64_t size) {
+  return isGpu(target)
+             ? size % cuda::headSizeMultiple == 0 && size <= cuda::maxHeadSize
+             : size % 2 == 0;
+}
+
+/// Whether a launch has the argument `scratch`, of `cuda::scratchWords`.
+constexpr bool takesScratch(Target target, std::string_view kernel) {
+  return isGpu(target) && (kernel == "matmul" || kernel == "rms_norm_grad" ||
+                           kernel == "sum_rows" || kernel == "sum_squares");
+}
 
 } // namespace sprun
 

@@ -17,17 +17,25 @@ void Feeder::startBuilding(const Step &step, size_t pass) {
 }
 
 void Feeder::run(std::string_view program, const Step &step, const Step &next) {
-  if (!building.valid())
+  if (!building.valid() && !sent)
     startBuilding(step, 0);
   for (size_t pass = 0; pass < step.passes.size(); ++pass) {
-    int64_t targets = building.get();
-    job.executor().write(builder.destination(), builder.bytes());
+    if (!sent) {
+      sent = building.get();
+      job.executor().write(builder.destination(), builder.bytes());
+    }
     if (pass + 1 < step.passes.size())
       startBuilding(step, pass + 1);
     else if (!next.empty())
       startBuilding(next, 0);
-    job.executor().run(program, targets);
+    job.executor().run(program, *std::exchange(sent, std::nullopt));
   }
+  job.executor().releaseBatch();
+}
+
+void Feeder::sendAhead() {
+  sent = building.get();
+  job.executor().writeBatch(builder.destination(), builder.bytes());
 }
 
 } // namespace sprun

@@ -30,6 +30,9 @@ public:
   /// Runs `program` on each pass of `step`. Unless it is empty, `next` must be
   /// the step of the next call. Both must outlive this.
   void run(std::string_view program, const Step &step, const Step &next);
+  /// Copies the next step's first pass to the device, beside what has been
+  /// queued since `run`. No other batch may run before that step.
+  void sendAhead();
 
 private:
   void startBuilding(const Step &step, size_t pass);
@@ -38,6 +41,8 @@ private:
   BatchBuilder builder;
   /// How many targets the pass that is being built has.
   std::future<int64_t> building;
+  /// The same, for a pass that is on the device and has not run.
+  std::optional<int64_t> sent;
 };
 
 } // namespace sprun

@@ -29,6 +29,21 @@ std::unique_ptr<WeightSource> chooseWeights(const Options &options,
   return openPretrained(plan, plan.model->source);
 }
 
+void checkDevicesDiffer(const Backend &backend, World &world) {
+  std::map<std::string, int> owners;
+  int rank = 0;
+  for (const std::string &device :
+       world.allGather(backend.identify(), "start-up")) {
+    auto [owner, isNew] = owners.try_emplace(device, rank);
+    if (!isNew && !device.empty())
+      throw SharedError(badInput(
+          "ranks {} and {} see the same single GPU, and each rank needs its "
+          "own. Give the job more GPUs, or compile for a smaller --mesh.",
+          owner->second, rank));
+    ++rank;
+  }
+}
+
 } // namespace
 
 Job::Job(const Options &options, const Plan &plan, World &world)
@@ -41,20 +56,25 @@ void Job::start() {
   for (const std::string &line : source->notices)
     notice(line);
   HostShare share = findHostShare(world);
-  threadCount = options.given("threads")
-                    ? static_cast<int>(options.integer("threads"))
-                    : share.threads;
-  together(world, "the loading of the weights", [&] {
+  if (options.given("threads"))
+    share.threads = static_cast<int>(options.integer("threads"));
+  std::unique_ptr<Backend> backend;
+  together(world, "the choice of the device", [&] {
     constexpr int maxThreads = 4096;
-    if (threadCount > maxThreads)
+    if (share.threads > maxThreads)
       throw badInput("--threads must be at most {}", maxThreads);
     // Evaluation leaves most of the arena untouched.
-    if (options.command() == Train)
+    if (options.command() == Train && !isGpu(targetOf(plan)))
       checkHostMemory(plan.arena_bytes, share.ranks);
-    device = std::make_unique<Executor>(
-        plan, loadBackend(plan.target, {world, threadCount}), world.rank());
-    loadWeights(plan, *source, *device, world.rank());
+    backend = loadBackend({targetOf(plan), world, share});
   });
+  checkDevicesDiffer(*backend, world);
+  together(world, "the preparation of the device", [&] {
+    device = std::make_unique<Executor>(plan, std::move(backend), world.rank());
+  });
+  device->connect();
+  together(world, "the loading of the weights",
+           [&] { loadWeights(plan, *source, *device, world.rank()); });
 }
 
 void Job::print(std::FILE *stream, std::string_view line) const {

@@ -23,7 +23,6 @@ public:
 
   WeightSource &weights() const { return *source; }
   Executor &executor() { return *device; }
-  int threads() const { return threadCount; }
 
   /// A line on standard output, or on standard error, from the root alone.
   void say(std::string_view line) const { print(stdout, line); }
@@ -42,7 +41,6 @@ private:
 
   std::unique_ptr<WeightSource> source;
   std::unique_ptr<Executor> device;
-  int threadCount = 0;
 };
 
 } // namespace sprun

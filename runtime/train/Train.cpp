@@ -79,7 +79,7 @@ public:
     job.start();
     job.say(fmt::format("devices  {}, each with {} and {}",
                         formatCount(job.world.size(), "rank"),
-                        formatCount(job.threads(), "thread"),
+                        job.executor().describeDevice(),
                         formatBytes(job.plan.arena_bytes)));
     together(job.world, "the start of the run", [&] {
       if (job.world.isRoot())
@@ -113,32 +113,42 @@ private:
     Feeder feeder(job);
     for (int64_t number = 1; !step.empty(); ++number, step = std::move(next)) {
       Stopwatch stopwatch;
-      next = course.next();
       job.executor().run(programs::beginStep);
+      next = course.next();
       feeder.run(programs::microBatch, step, next);
-      StepResult result = update(number);
+      queueUpdate(number);
+      bool evaluates = isEvaluationDue(number, /*isLast=*/next.empty());
+      if (!next.empty() && !evaluates)
+        feeder.sendAhead();
+      StepResult result = readResult(number);
       result.totals = step.totals;
       result.seconds = stopwatch.seconds();
 
       if (job.world.isRoot())
         appendLine(out / metricsFileName, formatMetrics(result));
       job.say(formatProgress(result, course.stepCount(), elapsed.seconds()));
-      afterStep(result, /*isLast=*/next.empty());
+      afterStep(result);
+      if (evaluates)
+        evaluateAt(number);
     }
   }
 
-  StepResult update(int64_t step) {
+  void queueUpdate(int64_t step) {
     Executor &executor = job.executor();
     OptimizerSettings settings = schedule->settings(step);
     executor.write(*findNamed(job.plan.inputs, inputs::optimizer)->shard->view,
                    std::as_bytes(std::span(&settings, 1)));
     executor.run(programs::update);
+  }
+
+  StepResult readResult(int64_t step) {
+    Executor &executor = job.executor();
     return {step, executor.readScalar(programs::update, outputs::loss),
             executor.readScalar(programs::update, outputs::gradNorm),
             schedule->learningRate(step)};
   }
 
-  void afterStep(const StepResult &result, bool isLast) {
+  void afterStep(const StepResult &result) {
     if (result.step == 1 && options.given("save-grads"))
       exportGradients(job, options.text("save-grads"));
     // Every rank has these two, to the bit.
@@ -147,15 +157,18 @@ private:
           "step {} has loss {} and gradient norm {}, so no model is written. "
           "Check the weights, or lower --lr.",
           result.step, result.loss, result.gradNorm));
+  }
 
-    bool isDue = isLast || (options.given("eval-every") &&
-                            result.step % options.integer("eval-every") == 0);
-    if (!evalCorpus || !isDue)
-      return;
+  bool isEvaluationDue(int64_t step, bool isLast) const {
+    return evalCorpus && (isLast || (options.given("eval-every") &&
+                                     step % options.integer("eval-every") == 0));
+  }
+
+  void evaluateAt(int64_t step) {
     Evaluation evaluation = evaluate(job, evalCorpus->source());
     if (job.world.isRoot())
       appendLine(out / evalFileName,
-                 fmt::format(R"({{"step": {}, {}}})", result.step,
+                 fmt::format(R"({{"step": {}, {}}})", step,
                              evaluation.fields()));
     job.say(fmt::format("eval     loss {:.4f}", evaluation.loss));
   }

@@ -47,13 +47,17 @@ HostShare findHostShare(World &world) {
   std::string seat =
       host + std::to_string(hashBytes(
                  {reinterpret_cast<const char *>(&cores), sizeof cores}));
-  int ranks = 0, sharing = 0;
-  for (const std::string &other : world.allGather(seat, "start-up")) {
-    ranks += other.starts_with(host);
-    sharing += other == seat;
+  std::vector<std::string> seats = world.allGather(seat, "start-up");
+  int ranks = 0, localRank = 0, sharing = 0;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (rank == world.rank())
+      localRank = ranks;
+    ranks += seats[rank].starts_with(host);
+    sharing += seats[rank] == seat;
   }
-  return {ranks, std::max(1, std::min(CPU_COUNT(&cores) / std::max(sharing, 1),
-                                      coreQuota() / std::max(ranks, 1)))};
+  return {ranks, localRank,
+          std::max(1, std::min(CPU_COUNT(&cores) / std::max(sharing, 1),
+                               coreQuota() / std::max(ranks, 1)))};
 }
 
 void checkHostMemory(int64_t arenaBytes, int ranks) {

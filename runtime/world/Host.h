@@ -10,8 +10,8 @@
 namespace sprun {
 
 struct HostShare {
-  /// The job's ranks on this host.
-  int ranks;
+  /// The job's ranks on this host, and which of them this one is.
+  int ranks, localRank;
   /// The cores that this rank may use, divided among all that may use them.
   int threads;
 };

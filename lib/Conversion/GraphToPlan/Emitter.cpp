@@ -1,11 +1,13 @@
 #include "Emitter.h"
 
+#include "schema/KernelLayout.h"
+
 using namespace mlir;
 
 namespace spcc::lowering {
 
-Emitter::Emitter(ModuleOp module)
-    : mesh(graph::getMesh(module)), module(module),
+Emitter::Emitter(ModuleOp module, sprun::Target target)
+    : target(target), mesh(graph::getMesh(module)), module(module),
       top(OpBuilder::atBlockBegin(module.getBody())),
       builder(module.getContext()), loc(module.getLoc()) {}
 
@@ -105,8 +107,18 @@ void Emitter::output(StringRef name, const View &view,
                          global);
 }
 
+View Emitter::getScratch() {
+  if (!scratch.buffer)
+    scratch = persistent(f32(), sprun::cuda::scratchWords,
+                         plan::BufferKind::Workspace);
+  return scratch;
+}
+
 void Emitter::launch(StringRef kernel, ArrayRef<Argument> reads,
-                     ArrayRef<Argument> writes, ArrayRef<Scalar> scalars) {
+                     ArrayRef<Argument> results, ArrayRef<Scalar> scalars) {
+  Arguments writes(results);
+  if (sprun::takesScratch(target, kernel))
+    writes.emplace_back("scratch", getScratch());
   auto views = [&](ArrayRef<Argument> arguments) {
     return llvm::map_to_vector(arguments, [&](const Argument &argument) {
       return materialise(builder, argument.second);
@@ -140,6 +152,12 @@ void Emitter::matmul(const View &a, const View &b, const View &c,
                      bool accumulate) {
   launch("matmul", {{"a", a}, {"b", b}}, {{"c", c}},
          {{"accumulate", accumulate}});
+}
+
+void Emitter::rope(const View &from, const View &to, const View &table,
+                   bool inverse) {
+  launch("rope", {{"x", from}, {"table", table.tokens()}}, {{"y", to}},
+         {{"inverse", inverse}});
 }
 
 void Emitter::collective(plan::CollectiveKind kind, ArrayRef<graph::Axis> axes,

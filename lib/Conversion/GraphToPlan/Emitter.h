@@ -4,6 +4,7 @@
 #define SPCC_LIB_CONVERSION_GRAPHTOPLAN_EMITTER_H
 
 #include "View.h"
+#include "schema/Target.h"
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 
 namespace spcc::lowering {
@@ -14,8 +15,9 @@ using Scalar = std::pair<llvm::StringRef, double>;
 
 class Emitter {
 public:
-  explicit Emitter(mlir::ModuleOp module);
+  Emitter(mlir::ModuleOp module, sprun::Target target);
 
+  sprun::Target getTarget() const { return target; }
   graph::MeshAttr getMesh() const { return mesh; }
   mlir::Type f32() { return builder.getF32Type(); }
   mlir::Type i32() { return builder.getI32Type(); }
@@ -48,12 +50,14 @@ public:
               mlir::RankedTensorType global);
 
   void launch(llvm::StringRef kernel, llvm::ArrayRef<Argument> reads,
-              llvm::ArrayRef<Argument> writes,
+              llvm::ArrayRef<Argument> results,
               llvm::ArrayRef<Scalar> scalars = {});
   void copy(const View &from, const View &to);
   void zero(const View &view);
   void matmul(const View &a, const View &b, const View &c,
               bool accumulate = false);
+  /// Both are [tokens, groups, heads, size].
+  void rope(const View &from, const View &to, const View &table, bool inverse);
   void collective(plan::CollectiveKind kind, llvm::ArrayRef<graph::Axis> axes,
                   const View &send, const View &receive);
 
@@ -64,13 +68,17 @@ private:
   View allocate(mlir::OpBuilder &where, mlir::Type element,
                 llvm::ArrayRef<int64_t> shape, plan::BufferKind kind);
   mlir::Value materialise(mlir::OpBuilder &where, const View &view);
+  /// Launches take turns on one stream, so they all share this.
+  View getScratch();
 
+  sprun::Target target;
   graph::MeshAttr mesh;
   mlir::ModuleOp module;
   /// `top` builds before the programs, and `builder` in the current one.
   mlir::OpBuilder top, builder;
   mlir::Location loc;
   int64_t minTargets = 0;
+  View scratch;
   plan::BufferOp inputBuffer;
   llvm::StringMap<std::pair<plan::InputOp, View>> inputs;
   llvm::DenseMap<mlir::Attribute, View> constants;

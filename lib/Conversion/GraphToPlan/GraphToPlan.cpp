@@ -2,6 +2,7 @@
 // ops become launches and collectives. Nothing of the graph is left.
 
 #include "Lowering.h"
+#include "schema/KernelLayout.h"
 #include "spcc/Conversion/Passes.h"
 
 using namespace mlir;
@@ -12,6 +13,19 @@ namespace spcc {
 #include "spcc/Conversion/Passes.h.inc"
 
 namespace {
+
+LogicalResult checkHeadSizes(ModuleOp module, sprun::Target target) {
+  WalkResult result = module.walk([&](graph::FlashMaskOp op) -> WalkResult {
+    int64_t size = graph::tensorType(op.getQuery()).getShape().back();
+    if (!isGpu(target) || supportsHeadSize(target, size))
+      return WalkResult::advance();
+    return emitError(op.getLoc())
+           << "the head size is " << size << ", and on a GPU it must be a "
+           << "multiple of " << sprun::cuda::headSizeMultiple << ", up to "
+           << sprun::cuda::maxHeadSize << ". Use --target cpu.";
+  });
+  return failure(result.wasInterrupted());
+}
 
 LogicalResult lowerProgram(graph::ProgramOp program,
                            const lowering::LoweringRules &table,
@@ -43,9 +57,16 @@ struct GraphToPlan : impl::GraphToPlanPassBase<GraphToPlan> {
     addCollectiveRules(table);
 
     ModuleOp module = getOperation();
+    std::optional<sprun::Target> device = sprun::findTarget(target);
+    if (!device) {
+      module.emitError("there is no target ") << target;
+      return signalPassFailure();
+    }
+    if (failed(checkHeadSizes(module, *device)))
+      return signalPassFailure();
     auto graphOps =
         llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
-    lowering::Lowering lowering(module, lossTile);
+    lowering::Lowering lowering(module, *device, lossTile);
     for (Operation *op : graphOps)
       if (auto program = dyn_cast<graph::ProgramOp>(op))
         if (failed(lowerProgram(program, table, lowering)))

@@ -13,9 +13,8 @@ namespace {
 View getMaskTiles(Lowering &l, Value mask) {
   return l.derive(mask, [&] {
     View bounds = l.view(mask);
-    View tiles = l.temporary(l.i32(), {bounds.shape[0],
-                                       sprun::maskTileCount(bounds.shape[2]),
-                                       sprun::maskTileFields});
+    auto [count, fields] = maskTilesShape(l.getTarget(), bounds.shape[2]);
+    View tiles = l.temporary(l.i32(), {bounds.shape[0], count, fields});
     l.launch("mask_tiles", {{"mask", bounds}}, {{"tiles", tiles}});
     return tiles;
   });
@@ -38,7 +37,7 @@ Arguments getCommonReads(OpType op, Lowering &l) {
 }
 
 template <typename OpType>
-sprun::AttentionWorkspace getWorkspace(OpType op, Lowering &l) {
+sprun::AttentionShape getShape(OpType op, Lowering &l) {
   View query = l.view(op.getQuery());
   return {.rows = query.shape[rowDim],
           .length = query.shape[sequenceDim],
@@ -53,7 +52,7 @@ void lowerFlashMask(FlashMaskOp op, Lowering &l) {
   l.launch("flash_mask", reads,
            {{"out", l.allocate(op.getResult())},
             {"lse", l.allocate(op.getLogSumExp())},
-            {"workspace", l.temporary(l.f32(), getWorkspace(op, l).forward(),
+            {"workspace", l.temporary(l.f32(), forwardWorkspace(l.getTarget(), getShape(op, l)),
                                       plan::BufferKind::Workspace)}},
            {{"scale", op.getScale().convertToDouble()}});
 }
@@ -67,7 +66,7 @@ void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
            {{"dq", l.allocate(op.getQueryGrad())},
             {"dk", l.allocate(op.getKeyGrad())},
             {"dv", l.allocate(op.getValueGrad())},
-            {"workspace", l.temporary(l.f32(), getWorkspace(op, l).backward(),
+            {"workspace", l.temporary(l.f32(), backwardWorkspace(l.getTarget(), getShape(op, l)),
                                       plan::BufferKind::Workspace)}},
            {{"scale", op.getScale().convertToDouble()}});
 }

@@ -131,11 +131,11 @@ void lowerRotaryTable(RotaryTableOp op, Lowering &l) {
 }
 
 void lowerRope(RopeOp op, Lowering &l) {
-  l.launch("rope",
-           {{"x", vectors(l.view(op.getInput()))},
-            {"table", l.view(op.getTable()).tokens()}},
-           {{"y", vectors(l.allocateOver(op, op.getInput()))}},
-           {{"inverse", op.getInverse()}});
+  if (isDoneByAllToAll(op, l))
+    return;
+  l.rope(vectors(l.view(op.getInput())).flatten(1, 1),
+         vectors(l.allocateOver(op, op.getInput())).flatten(1, 1),
+         l.view(op.getTable()), op.getInverse());
 }
 
 void lowerSwiGlu(SwiGluOp op, Lowering &l) {

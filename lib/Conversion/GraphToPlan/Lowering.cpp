@@ -19,8 +19,8 @@ static plan::BufferKind getBufferKind(graph::VariableKind kind) {
   llvm_unreachable("unknown variable kind");
 }
 
-Lowering::Lowering(ModuleOp module, int64_t lossTile)
-    : Emitter(module), lossTile(lossTile) {
+Lowering::Lowering(ModuleOp module, sprun::Target target, int64_t lossTile)
+    : Emitter(module, target), lossTile(lossTile) {
   declareVariables(module);
 }
 

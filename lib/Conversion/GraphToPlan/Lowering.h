@@ -12,7 +12,7 @@ namespace spcc::lowering {
 /// its tokens may be strided: Q, K and V are columns of one matrix.
 class Lowering : public Emitter {
 public:
-  Lowering(mlir::ModuleOp module, int64_t lossTile);
+  Lowering(mlir::ModuleOp module, sprun::Target target, int64_t lossTile);
 
   int64_t getLossTile() const { return lossTile; }
   Shape localShape(mlir::Value value) const {
@@ -21,6 +21,7 @@ public:
 
   View variable(llvm::StringRef name) const { return variables.at(name); }
   View view(mlir::Value value) const { return views.at(value); }
+  bool hasView(mlir::Value value) const { return views.contains(value); }
   /// For a value in memory that others read too.
   void alias(mlir::Value value, const View &view);
   /// For a value whose memory is its own.
@@ -39,7 +40,7 @@ public:
   /// accumulated into, or else zeros.
   View accumulator(mlir::Value result);
   /// Whether `accumulator` gave a variable for `value`.
-  bool isAccumulated(mlir::Value value) const { return !views.contains(value); }
+  bool isAccumulated(mlir::Value value) const { return !hasView(value); }
 
   /// What several ops derive from one value is built once.
   View derive(mlir::Value value, llvm::function_ref<View()> build);
@@ -79,6 +80,10 @@ private:
     };
   }
 };
+
+/// Whether the all-to-all beside a RoPE does it, in place of the copy that
+/// packs or unpacks its heads.
+bool isDoneByAllToAll(graph::RopeOp op, const Lowering &lowering);
 
 void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);

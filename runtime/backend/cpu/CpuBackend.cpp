@@ -34,7 +34,7 @@ void limitInstructionSet() {
 class CpuBackend final : public Backend {
 public:
   explicit CpuBackend(const BackendOptions &options)
-      : world(options.world), team(options.threads) {
+      : world(options.world), team(options.share.threads) {
     limitInstructionSet();
     for (auto add :
          {addMovementKernels, addElementwiseKernels, addNormKernels,
@@ -82,6 +82,10 @@ public:
   void record(uint32_t, Stream) override {}
   void wait(uint32_t, Stream) override {}
   void synchronize() override {}
+
+  std::string describe() const override {
+    return formatCount(team.size(), "thread");
+  }
 
   void upload(std::byte *to, std::span<const std::byte> from, Stream) override {
     std::ranges::copy(from, to);

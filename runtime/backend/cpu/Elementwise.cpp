@@ -63,13 +63,13 @@ void rotaryTable(const KernelCall &call, Team &team) {
 template <typename T>
 void rope(const KernelCall &call, Team &team) {
   const Tensor &x = call["x"], &y = call["y"], &table = call["table"];
-  int64_t half = x.shape[2] / 2;
+  int64_t heads = x.shape[2], half = x.shape[3] / 2;
   float direction = call.scalar("inverse") != 0 ? -1 : 1;
   team.forEach(x.shape[0], [&](int64_t row) HWY_ATTR {
     const float *angles = table.at<float>(row);
-    for (int64_t head = 0; head < x.shape[1]; ++head) {
-      const T *from = x.at<T>(row, head);
-      T *to = y.at<T>(row, head);
+    for (int64_t head = 0; head < x.shape[1] * heads; ++head) {
+      const T *from = x.at<T>(row, head / heads, head % heads);
+      T *to = y.at<T>(row, head / heads, head % heads);
       for (Lanes at : over(half)) {
         Vec cosine = load(angles, at);
         Vec sine = load(angles + half, at) * splat(direction);

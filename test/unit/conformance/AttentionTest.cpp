@@ -10,29 +10,48 @@ namespace {
 using Bounds = std::array<int64_t, maskPlanes>;
 using MaskRule = std::function<Bounds(int64_t row, int64_t key)>;
 
-constexpr int64_t rows = 2, length = 203, heads = 4, kvHeads = 3;
 constexpr double scale = 0.3;
-/// Query head 2 is padding, and no query reads KV head 1.
-constexpr int64_t kvHeadOf[heads] = {0, 2, -1, 0};
 
-struct Reference {
-  Reference(const Array &q, const Array &k, const Array &v, const Array &dout,
-            const MaskRule &rule)
-      : q(q), k(k), v(v), dout(dout), size(q.shape[3]), out(q.values.size()),
-        dq(out), dk(k.values.size()), dv(dk) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t query = 0; query < length; ++query) {
-        std::vector<int64_t> keys;
-        for (int64_t key = 0; key < length; ++key)
-          if (auto [causal, a, b, c, d] = rule(row, key);
-              (!causal || query >= key) && (query < a || query >= b) &&
-              (query < c || query >= d))
-            keys.push_back(row * length + key);
-        for (int64_t head = 0; head < heads; ++head)
-          if (kvHeadOf[head] >= 0)
-            attend(((row * length + query) * heads + head) * size,
-                   kvHeadOf[head], keys);
+struct Problem {
+  int64_t headSize, length, rows = 1;
+  /// For each query head; -1 is padding.
+  Values kvHeadOf = {0, 0};
+  int64_t kvHeads = 1;
+
+  int64_t heads() const { return std::ssize(kvHeadOf); }
+};
+
+/// Query head 2 is padding, and no query reads KV head 1.
+Problem withOddHeads(int64_t headSize) {
+  return {headSize, 203, 2, {0, 2, -1, 0}, 3};
+}
+
+struct Inputs {
+  Array q, k, v, dout;
+};
+
+struct Reference : Inputs {
+  Reference(const Inputs &inputs, const Problem &problem, const Array &mask)
+      : Inputs(inputs), size(problem.headSize), out(q.values.size()), dq(out),
+        dk(k.values.size()), dv(dk) {
+    int64_t length = problem.length;
+    for (int64_t token = 0; token < problem.rows * length; ++token) {
+      int64_t row = token / length, query = token % length;
+      std::vector<int64_t> keys;
+      for (int64_t key = 0; key < length; ++key) {
+        auto bound = [&](MaskPlane plane) {
+          return static_cast<int64_t>(
+              mask[(row * maskPlanes + plane) * length + key]);
+        };
+        if ((!bound(Causal) || query >= key) &&
+            (query < bound(FirstStart) || query >= bound(FirstEnd)) &&
+            (query < bound(SecondStart) || query >= bound(SecondEnd)))
+          keys.push_back((row * length + key) * problem.kvHeads);
       }
+      for (int64_t head = 0; head < problem.heads(); ++head)
+        if (problem.kvHeadOf[head] >= 0)
+          attend((token * problem.heads() + head) * size,
+                 static_cast<int64_t>(problem.kvHeadOf[head]), keys);
     }
   }
 
@@ -46,20 +65,19 @@ struct Reference {
       sum[i + d] += factor * x[j + d];
   }
 
-  void attend(int64_t i, int64_t kvHead, std::vector<int64_t> keys) {
+  void attend(int64_t i, int64_t kvHead, const std::vector<int64_t> &keys) {
+    std::vector<std::pair<int64_t, double>> weights;
     double total = 0;
-    for (int64_t &j : keys) {
-      j = (j * kvHeads + kvHead) * size;
-      total += std::exp(scale * dot(q.values, i, k.values, j));
+    for (int64_t key : keys) {
+      int64_t j = (key + kvHead) * size;
+      weights.emplace_back(j, std::exp(scale * dot(q.values, i, k.values, j)));
+      total += weights.back().second;
     }
-    auto weight = [&](int64_t j) {
-      return std::exp(scale * dot(q.values, i, k.values, j)) / total;
-    };
-    for (int64_t j : keys)
-      addTo(out, i, weight(j), v, j);
+    for (auto [j, weight] : weights)
+      addTo(out, i, weight / total, v, j);
     double delta = dot(dout.values, i, out, i);
-    for (int64_t j : keys) {
-      double p = weight(j);
+    for (auto [j, weight] : weights) {
+      double p = weight / total;
       double ds = scale * p * (dot(dout.values, i, v.values, j) - delta);
       addTo(dv, j, p, dout, i);
       addTo(dq, i, ds, k, j);
@@ -67,105 +85,186 @@ struct Reference {
     }
   }
 
-  const Array &q, &k, &v, &dout;
   int64_t size;
   Values out, dq, dk, dv;
 };
 
-void checkAttention(Device &device, DType dtype, int64_t headSize,
-                    const MaskRule &rule) {
+Array makeMask(Device &device, const Problem &problem, const MaskRule &rule) {
   Values bounds;
-  for (int64_t row = 0; row < rows; ++row)
+  for (int64_t row = 0; row < problem.rows; ++row)
     for (int64_t plane = 0; plane < maskPlanes; ++plane)
-      for (int64_t key = 0; key < length; ++key)
+      for (int64_t key = 0; key < problem.length; ++key)
         bounds.push_back(static_cast<double>(rule(row, key)[plane]));
-  Array mask = device.make(DType::I32, {rows, maskPlanes, length}, bounds);
-  Array tiles =
-      device.nans(DType::I32, {rows, maskTileCount(length), maskTileFields});
+  return device.make(DType::I32, {problem.rows, maskPlanes, problem.length},
+                     bounds);
+}
+
+Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
+  const Shape wide = {p.rows, p.length, p.heads(), p.headSize};
+  const Shape narrow = {p.rows, p.length, p.kvHeads, p.headSize};
+  int64_t gap = isGpu(device.target) ? 8 : 2;
+  return {device.random(dtype, wide, gap), device.random(dtype, narrow),
+          device.random(dtype, narrow, 2 * gap), device.random(dtype, wide)};
+}
+
+/// Returns the arguments of the backward pass.
+KernelCall runBothPasses(Device &device, const Problem &p, const Inputs &inputs,
+                         const Array &mask) {
+  auto [count, fields] = maskTilesShape(device.target, p.length);
+  Array tiles = device.nans(DType::I32, {p.rows, count, fields});
   device.launch("mask_tiles", {{"mask", mask}, {"tiles", tiles}});
 
-  const Shape wide = {rows, length, heads, headSize};
-  const Shape narrow = {rows, length, kvHeads, headSize};
-  Array q = device.random(dtype, wide, 2), dout = device.random(dtype, wide);
-  Array k = device.random(dtype, narrow), v = device.random(dtype, narrow, 4);
-  AttentionWorkspace workspace{rows,    length,   heads,
-                               kvHeads, headSize, sizeOf(dtype)};
+  auto like = [&](const Array &x) { return device.nans(x.dtype, x.shape); };
+  AttentionShape shape{p.rows,    p.length,   p.heads(),
+                       p.kvHeads, p.headSize, sizeOf(inputs.q.dtype)};
   decltype(KernelCall::tensors) call = {
-      {"q", q},
-      {"k", k},
-      {"v", v},
-      {"kv_heads", device.ints(Values(kvHeadOf, kvHeadOf + heads))},
+      {"q", inputs.q},
+      {"k", inputs.k},
+      {"v", inputs.v},
+      {"kv_heads", device.ints(p.kvHeadOf)},
       {"mask", mask},
       {"tiles", tiles},
-      {"out", device.nans(dtype, wide)},
-      {"lse", device.nans(DType::F32, {rows, heads, length})},
-      {"workspace", device.nans(DType::F32, {workspace.forward()})}};
+      {"out", like(inputs.q)},
+      {"lse", device.nans(DType::F32, {p.rows, p.heads(), p.length})},
+      {"workspace",
+       device.nans(DType::F32, {forwardWorkspace(device.target, shape)})}};
   device.launch("flash_mask", call, {{"scale", scale}});
-  call["workspace"] = device.nans(DType::F32, {workspace.backward()});
-  call.insert({{"dout", dout},
-               {"dq", device.nans(dtype, wide)},
-               {"dk", device.nans(dtype, narrow)},
-               {"dv", device.nans(dtype, narrow)}});
+  call["workspace"] =
+      device.nans(DType::F32, {backwardWorkspace(device.target, shape)});
+  call.insert({{"dout", inputs.dout},
+               {"dq", like(inputs.q)},
+               {"dk", like(inputs.k)},
+               {"dv", like(inputs.v)}});
   device.launch("flash_mask_grad", call, {{"scale", scale}});
+  return {"flash_mask_grad", call};
+}
 
-  Reference reference(q, k, v, dout, rule);
+void checkAttention(Device &device, DType dtype, const Problem &problem,
+                    const MaskRule &rule) {
+  SCOPED_TRACE(fmt::format("head size {}, length {}", problem.headSize,
+                           problem.length));
+  Array mask = makeMask(device, problem, rule);
+  Inputs inputs = makeInputs(device, dtype, problem);
+  KernelCall call = runBothPasses(device, problem, inputs, mask);
+  Reference reference(inputs, problem, mask);
   device.expectNear(call["out"], reference.out);
   device.expectNear(call["dq"], reference.dq);
   device.expectNear(call["dk"], reference.dk);
   device.expectNear(call["dv"], reference.dv);
 }
 
-/// The document that holds `key`. Each row has other documents.
-std::pair<int64_t, int64_t> documentOf(int64_t row, int64_t key) {
-  const int64_t ends[rows][4] = {{0, 64, 65, length}, {0, 3, 150, length}};
-  const int64_t *end = std::ranges::upper_bound(ends[row], key);
-  return {end[-1], *end};
+/// Several tiles of every backend's, and a short last one.
+constexpr int64_t longRow = 661;
+
+/// A GPU has other kernels for each of these head sizes.
+void checkLongRow(Device &device, DType dtype, const MaskRule &rule) {
+  for (int64_t headSize : {16, 72})
+    checkAttention(device, dtype, {headSize, longRow}, rule);
 }
 
-TEST_P(Conformance, AttentionInCausalDocuments) {
-  for (int64_t headSize : {2, 22, 64, 80})
-    checkAttention(device, dtype, headSize, [](int64_t row, int64_t key) {
-      return Bounds{1, documentOf(row, key).second, length, length, length};
-    });
+/// The segment that holds `key`.
+std::pair<int64_t, int64_t> segmentOf(int64_t key,
+                                      std::initializer_list<int64_t> ends) {
+  const int64_t *end = std::ranges::upper_bound(ends, key);
+  return {end == ends.begin() ? 0 : end[-1], *end};
+}
+
+TEST_P(Conformance, AttentionAtEachHeadSize) {
+  for (int64_t headSize : {2, 8, 22, 64, 80, 128, 200, 256})
+    if (supportsHeadSize(device.target, headSize))
+      checkAttention(device, dtype, withOddHeads(headSize),
+                     [](int64_t row, int64_t key) {
+                       int64_t end = row ? segmentOf(key, {3, 150, 203}).second
+                                         : segmentOf(key, {64, 65, 203}).second;
+                       return Bounds{1, end, 203, 203, 203};
+                     });
+}
+
+TEST_P(Conformance, AttentionAtEdgeLengths) {
+  for (int64_t length : {30, 128, 129})
+    for (int64_t causal : {0, 1})
+      checkAttention(device, dtype, {64, length},
+                     [=](int64_t, int64_t) { return Bounds{causal}; });
 }
 
 TEST_P(Conformance, AttentionInBidirectionalDocuments) {
-  checkAttention(device, dtype, 16, [](int64_t row, int64_t key) {
-    auto [start, end] = documentOf(row, key);
-    return Bounds{0, end, length, 0, start};
+  checkLongRow(device, dtype, [](int64_t, int64_t key) {
+    auto [start, end] = segmentOf(key, {128, 131, 600, longRow});
+    return Bounds{0, end, longRow, 0, start};
   });
 }
 
 TEST_P(Conformance, AttentionInAWindowWithGlobalKeys) {
-  checkAttention(device, dtype, 16, [](int64_t, int64_t key) {
-    return Bounds{1, key < 5 ? length : std::min(length, key + 20), length, 0,
-                  0};
+  checkLongRow(device, dtype, [](int64_t, int64_t key) {
+    return Bounds{1, key < 5 ? longRow : std::min(longRow, key + 20), longRow};
+  });
+}
+
+TEST_P(Conformance, AttentionToASharedPrompt) {
+  checkLongRow(device, dtype, [](int64_t, int64_t key) {
+    auto [start, end] = segmentOf(key, {100, 400, 640, longRow});
+    return Bounds{1, start == 0 ? 640 : end, longRow};
+  });
+}
+
+TEST_P(Conformance, AttentionInBlocksThatTheLastOneSees) {
+  checkLongRow(device, dtype, [](int64_t, int64_t key) {
+    int64_t end = segmentOf(key, {130, 256, 530, longRow}).second;
+    return Bounds{1, std::min<int64_t>(end, 530), 530};
+  });
+}
+
+TEST_P(Conformance, AttentionToAPrefix) {
+  checkLongRow(device, dtype, [](int64_t, int64_t key) {
+    auto [start, end] = segmentOf(key, {90, longRow});
+    return Bounds{0, end, longRow, 0, key < start + 200 ? start : key};
   });
 }
 
 TEST_P(Conformance, AttentionWithQueriesThatSeeNothing) {
-  checkAttention(device, dtype, 16, [](int64_t row, int64_t) {
-    return row == 0 ? Bounds{0, 60, 130, 200, length}
-                    : Bounds{1, 0, length, 0, 0};
+  checkAttention(device, dtype, withOddHeads(16), [](int64_t row, int64_t) {
+    return row == 0 ? Bounds{0, 60, 130, 200, 203} : Bounds{1, 0, 203, 0, 0};
   });
 }
 
+/// Bounds that change every key make partial tiles; every 128, whole ones too.
+MaskRule drawBounds(uint64_t seed, int64_t length) {
+  int64_t run = seed == 0 ? 1 : 64 << seed % 2;
+  return [=](int64_t row, int64_t key) {
+    Bounds bounds;
+    for (int64_t plane = 0; plane < maskPlanes; ++plane)
+      bounds[plane] = static_cast<int64_t>(
+          Random(seed).fork(row * length + key / run).bits(plane) %
+          (plane == Causal ? 2 : length + 1));
+    std::sort(&bounds[FirstStart], &bounds[FirstEnd] + 1);
+    std::sort(&bounds[SecondStart], &bounds[SecondEnd] + 1);
+    return bounds;
+  };
+}
+
 TEST_P(Conformance, AttentionUnderRandomBounds) {
-  // Bounds that change every key make partial tiles; every 64, whole ones too.
-  for (uint64_t seed = 0; seed < 8; ++seed) {
-    Random random(seed);
-    int64_t run = seed == 0 ? 1 : attentionTile;
-    checkAttention(device, dtype, 8, [&](int64_t row, int64_t key) {
-      Bounds bounds;
-      for (int64_t plane = 0; plane < maskPlanes; ++plane)
-        bounds[plane] = static_cast<int64_t>(
-            random.fork(row * length + key / run).bits(plane) %
-            (plane == Causal ? 2 : length + 1));
-      std::sort(&bounds[FirstStart], &bounds[FirstEnd] + 1);
-      std::sort(&bounds[SecondStart], &bounds[SecondEnd] + 1);
-      return bounds;
-    });
-  }
+  for (uint64_t seed = 0; seed < 8; ++seed)
+    checkAttention(device, dtype, {seed < 4 ? 8 : 72, longRow, 1, {0}},
+                   drawBounds(seed, longRow));
+}
+
+// A warp looks at 32 tiles at a time, and this row has more.
+TEST_P(Conformance, AttentionInAVeryLongRow) {
+  static constexpr int64_t length = 4500;
+  checkAttention(device, dtype, {8, length, 1, {0}}, [](int64_t, int64_t key) {
+    bool isGlobal = key == 0 || key == 2100;
+    return Bounds{1, isGlobal ? length : std::min(length, key + 9), length};
+  });
+}
+
+TEST_P(Conformance, AttentionGivesTheSameBitsTwice) {
+  Problem problem{128, longRow};
+  Array mask = makeMask(device, problem, [](int64_t, int64_t) { return Bounds{1}; });
+  Inputs inputs = makeInputs(device, dtype, problem);
+  KernelCall first = runBothPasses(device, problem, inputs, mask);
+  KernelCall second = runBothPasses(device, problem, inputs, mask);
+  for (const char *name : {"out", "dq", "dk", "dv"})
+    EXPECT_TRUE(device.read(first[name]) == device.read(second[name])) << name;
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// Collectives among ranks that are threads of this process.
+// Collectives among ranks that are threads of this process. They need three GPUs.
 
 #include "Device.h"
 
@@ -40,7 +40,7 @@ public:
 
   std::vector<std::string> allGather(const std::string &,
                                      std::string_view) override {
-    throw failure("the CPU's collectives need only exchanges");
+    throw failure("collectives need only exchanges");
   }
   void abort(ExitStatus) override { std::abort(); }
 
@@ -69,7 +69,7 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
   Mailboxes mail;
   auto run = [&](int64_t member) {
     ThreadWorld world(mail, group[member]);
-    Device device(variant.target, world);
+    Device device(variant.target, world, static_cast<int>(member));
     Values own(sent), wanted(received);
     for (int64_t index = 0; index < sent; ++index)
       own[index] = valueAt(member, index);
@@ -81,11 +81,13 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
                         : device.nans(variant.dtype, {received});
 
     Backend &backend = *device.backend;
+    Task collective = backend.prepare(
+        CollectiveCall{kind, {group, group + members}, send, receive, "a test"},
+        Stream::Communication);
+    backend.connect();
     backend.record(0, Stream::Compute);
     backend.wait(0, Stream::Communication);
-    backend.prepare(
-        CollectiveCall{kind, {group, group + members}, send, receive, "a test"},
-        Stream::Communication)();
+    collective();
     backend.record(1, Stream::Communication);
     backend.wait(1, Stream::Compute);
     EXPECT_TRUE(device.read(receive) == wanted) << "member " << member;

@@ -1,6 +1,8 @@
 #include "Device.h"
 
+#include "schema/KernelLayout.h"
 #include "support/BFloat16.h"
+#include "support/Text.h"
 
 #include <cstring>
 
@@ -40,8 +42,9 @@ Array Array::transposed() const {
 }
 
 // Five threads divide nothing evenly.
-Device::Device(std::string_view target, World &world)
-    : backend(loadBackend(target, {world, /*threads=*/5})) {}
+Device::Device(Target target, World &world, int localRank)
+    : target(target),
+      backend(loadBackend({target, world, {.ranks = 1, .localRank = localRank, .threads = 5}})) {}
 
 Array Device::make(DType dtype, const Shape &shape, Values values,
                    int64_t gap) {
@@ -81,8 +84,16 @@ Array Device::nans(DType dtype, const Shape &shape, int64_t gap) {
 void Device::launch(const std::string &kernel,
                     decltype(KernelCall::tensors) tensors,
                     decltype(KernelCall::scalars) scalars) {
-  backend->prepare(KernelCall{kernel, std::move(tensors), std::move(scalars)},
-                   Stream::Compute)();
+  if (takesScratch(target, kernel)) {
+    if (!scratch)
+      scratch = {backend->allocate(cuda::scratchWords * sizeOf(DType::F32)),
+                 DType::F32, {cuda::scratchWords}, {1}};
+    tensors["scratch"] = scratch;
+  }
+  Task task = backend->prepare(
+      KernelCall{kernel, std::move(tensors), std::move(scalars)},
+      Stream::Compute);
+  task();
 }
 
 Values Device::read(const Tensor &tensor) {
@@ -113,13 +124,23 @@ void Device::expectNear(const Tensor &actual, const Values &expected) {
 }
 
 static std::string nameVariant(const testing::TestParamInfo<Variant> &info) {
-  return fmt::format("{}_{}", info.param.target,
+  return fmt::format("{}_{}", nameOf(info.param.target),
                      schema::EnumNameDType(info.param.dtype));
 }
 
+static std::vector<Variant> listVariants() {
+  const char *names = std::getenv("SPRUN_TEST_TARGETS");
+  std::vector<Variant> variants;
+  for (std::string_view name : split(names ? names : "cpu", ',')) {
+    Target target = findTarget(name).value();
+    if (!isGpu(target))
+      variants.push_back({target, DType::F32});
+    variants.push_back({target, DType::BF16});
+  }
+  return variants;
+}
+
 INSTANTIATE_TEST_SUITE_P(Backends, Conformance,
-                         testing::Values(Variant{"cpu", DType::F32},
-                                         Variant{"cpu", DType::BF16}),
-                         nameVariant);
+                         testing::ValuesIn(listVariants()), nameVariant);
 
 } // namespace sprun

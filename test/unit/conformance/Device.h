@@ -1,5 +1,5 @@
 // The conformance suite: what every backend must compute, checked against plain
-// loops in f64, through the Backend interface alone.
+// loops in f64, through the Backend interface alone. SPRUN_TEST_TARGETS lists the targets, and is cpu by default.
 
 #ifndef SPCC_TEST_UNIT_CONFORMANCE_DEVICE_H
 #define SPCC_TEST_UNIT_CONFORMANCE_DEVICE_H
@@ -23,7 +23,7 @@ struct Array : Tensor {
 
 class Device {
 public:
-  Device(std::string_view target, World &world);
+  Device(Target target, World &world, int localRank = 0);
 
   /// Rounds `values` to `dtype`. With a `gap`, that many NaNs follow each entry
   /// of the first dimension.
@@ -34,6 +34,7 @@ public:
     return make(DType::I32, {std::ssize(values)}, values);
   }
 
+  /// Adds the scratch, for a kernel that takes it.
   void launch(const std::string &kernel, decltype(KernelCall::tensors) tensors,
               decltype(KernelCall::scalars) scalars = {});
   Values read(const Tensor &tensor);
@@ -41,14 +42,16 @@ public:
   /// By relative L2 error, within what one rounding to its type explains.
   void expectNear(const Tensor &actual, const Values &expected);
 
+  Target target;
   std::unique_ptr<Backend> backend;
 
 private:
   uint64_t drawn = 0;
+  Tensor scratch;
 };
 
 struct Variant {
-  std::string_view target;
+  Target target;
   DType dtype;
 };
 

@@ -3,7 +3,12 @@
 namespace sprun {
 namespace {
 
-constexpr int64_t rows = 7, width = 38, gap = 4;
+struct Size {
+  int64_t rows, width, gap;
+};
+
+/// One that vectors do not fit, and two that they do: a long one and a wide one.
+constexpr Size sizes[] = {{7, 38, 4}, {300, 80, 8}, {9, 1552, 0}};
 
 /// The values of `formula(index)`.
 template <typename Formula>
@@ -25,12 +30,14 @@ Values multiply(const Array &a, const Array &b) {
 }
 
 TEST_P(Conformance, MatmulInEveryLayout) {
+  constexpr int64_t gap = 4;
   auto operand = [&](int64_t m, int64_t n, bool isTransposed) {
     return isTransposed ? device.random(dtype, {n, m}, gap).transposed()
                         : device.random(dtype, {m, n}, gap);
   };
   for (auto [m, k, n] : {std::tuple(33, 50, 19),
                          {1, 7, 5},
+{68, 132, 36},
                          {5, 1, 1},
                          {520, 530, 9},
                          {9, 1031, 1590}}) {
@@ -54,6 +61,7 @@ TEST_P(Conformance, MatmulInEveryLayout) {
 }
 
 TEST_P(Conformance, SumsAndBiases) {
+  for (auto [rows, width, gap] : sizes) {
   Array a = device.random(dtype, {rows, width}, gap);
   Array b = device.random(dtype, {rows, width});
   Array bias = device.random(DType::F32, {width});
@@ -72,11 +80,12 @@ TEST_P(Conformance, SumsAndBiases) {
   for (int64_t i = 0; i < rows * width; ++i)
     sums[i % width] += a[i];
   device.expectNear(bias, sums);
+  }
 }
 
 constexpr double epsilon = 0.01;
 
-Values inverseRms(const Values &x) {
+Values inverseRms(const Values &x, int64_t width) {
   return tabulate(std::ssize(x) / width, [&](int64_t row) {
     auto start = x.begin() + row * width;
     return 1 / std::sqrt(std::inner_product(start, start + width, start, 0.0) /
@@ -86,6 +95,7 @@ Values inverseRms(const Values &x) {
 }
 
 TEST_P(Conformance, RmsNormOfAResidualSum) {
+  for (auto [rows, width, gap] : sizes) {
   const Shape shape = {rows, 2, width};
   Array x = device.random(dtype, shape, gap),
         around = device.random(dtype, shape);
@@ -101,7 +111,7 @@ TEST_P(Conformance, RmsNormOfAResidualSum) {
   int64_t count = elementCount(shape);
   device.expectNear(
       sum, tabulate(count, [&](int64_t i) { return x[i] + around[i]; }));
-  Values stored = device.read(sum), scales = inverseRms(stored);
+  Values stored = device.read(sum), scales = inverseRms(stored, width);
   device.expectNear(fused, tabulate(count, [&](int64_t i) {
                       return stored[i] * scales[i / width] * weight[i % width];
                     }));
@@ -110,9 +120,11 @@ TEST_P(Conformance, RmsNormOfAResidualSum) {
   device.launch("rms_norm", {{"x", sum}, {"weight", weight}, {"y", plain}},
                 {{"epsilon", epsilon}});
   EXPECT_EQ(device.read(plain), device.read(fused));
+  }
 }
 
 TEST_P(Conformance, RmsNormGrad) {
+  for (auto [rows, width, gap] : sizes) {
   const Shape shape = {rows, 1, width};
   Array x = device.random(dtype, shape, gap), dy = device.random(dtype, shape);
   Array around = device.random(dtype, shape),
@@ -128,7 +140,7 @@ TEST_P(Conformance, RmsNormGrad) {
                  {"dweight", dweight}},
                 {{"epsilon", epsilon}});
 
-  Values scales = inverseRms(x.values), along(rows), sums = dweight.values;
+  Values scales = inverseRms(x.values, width), along(rows), sums = dweight.values;
   for (int64_t i = 0; i < rows * width; ++i) {
     along[i / width] += dy[i] * weight[i % width] * x[i] / width;
     sums[i % width] += dy[i] * x[i] * scales[i / width];
@@ -139,12 +151,16 @@ TEST_P(Conformance, RmsNormGrad) {
                       return around[i] + scale * dy[i] * weight[i % width] -
                              std::pow(scale, 3) * x[i] * along[i / width];
                     }));
+  }
 }
 
 // bf16 holds neither 257 nor 131,071.
 TEST_P(Conformance, RopeAtFarPositions) {
-  constexpr int64_t half = width / 2;
-  Array positions = device.ints({0, 1, 2, 256, 257, 131'070, 131'071});
+  for (auto [rows, width, gap] : sizes) {
+  int64_t half = width / 2;
+  Values far = {0, 1, 2, 256, 257, 131'070, 131'071};
+  far.resize(rows, 5'000'001);
+  Array positions = device.ints(far);
   Array frequencies =
       device.make(DType::F32, {half},
                   tabulate(half, [](int64_t i) { return std::pow(0.6, i); }));
@@ -153,23 +169,28 @@ TEST_P(Conformance, RopeAtFarPositions) {
                                  {"frequencies", frequencies},
                                  {"table", table}});
 
-  Array x = device.random(dtype, {rows, 3, width}, gap);
-  Array y = device.nans(dtype, {rows, 3, width});
+  // As in an all-to-all's packing, each group of heads goes to its own block.
+  Array x = device.random(dtype, {rows, 2, 3, width}, gap);
+  Array y = device.nans(dtype, {2, rows, 3, width});
+  std::swap(y.shape[0], y.shape[1]);
+  std::swap(y.strides[0], y.strides[1]);
   for (int inverse : {0, 1}) {
     device.launch("rope", {{"x", x}, {"table", table}, {"y", y}},
                   {{"inverse", inverse}});
-    device.expectNear(y, tabulate(rows * 3 * width, [&](int64_t i) {
+    device.expectNear(y, tabulate(rows * 6 * width, [&](int64_t i) {
                         double angle = static_cast<float>(
-                            positions[i / (3 * width)] * frequencies[i % half]);
+                            positions[i / (6 * width)] * frequencies[i % half]);
                         double turned =
                             i % width < half ? -x[i + half] : x[i - half];
                         return x[i] * std::cos(angle) +
                                turned * std::sin(inverse ? -angle : angle);
                       }));
   }
+  }
 }
 
 TEST_P(Conformance, SwiGluAndItsGradient) {
+  for (auto [rows, width, gap] : sizes) {
   const Shape shape = {rows, width};
   Values gates = device.random(dtype, shape).values;
   gates[0] = -200;
@@ -194,6 +215,7 @@ TEST_P(Conformance, SwiGluAndItsGradient) {
                           (silu(gate[i] + 1e-5) - silu(gate[i] - 1e-5)) / 2e-5;
                       return slope * up[i] * dy[i];
                     }));
+  }
 }
 
 } // namespace

@@ -44,5 +44,31 @@ TEST_P(Conformance, ScatterAddSumsRepeatsAndSkips) {
   EXPECT_EQ(device.read(sums), (Values{116, 100, 105, 111, 100, 110}));
 }
 
+TEST_P(Conformance, EmbeddingAndItsGradientAtFullWidth) {
+  constexpr int64_t tokens = 150, words = 23, width = 520;
+  Values ids(tokens);
+  for (int64_t token = 0; token < tokens; ++token)
+    ids[token] = static_cast<double>(Random(1).bits(token) % words);
+  Array indices = device.ints(ids);
+  Array table = device.random(dtype, {1, words, width});
+  Array rows = device.nans(dtype, {1, tokens, width});
+  Array terms = device.random(dtype, {1, tokens, width});
+  Array sums = device.random(DType::F32, {1, words, width});
+  device.launch("gather", {{"from", table}, {"indices", indices}, {"to", rows}});
+  device.launch("scatter_add",
+                {{"from", terms}, {"indices", indices}, {"to", sums}},
+                {{"skip", -1}});
+
+  Values gathered, summed = sums.values;
+  for (int64_t i = 0; i < tokens * width; ++i) {
+    int64_t entry = static_cast<int64_t>(ids[i / width]) * width + i % width;
+    gathered.push_back(table[entry]);
+    // In f32 and in this order, which is the promise.
+    summed[entry] = static_cast<float>(summed[entry] + terms[i]);
+  }
+  EXPECT_EQ(device.read(rows), gathered);
+  EXPECT_EQ(device.read(sums), summed);
+}
+
 } // namespace
 } // namespace sprun

@@ -3,11 +3,12 @@
 namespace sprun {
 namespace {
 
-// A vocabulary of 37 on three ranks of 21 columns: one is full, one is part
-// padding, and one is all padding.
-TEST_P(Conformance, CrossEntropyAcrossRanks) {
-  constexpr int64_t rows = 4, columns = 21, ranks = 3, vocabulary = 37;
-  Array labels = device.ints({0, 36, -1, 21});
+// Three ranks: one is full, one is part padding, and one is all padding.
+void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
+  constexpr int64_t rows = 4, ranks = 3;
+  int64_t vocabulary = 2 * columns - 5;
+  Array labels = device.ints({0, static_cast<double>(vocabulary - 1), -1,
+                              static_cast<double>(columns)});
   Array weights = device.make(DType::F32, {rows}, {0.5, 0.25, 0, 2});
   Array statistics = device.nans(DType::F32, {ranks, rows, 2});
   std::vector<Array> logits, ranges;
@@ -62,8 +63,13 @@ TEST_P(Conformance, CrossEntropyAcrossRanks) {
   }
 }
 
+TEST_P(Conformance, CrossEntropyAcrossRanks) {
+  for (int64_t columns : {21, 22, 4101})
+    checkCrossEntropy(device, dtype, columns);
+}
+
 TEST_P(Conformance, NormOfALongGradient) {
-  constexpr int64_t count = 1'000'003;
+for (int64_t count : {1'000'003, 1'000'008}) {
   Array x = device.make(DType::F32, {count}, Values(count, 0.1));
   Array sum = device.make(DType::F32, {1}, {500});
   Array norm = device.nans(DType::F32, {1});
@@ -71,9 +77,10 @@ TEST_P(Conformance, NormOfALongGradient) {
   device.launch("sqrt", {{"x", sum}, {"y", norm}});
   device.expectNear(norm, {std::sqrt(500 + count * x[0] * x[0])});
 }
+}
 
 TEST_P(Conformance, AdamWClipsAndDecays) {
-  constexpr int64_t count = 101;
+for (int64_t count : {101, 2056}) {
   constexpr double rate = 0.1, decay = 0.2, clip = 2, norm = 8;
   constexpr double firstCorrection = 0.19, secondCorrection = 0.002;
   Array gradient = device.random(DType::F32, {count});
@@ -107,6 +114,7 @@ TEST_P(Conformance, AdamWClipsAndDecays) {
   device.expectNear(second, v);
   device.expectNear(master, weights);
   device.expectNear(rounded, weights);
+}
 }
 
 } // namespace

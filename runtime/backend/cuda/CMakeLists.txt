@@ -1,0 +1,35 @@
+add_library(sprun_cuda_options INTERFACE)
+target_link_libraries(sprun_cuda_options INTERFACE sprun_support CUDA::cudart)
+# Uncompressed, the PTX can be read from the binary. A spill is a warning.
+set(flags --expt-relaxed-constexpr --no-compress -Xptxas=--warn-on-spills)
+target_compile_options(sprun_cuda_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+
+# wgmma and setmaxnreg exist on this one architecture.
+add_library(sprun_cuda_hopper OBJECT
+  kernels/hopper/HopperBackward.cu
+  kernels/hopper/HopperForward.cu)
+set_target_properties(sprun_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
+target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
+
+add_library(sprun_cuda MODULE
+  Collectives.cpp
+  CudaBackend.cpp
+  Gpu.cpp
+  Launch.cpp
+  Matmul.cpp
+  TensorMap.cpp
+  Transfers.cpp
+  kernels/Elementwise.cu
+  kernels/Loss.cu
+  kernels/Movement.cu
+  kernels/Norm.cu
+  kernels/Optimizer.cu
+  kernels/attention/AmpereBackward.cu
+  kernels/attention/AmpereForward.cu
+  kernels/attention/Attention.cu
+  kernels/attention/MaskTiles.cu)
+target_include_directories(sprun_cuda SYSTEM PRIVATE
+  ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+target_link_libraries(sprun_cuda PRIVATE
+  sprun_cuda_options sprun_cuda_hopper ${CUBLASLT_LIBRARY} ${NCCL_LIBRARY})

@@ -1,0 +1,142 @@
+// The cuda module: one GPU, and a CUDA stream for each of the plan's.
+
+#include "backend/cuda/Gpu.h"
+#include "backend/cuda/Launch.h"
+#include "backend/cuda/Matmul.h"
+#include "backend/cuda/Transfers.h"
+
+namespace sprun::cuda {
+namespace {
+
+/// A launch blocks, with no deadline, once a stream's queue is full. So the
+/// host leaves a mark after each lap of tasks, and stays a few laps ahead.
+constexpr int64_t tasksPerLap = 64;
+constexpr size_t lapsAhead = 4;
+
+struct Queue {
+  explicit Queue(bool isUrgent) {
+    int least = 0, greatest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&least, &greatest),
+          "creating a stream");
+    cudaStream_t created = nullptr;
+    check(cudaStreamCreateWithPriority(&created, cudaStreamNonBlocking,
+                                       isUrgent ? greatest : least),
+          "creating a stream");
+    stream.reset(created);
+    std::ranges::generate(laps, makeEvent);
+  }
+
+  Owned<cudaStream_t, cudaStreamDestroy> stream;
+  std::array<Event, lapsAhead> laps;
+  Event drained = makeEvent();
+  int64_t tasks = 0;
+};
+
+class CudaBackend final : public Backend {
+public:
+  explicit CudaBackend(const BackendOptions &options)
+      : target(options.target), gpu(takeGpu(options)),
+        collectives(std::make_unique<Collectives>(options.world)),
+        transfers(*collectives) {
+    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
+                     addLossKernels, addOptimizerKernels, addMaskKernels,
+                     addAttentionKernels})
+      add(kernels);
+  }
+
+  /// Freeing memory waits for the GPU, so stuck collectives must end first.
+  ~CudaBackend() override { collectives.reset(); }
+
+  std::byte *allocate(int64_t bytes) override {
+    checkFreeMemory(gpu, bytes);
+    void *memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocating the arena");
+    allocations.emplace_back(memory);
+    return static_cast<std::byte *>(memory);
+  }
+
+  Task prepare(KernelCall call, Stream stream) override {
+    if (call.kernel == "matmul")
+      return paced(matmuls.prepare(call, get(stream)), stream);
+    Launcher launcher(call.kernel, target, gpu.multiprocessors, get(stream));
+    kernels.at(call.kernel)(call, launcher);
+    return paced(std::move(launcher).finish(), stream);
+  }
+
+  Task prepare(CollectiveCall call, Stream stream) override {
+    return paced(collectives->prepare(std::move(call), get(stream)), stream);
+  }
+
+  void connect() override { collectives->connect(); }
+
+  void record(uint32_t event, Stream stream) override {
+    cuda::record(getEvent(event), get(stream));
+  }
+
+  void wait(uint32_t event, Stream stream) override {
+    check(cudaStreamWaitEvent(get(stream), getEvent(event).get(), 0),
+          "waiting for an event");
+  }
+
+  void upload(std::byte *to, std::span<const std::byte> from,
+              Stream stream) override {
+    transfers.upload(to, from, get(stream));
+  }
+
+  void download(std::span<std::byte> to, const std::byte *from,
+                Stream stream) override {
+    transfers.download(to, from, get(stream));
+  }
+
+  void synchronize() override {
+    for (Queue &queue : queues) {
+      cuda::record(queue.drained, queue.stream.get());
+      collectives->await(queue.drained);
+    }
+    transfers.finish();
+  }
+
+  std::string describe() const override { return gpu.name; }
+  std::string identify() const override { return gpu.identity; }
+
+private:
+  Queue &queueOf(Stream stream) { return queues[static_cast<size_t>(stream)]; }
+  cudaStream_t get(Stream stream) { return queueOf(stream).stream.get(); }
+
+  const Event &getEvent(uint32_t number) {
+    Event &event = events[number];
+    if (!event)
+      event = makeEvent();
+    return event;
+  }
+
+  Task paced(Task task, Stream stream) {
+    return [this, &queue = queueOf(stream), task = std::move(task)] {
+      task();
+      if (++queue.tasks % tasksPerLap != 0)
+        return;
+      const Event &lap = queue.laps[queue.tasks / tasksPerLap % lapsAhead];
+      collectives->await(lap);
+      cuda::record(lap, queue.stream.get());
+    };
+  }
+
+  Target target;
+  Gpu gpu;
+  /// Communication goes first when both have blocks to start, as peers wait.
+  std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
+  std::map<uint32_t, Event> events;
+  std::vector<Owned<void *, cudaFree>> allocations;
+  KernelTable kernels;
+  Matmuls matmuls;
+  std::unique_ptr<Collectives> collectives;
+  Transfers transfers;
+};
+
+} // namespace
+} // namespace sprun::cuda
+
+extern "C" [[gnu::visibility("default")]] sprun::Backend *
+sprunCreateCudaBackend(const sprun::BackendOptions &options) {
+  return new sprun::cuda::CudaBackend(options);
+}

@@ -1,0 +1,25 @@
+// The choice of a rank's GPU, and whether it can run a plan.
+
+#ifndef SPRUN_BACKEND_CUDA_GPU_H
+#define SPRUN_BACKEND_CUDA_GPU_H
+
+#include "backend/Backend.h"
+
+namespace sprun::cuda {
+
+struct Gpu {
+  std::string name;
+  /// Equal for two ranks only if NCCL would see them on one GPU.
+  std::string identity;
+  int multiprocessors;
+};
+
+/// Makes the rank's GPU this thread's current one.
+Gpu takeGpu(const BackendOptions &options);
+
+/// Throws unless the current GPU has this much free.
+void checkFreeMemory(const Gpu &gpu, int64_t bytes);
+
+} // namespace sprun::cuda
+
+#endif // SPRUN_BACKEND_CUDA_GPU_H

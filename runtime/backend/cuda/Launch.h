@@ -1,0 +1,65 @@
+// How a kernel's file turns a call into launches. plan/KernelSignatures.cpp has
+// the calls' arguments, and docs/plan-format.md says what they compute.
+
+#ifndef SPRUN_BACKEND_CUDA_LAUNCH_H
+#define SPRUN_BACKEND_CUDA_LAUNCH_H
+
+#include "backend/KernelCall.h"
+
+#include <cuda_runtime_api.h>
+
+namespace sprun::cuda {
+
+struct Grid {
+  int64_t blocks;
+  dim3 threads;
+  size_t sharedBytes = 0;
+};
+
+/// Collects the launches that one call is made of.
+class Launcher {
+public:
+  Launcher(std::string name, Target target, int multiprocessors,
+           cudaStream_t stream)
+      : target(target), multiprocessors(multiprocessors), name(std::move(name)),
+        stream(stream) {}
+
+  /// Every kernel has a single parameter, a struct.
+  template <typename Arguments>
+  void add(void (*kernel)(Arguments), Grid grid,
+           const std::type_identity_t<Arguments> &arguments) {
+    addErased(reinterpret_cast<const void *>(kernel), grid,
+              std::as_bytes(std::span(&arguments, 1)));
+  }
+  void addClear(void *memory, size_t bytes);
+  /// Refuses a call that fits its signature, but not this backend.
+  void require(bool holds, std::string_view need) const;
+
+  Task finish() &&;
+
+  const Target target;
+  const int multiprocessors;
+
+private:
+  void addErased(const void *kernel, Grid grid,
+                 std::span<const std::byte> arguments);
+
+  std::string name;
+  cudaStream_t stream;
+  std::vector<Task> launches;
+};
+
+using KernelTable =
+    std::map<std::string_view, void (*)(const KernelCall &, Launcher &)>;
+
+void addMovementKernels(KernelTable &table);
+void addElementwiseKernels(KernelTable &table);
+void addNormKernels(KernelTable &table);
+void addLossKernels(KernelTable &table);
+void addOptimizerKernels(KernelTable &table);
+void addMaskKernels(KernelTable &table);
+void addAttentionKernels(KernelTable &table);
+
+} // namespace sprun::cuda
+
+#endif // SPRUN_BACKEND_CUDA_LAUNCH_H

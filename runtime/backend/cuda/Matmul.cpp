@@ -1,0 +1,132 @@
+// cuBLAS is column-major, so it is asked for cᵀ = bᵀ aᵀ.
+
+#include "backend/cuda/Matmul.h"
+
+namespace sprun::cuda {
+namespace {
+
+void check(cublasStatus_t status, std::string_view doing) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw failure("cuBLASLt failed in {}: {}", doing,
+                  cublasLtGetStatusString(status));
+}
+
+using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+using Operation = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
+using Preference =
+    Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
+
+bool isRowMajor(const Tensor &matrix) {
+  return matrix.strides[1] == 1 && matrix.strides[0] >= matrix.shape[1];
+}
+
+/// The stride of a dimension of extent 1 is arbitrary, and the leading
+/// dimension must span the other one.
+Layout describe(const Tensor &matrix) {
+  size_t fast = isRowMajor(matrix) ? 1 : 0, slow = 1 - fast;
+  cublasLtMatrixLayout_t layout = nullptr;
+  check(cublasLtMatrixLayoutCreate(
+            &layout, matrix.dtype == DType::F32 ? CUDA_R_32F : CUDA_R_16BF,
+            matrix.shape[fast], matrix.shape[slow],
+            std::max(matrix.strides[slow], matrix.shape[fast])),
+        "describing a matrix");
+  return Layout(layout);
+}
+
+Operation describeProduct(const Tensor &left, const Tensor &right) {
+  cublasLtMatmulDesc_t created = nullptr;
+  check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        "describing a product");
+  Operation operation(created);
+  auto orient = [&](cublasLtMatmulDescAttributes_t side, const Tensor &matrix) {
+    int32_t value = isRowMajor(matrix) ? CUBLAS_OP_N : CUBLAS_OP_T;
+    check(cublasLtMatmulDescSetAttribute(created, side, &value, sizeof value),
+          "describing a product");
+  };
+  orient(CUBLASLT_MATMUL_DESC_TRANSA, left);
+  orient(CUBLASLT_MATMUL_DESC_TRANSB, right);
+  return operation;
+}
+
+/// Unless it is told, the heuristic takes every matrix to be aligned to 256.
+uint32_t alignmentOf(const Tensor &matrix) {
+  auto address = reinterpret_cast<uintptr_t>(matrix.data) | 256;
+  return static_cast<uint32_t>(address & -address);
+}
+
+struct Gemm {
+  explicit Gemm(const KernelCall &call)
+      : left(call["b"]), right(call["a"]), result(call["c"]),
+        scratch(call["scratch"].data),
+        scratchBytes(call["scratch"].shape[0] * sizeof(float)),
+        beta(call.scalar("accumulate") != 0 ? 1 : 0) {}
+
+  Preference describeLimits() const {
+    cublasLtMatmulPreference_t created = nullptr;
+    check(cublasLtMatmulPreferenceCreate(&created), "choosing an algorithm");
+    Preference preference(created);
+    auto set = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(created, name, &value,
+                                                 sizeof value),
+            "choosing an algorithm");
+    };
+    set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{scratchBytes});
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(left));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(right));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(result));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(result));
+    // The other schemes round the parts of a split sum to the result's type.
+    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    return preference;
+  }
+
+  void chooseAlgorithm(cublasLtHandle_t handle) {
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    check(cublasLtMatmulAlgoGetHeuristic(
+              handle, operation.get(), leftLayout.get(), rightLayout.get(),
+              resultLayout.get(), resultLayout.get(), describeLimits().get(), 1,
+              &best, &found),
+          name);
+    check(found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, name);
+    algorithm = best.algo;
+  }
+
+  void run(cublasLtHandle_t handle, cudaStream_t stream) const {
+    constexpr float alpha = 1;
+    check(cublasLtMatmul(handle, operation.get(), &alpha, left.data,
+                         leftLayout.get(), right.data, rightLayout.get(), &beta,
+                         result.data, resultLayout.get(), result.data,
+                         resultLayout.get(), &algorithm, scratch, scratchBytes,
+                         stream),
+          name);
+  }
+
+  Tensor left, right, result;
+  std::byte *scratch;
+  size_t scratchBytes;
+  float beta;
+  std::string name = fmt::format("a product of {}x{} and {}x{}", right.shape[0],
+                                 right.shape[1], left.shape[0], left.shape[1]);
+  Operation operation = describeProduct(left, right);
+  Layout leftLayout = describe(left), rightLayout = describe(right),
+         resultLayout = describe(result);
+  cublasLtMatmulAlgo_t algorithm{};
+};
+
+} // namespace
+
+Matmuls::Matmuls() {
+  cublasLtHandle_t created = nullptr;
+  check(cublasLtCreate(&created), "starting up");
+  handle.reset(created);
+}
+
+Task Matmuls::prepare(const KernelCall &call, cudaStream_t stream) const {
+  auto gemm = std::make_shared<Gemm>(call);
+  gemm->chooseAlgorithm(handle.get());
+  return [gemm, library = handle.get(), stream] { gemm->run(library, stream); };
+}
+
+} // namespace sprun::cuda

@@ -1,0 +1,27 @@
+// GEMMs, by cuBLASLt.
+
+#ifndef SPRUN_BACKEND_CUDA_MATMUL_H
+#define SPRUN_BACKEND_CUDA_MATMUL_H
+
+#include "backend/KernelCall.h"
+#include "backend/cuda/Check.h"
+
+#include <cublasLt.h>
+
+namespace sprun::cuda {
+
+class Matmuls {
+public:
+  Matmuls();
+
+  /// Takes the library's first choice of algorithm. Timing the candidates
+  /// would let two runs round differently.
+  Task prepare(const KernelCall &call, cudaStream_t stream) const;
+
+private:
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle;
+};
+
+} // namespace sprun::cuda
+
+#endif // SPRUN_BACKEND_CUDA_MATMUL_H

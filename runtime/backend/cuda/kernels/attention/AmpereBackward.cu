@@ -1,0 +1,219 @@
+// FlashMask's backward pass with mma.sync. One kernel's blocks own queries and
+// the other's own keys, so each gradient is summed in one block's registers, in
+// one order. The price is that both work out the scores.
+
+#include "backend/cuda/kernels/attention/Ampere.cuh"
+
+namespace sprun::cuda {
+namespace {
+
+/// A block keeps its own tokens' two operands, and streams the others' past.
+template <int Size, int Gradients>
+struct Backward {
+  /// The gradients take up to 128 registers, so the widest heads take two
+  /// blocks.
+  static constexpr int columns = Size < 128 ? Size : 128;
+  static constexpr int splits = Size / columns;
+  static constexpr int parts = Size == 64 ? 2 : 1;
+  static constexpr int owned = ampereWarps * parts * fragmentRows;
+  static constexpr int streamed = Size == 128 && Gradients == 1 ? 64 : 32;
+  static constexpr int blocksPerTile = maskTile / owned * splits;
+
+  struct Block {
+    __device__ Block(int tile, int place)
+        : start(tile * maskTile + place % blocksPerTile / splits * owned),
+          warpStart(threadIdx.x / warpLanes * parts * fragmentRows),
+          firstPanel(place % splits * columns / panelColumns) {}
+
+    int start, warpStart, firstPanel;
+  };
+
+  /// Q and dO, and K and V; which are owned depends on the kernel.
+  Tile<owned, Size> ownFirst, ownSecond;
+  Tile<streamed, Size> first, second;
+  float shifts[streamed], deltas[streamed];
+
+  __device__ __forceinline__ void store(Fragment<columns> (&sums)[parts],
+                                        float scale, const Heads &to,
+                                        WorkOrder::Item item, Block block,
+                                        int length) {
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      sums[part].scaleRows({scale, scale});
+      storeFragment(sums[part], ownFirst.bytes + block.warpStart * panelRowBytes,
+                    to,
+                    {item.row, block.start + block.warpStart + part * fragmentRows,
+                     item.head, block.firstPanel * panelColumns},
+                    length);
+    }
+  }
+};
+
+template <int Size>
+__global__ void __launch_bounds__(ampereThreads)
+    ampereQueryGradKernel(const __grid_constant__ AmpereArguments a) {
+  using Shared = Backward<Size, 1>;
+  constexpr int parts = Shared::parts, keys = Shared::streamed;
+  extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
+  auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
+  auto &q = shared.ownFirst, &dout = shared.ownSecond;
+  auto &k = shared.first, &v = shared.second;
+
+  WorkOrder::Item item = a.order[blockIdx.x];
+  RowMask mask = a.maskOf(item.row);
+  int tile = mask.tiles[item.place / Shared::blocksPerTile].heavyQueries;
+  typename Shared::Block block(tile, item.place);
+  int top = block.start + block.warpStart, kvHead = a.kvHeadOf(item.head);
+  Walk<keys> walk(mask.tiles[tile].keys);
+  WalkStep step;
+  auto advance = [&] {
+    if (!walk.findNext([&](int left) {
+          return mask.classify(block.start, Shared::owned, left, keys);
+        }))
+      return false;
+    step = walk.take();
+    return true;
+  };
+
+  float shifts[2 * parts], deltas[2 * parts];
+#pragma unroll
+  for (int index = 0; index < 2 * parts; ++index) {
+    int64_t at = a.paddedStart(item.row, item.head) + top + ownRow() + 8 * index;
+    shifts[index] = a.shifts[at];
+    deltas[index] = a.deltas[at];
+  }
+  Fragment<Shared::columns> dq[parts] = {};
+  bool hasNext = kvHead >= 0 && advance();
+  if (hasNext) {
+    q.load(a.q, item.row, block.start, item.head, a.length);
+    dout.load(a.dout, item.row, block.start, item.head, a.length);
+    v.load(a.v, item.row, step.start, kvHead, a.length);
+  }
+  while (hasNext) {
+    commitCopies();
+    awaitCopies<0>();
+    k.load(a.k, item.row, step.start, kvHead, a.length);
+    commitCopies();
+    KeyMask<keys> keyMask(mask, top, step);
+    hasNext = advance();
+    Fragment<keys> scores[parts] = {}, weightGrads[parts] = {};
+    addDotProducts(weightGrads, dout, block.warpStart, v);
+
+    awaitCopies<0>();
+    if (hasNext)
+      v.load(a.v, item.row, step.start, kvHead, a.length);
+    addDotProducts(scores, q, block.warpStart, k);
+    keyMask.apply(scores);
+    Operand<keys> scoreGrads[parts];
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      scores[part].forEach([&](float &x, int group, int half, int i) {
+        x = fastExp2(fmaf(x, a.exponentScale, -shifts[2 * part + half])) *
+            (weightGrads[part].values[group][2 * half + i] -
+             deltas[2 * part + half]);
+      });
+      scoreGrads[part] = round(scores[part]);
+    }
+    addWeightedSums(dq, scoreGrads, k, block.firstPanel);
+  }
+  shared.store(dq, a.scale, a.dq, item, block, a.length);
+}
+
+/// Its scores are transposed, so that they are the left operand as they lie.
+template <int Size>
+__global__ void __launch_bounds__(ampereThreads)
+    ampereKeyGradKernel(const __grid_constant__ AmpereArguments a) {
+  using Shared = Backward<Size, 2>;
+  constexpr int parts = Shared::parts, queries = Shared::streamed;
+  extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
+  auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
+  auto &k = shared.ownFirst, &v = shared.ownSecond;
+  auto &q = shared.first, &dout = shared.second;
+
+  WorkOrder::Item item = a.order[blockIdx.x];
+  RowMask mask = a.maskOf(item.row);
+  int tile = mask.tiles[item.place / Shared::blocksPerTile].heavyKeys;
+  typename Shared::Block block(tile, item.place);
+  HeadGroup group(a, item.head);
+  Walk<queries> walk(mask.tiles[tile].queries);
+  WalkStep step;
+  int head = group.last;
+  auto loadNextGradients = [&] {
+    if (head != group.last) {
+      head = group.after(a, head);
+    } else if (walk.findNext([&](int top) {
+                 return mask.classify(top, queries, block.start, Shared::owned);
+               })) {
+      step = walk.take();
+      head = group.first;
+    } else {
+      return false;
+    }
+    dout.load(a.dout, item.row, step.start, head, a.length);
+    return true;
+  };
+
+  Fragment<Shared::columns> dk[parts] = {}, dv[parts] = {};
+  bool hasNext = head >= 0 && loadNextGradients();
+  if (hasNext) {
+    k.load(a.k, item.row, block.start, item.head, a.length);
+    v.load(a.v, item.row, block.start, item.head, a.length);
+  }
+  while (hasNext) {
+    commitCopies();
+    awaitCopies<0>();
+    q.load(a.q, item.row, step.start, head, a.length);
+    if (int at = 4 * threadIdx.x; at < queries) {
+      int64_t query = a.paddedStart(item.row, head) + step.start + at;
+      copyAsync(sharedAddress(shared.shifts + at), a.shifts + query, true);
+      copyAsync(sharedAddress(shared.deltas + at), a.deltas + query, true);
+    }
+    commitCopies();
+    Fragment<queries> scores[parts] = {}, weightGrads[parts] = {};
+    addDotProducts(weightGrads, v, block.warpStart, dout);
+
+    awaitCopies<0>();
+    addDotProducts(scores, k, block.warpStart, q);
+    Operand<queries> weights[parts], scoreGrads[parts];
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      int key = block.start + block.warpStart + part * fragmentRows + ownRow();
+      if (step.isPartial)
+        hideQueries(scores[part], [&](int half, int band) {
+          return mask.boundsOf(key + 8 * half).hiddenFrom(step.start + 32 * band);
+        });
+      exponentiateColumns(scores[part], a.exponentScale, shared.shifts);
+      differentiateColumns(weightGrads[part], scores[part], shared.deltas);
+      weights[part] = round(scores[part]);
+      scoreGrads[part] = round(weightGrads[part]);
+    }
+    addWeightedSums(dv, weights, dout, block.firstPanel);
+
+    __syncthreads();
+    hasNext = loadNextGradients();
+    addWeightedSums(dk, scoreGrads, q, block.firstPanel);
+  }
+  shared.store(dk, a.scale, a.dk, item, block, a.length);
+  shared.store(dv, 1, a.dv, item, block, a.length);
+}
+
+template <int Size>
+void addKernels(const Attention &a, Launcher &launcher) {
+  using Queries = Backward<Size, 1>;
+  using Keys = Backward<Size, 2>;
+  WorkOrder order = orderKeys(a, Keys::blocksPerTile, launcher);
+  launcher.add(ampereKeyGradKernel<Size>,
+               {order.count(), ampereThreads, sizeof(Keys)}, {a, order});
+  order = orderQueries(a, Queries::blocksPerTile, launcher);
+  launcher.add(ampereQueryGradKernel<Size>,
+               {order.count(), ampereThreads, sizeof(Queries)}, {a, order});
+}
+
+} // namespace
+
+void addAmpereBackward(const Attention &a, Launcher &launcher) {
+  withHeadSize(
+      a, [&](auto size) { addKernels<decltype(size)::value>(a, launcher); });
+}
+
+} // namespace sprun::cuda

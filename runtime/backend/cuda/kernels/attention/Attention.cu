@@ -1,0 +1,130 @@
+// FlashMask's two calls: what both generations of kernels need done first.
+
+#include "backend/cuda/kernels/Reduce.cuh"
+#include "backend/cuda/kernels/attention/Attention.cuh"
+
+namespace sprun::cuda {
+
+Heads::Heads(const Tensor &tensor) {
+  if (!tensor)
+    return;
+  data = tensor.at<Bf16>();
+  count = static_cast<int>(tensor.shape[2]);
+  size = static_cast<int>(tensor.shape[3]);
+  // The stride of a dimension of extent 1 is arbitrary, and TMA checks it.
+  tokenStride = tensor.shape[1] > 1 ? tensor.strides[1] : count * size;
+  rowStride =
+      tensor.shape[0] > 1 ? tensor.strides[0] : tokenStride * tensor.shape[1];
+}
+
+static AttentionShape shapeOf(const Tensor &q, const Tensor &k) {
+  return {q.shape[0], q.shape[1], q.shape[2],
+          k.shape[2], q.shape[3], sizeof(Bf16)};
+}
+
+Attention::Attention(const KernelCall &call, Target target)
+    : layout{shapeOf(call["q"], call["k"]), target}, q(call["q"]), k(call["k"]),
+      v(call["v"]), out(call["out"]), dout(call["dout"]), dq(call["dq"]),
+      dk(call["dk"]), dv(call["dv"]), rows(static_cast<int>(layout.rows)),
+      length(static_cast<int>(layout.length)),
+      tileCount(static_cast<int>(maskTileCount(length))),
+      scale(static_cast<float>(call.scalar("scale"))),
+      exponentScale(scale * log2OfE), kvHeads(call["kv_heads"].at<int32_t>()),
+      mask(call["mask"].at<int32_t>()), tiles(call["tiles"].at<MaskTile>()),
+      lse(call["lse"].at<float>()), shifts(call["workspace"].at<float>()) {
+  int64_t queries = dout.data ? layout.queries() : 0;
+  deltas = shifts + queries;
+  spare = reinterpret_cast<int32_t *>(deltas + queries);
+}
+
+WorkOrder::WorkOrder(int rows, int heads, int blocks, int64_t bytes,
+                     int multiprocessors)
+    : heads(heads), allHeads(rows * heads), blocks(blocks) {
+  constexpr int64_t cacheBytes = 24 << 20;
+  // Under a causal mask the heaviest block takes twice the average. A section
+  // must keep the GPU busy for that long, or the last one leaves a tail.
+  int64_t wanted =
+      std::max(cacheBytes / bytes, divideUp(2 * multiprocessors, blocks));
+  section = static_cast<int>(
+      divideUp(allHeads, std::max<int64_t>(allHeads / wanted, 1)));
+}
+
+WorkOrder orderQueries(const Attention &a, int blocksPerTile,
+                       const Launcher &launcher) {
+  int64_t keysAndValues = int64_t{4} * a.length * a.k.size * a.k.count;
+  return {a.rows, a.q.count, a.tileCount * blocksPerTile,
+          divideUp(keysAndValues, a.q.count), launcher.multiprocessors};
+}
+
+WorkOrder orderKeys(const Attention &a, int blocksPerTile,
+                    const Launcher &launcher) {
+  int64_t queriesAndGradients = int64_t{8} * a.length * a.q.size * a.q.count;
+  return {a.rows, a.k.count, a.tileCount * blocksPerTile,
+          divideUp(queriesAndGradients, a.k.count), launcher.multiprocessors};
+}
+
+namespace {
+
+constexpr int lanesPerQuery = 8, queriesPerBlock = 32;
+
+__global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
+    queryStatisticsKernel(const __grid_constant__ Attention a) {
+  // Neighbouring blocks take the heads of the same tokens, which lie together.
+  int head = blockIdx.x % a.q.count, block = blockIdx.x / a.q.count;
+  int blocksPerRow = a.tileCount * (maskTile / queriesPerBlock);
+  int row = block / blocksPerRow;
+  int query =
+      block % blocksPerRow * queriesPerBlock + threadIdx.x / lanesPerQuery;
+  int first = threadIdx.x % lanesPerQuery * 8;
+  float delta = 0;
+  if (query < a.length) {
+#pragma unroll 2
+    for (int at = first; at < a.q.size; at += lanesPerQuery * 8) {
+      Floats<8> out = load<8>(a.out.at(row, query, head) + at);
+      Floats<8> dout = load<8>(a.dout.at(row, query, head) + at);
+      for (int i = 0; i < 8; ++i)
+        delta += out[i] * dout[i];
+    }
+  }
+  delta = reduceLanes<lanesPerQuery>(delta);
+  if (first != 0)
+    return;
+  int64_t at = a.paddedStart(row, head) + query;
+  a.deltas[at] = delta;
+  // A query past the row sees nothing.
+  a.shifts[at] =
+      query < a.length
+          ? a.lse[(int64_t{row} * a.q.count + head) * a.length + query] * log2OfE
+          : INFINITY;
+}
+
+Attention describe(const KernelCall &call, const Launcher &launcher) {
+  for (const char *name : {"q", "k", "v", "out", "dout", "dq", "dk", "dv",
+                           "tiles", "workspace"})
+    launcher.require(hasAlignedRows(call[name]), "heads aligned to 16 bytes");
+  launcher.require(call.scalar("scale") > 0, "a positive scale");
+  return {call, launcher.target};
+}
+
+void flashMask(const KernelCall &call, Launcher &launcher) {
+  Attention a = describe(call, launcher);
+  (a.layout.usesHopper() ? addHopperForward : addAmpereForward)(a, launcher);
+}
+
+void flashMaskGrad(const KernelCall &call, Launcher &launcher) {
+  Attention a = describe(call, launcher);
+  launcher.add(
+      queryStatisticsKernel,
+      {a.layout.queries() / queriesPerBlock, lanesPerQuery * queriesPerBlock},
+      a);
+  (a.layout.usesHopper() ? addHopperBackward : addAmpereBackward)(a, launcher);
+}
+
+} // namespace
+
+void addAttentionKernels(KernelTable &table) {
+  table["flash_mask"] = flashMask;
+  table["flash_mask_grad"] = flashMaskGrad;
+}
+
+} // namespace sprun::cuda

@@ -1,0 +1,122 @@
+// An attention call as its kernels see it, and the order of its work.
+
+#ifndef SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
+#define SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
+
+#include "backend/cuda/kernels/attention/Mask.cuh"
+
+namespace sprun::cuda {
+
+/// [rows, tokens, heads, size].
+struct Heads {
+  explicit Heads(const Tensor &tensor);
+
+  __device__ Bf16 *at(int row, int token, int head) const {
+    return data + row * rowStride + token * tokenStride + head * size;
+  }
+
+  Bf16 *data = nullptr;
+  int64_t rowStride = 0, tokenStride = 0;
+  int count = 0, size = 0;
+};
+
+struct Attention {
+  Attention(const KernelCall &call, Target target);
+
+  __device__ RowMask maskOf(int row) const {
+    return {mask + row * maskPlanes * length, tiles + row * tileCount, length};
+  }
+  /// -1 for a padding head.
+  __device__ int kvHeadOf(int head) const {
+    return kvHeads[head] < k.count ? kvHeads[head] : -1;
+  }
+  /// Where a head's queries start in `shifts` and `deltas`.
+  __device__ int64_t paddedStart(int row, int head) const {
+    return (int64_t{row} * q.count + head) * tileCount * maskTile;
+  }
+
+  AttentionWorkspace layout;
+  Heads q, k, v, out, dout, dq, dk, dv;
+  int rows, length, tileCount;
+  /// The scale of the scores, and that times log₂ e.
+  float scale, exponentScale;
+  const int32_t *kvHeads, *mask;
+  const MaskTile *tiles;
+  float *lse;
+  /// For the backward pass: each query's log-sum-exp in base 2, and its output
+  /// dotted with its gradient. Both are padded to whole tiles.
+  float *shifts, *deltas;
+  /// The rest of the workspace.
+  int32_t *spare;
+};
+
+/// Numbers the blocks of tokens of all heads. A section of heads whose operands
+/// fit in the L2 cache is finished before the next starts. In a section, every
+/// head's first block comes before any head's second.
+struct WorkOrder {
+  /// `bytes` is what each head has for all its blocks to read.
+  WorkOrder(int rows, int heads, int blocks, int64_t bytes, int multiprocessors);
+
+  struct Item {
+    int row, head, place;
+  };
+
+  __host__ __device__ int count() const { return allHeads * blocks; }
+  __device__ Item operator[](int number) const {
+    int first = number / (section * blocks) * section;
+    int width = min(section, allHeads - first), within = number - first * blocks;
+    int head = first + within % width;
+    return {head / heads, head % heads, within / width};
+  }
+
+  int heads, allHeads, blocks, section;
+};
+
+/// Of query heads, for `blocksPerTile` blocks of queries in each tile.
+WorkOrder orderQueries(const Attention &a, int blocksPerTile,
+                       const Launcher &launcher);
+/// Of KV heads, for blocks of keys.
+WorkOrder orderKeys(const Attention &a, int blocksPerTile,
+                    const Launcher &launcher);
+
+/// The query heads that read one KV head. A whole warp finds them together.
+class HeadGroup {
+public:
+  __device__ HeadGroup(const Attention &a, int kvHead) : kvHead(kvHead) {
+    for (int start = 0; start < a.q.count; start += warpLanes) {
+      int head = start + static_cast<int>(threadIdx.x % warpLanes);
+      auto found = static_cast<int>(__ballot_sync(
+          allLanes, head < a.q.count && a.kvHeads[head] == kvHead));
+      if (found == 0)
+        continue;
+      if (first < 0)
+        first = start + __ffs(found) - 1;
+      last = start + 31 - __clz(found);
+    }
+  }
+
+  /// `head` is not the last.
+  __device__ int after(const Attention &a, int head) const {
+    do
+      ++head;
+    while (a.kvHeads[head] != kvHead);
+    return head;
+  }
+
+  /// -1 if there are none.
+  int first = -1, last = -1;
+
+private:
+  int kvHead;
+};
+
+/// With mma.sync, for every GPU and head size.
+void addAmpereForward(const Attention &a, Launcher &launcher);
+void addAmpereBackward(const Attention &a, Launcher &launcher);
+/// With wgmma and TMA, where `layout.usesHopper()`.
+void addHopperForward(const Attention &a, Launcher &launcher);
+void addHopperBackward(const Attention &a, Launcher &launcher);
+
+} // namespace sprun::cuda
+
+#endif // SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_ATTENTION_CUH

@@ -1,0 +1,218 @@
+// Sixteen rows of a matrix in a warp's registers, as both mma.sync and wgmma
+// hold them, and what attention does to them between its GEMMs.
+
+#ifndef SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_FRAGMENT_CUH
+#define SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_FRAGMENT_CUH
+
+#include "backend/cuda/kernels/Reduce.cuh"
+#include "backend/cuda/kernels/attention/Attention.cuh"
+
+namespace sprun::cuda {
+
+constexpr int fragmentRows = 16;
+
+__device__ inline int laneIndex() { return threadIdx.x % warpLanes; }
+/// A lane has this row and the one 8 further on.
+__device__ inline int ownRow() { return laneIndex() / 4; }
+/// Of each 8 columns, it has this one and the next.
+__device__ inline int ownColumn() { return laneIndex() % 4 * 2; }
+
+/// `values[group][2 * half + i]` is at row `ownRow() + 8 * half` and column
+/// `8 * group + ownColumn() + i`.
+template <int Columns>
+struct Fragment {
+  static constexpr int groups = Columns / 8;
+  float values[groups][4];
+
+  /// Calls `body(value, group, half, i)`.
+  template <typename Body>
+  __device__ __forceinline__ void forEach(Body body) {
+#pragma unroll
+    for (int group = 0; group < groups; ++group)
+#pragma unroll
+      for (int index = 0; index < 4; ++index)
+        body(values[group][index], group, index / 2, index % 2);
+  }
+
+  __device__ __forceinline__ void scaleRows(const Floats<2> &factors) {
+    forEach([&](float &value, int, int half, int) { value *= factors[half]; });
+  }
+};
+
+/// A fragment in bf16, as the left operand of a GEMM: four registers for each
+/// 16 columns.
+template <int Columns>
+struct Operand {
+  uint32_t pairs[Columns / 16][4];
+};
+
+template <int Columns>
+__device__ __forceinline__ Operand<Columns> round(const Fragment<Columns> &x) {
+  Operand<Columns> result;
+#pragma unroll
+  for (int pair = 0; pair < Columns / 4; ++pair)
+    result.pairs[pair / 4][pair % 4] = packBf16(
+        x.values[pair / 2][pair % 2 * 2], x.values[pair / 2][pair % 2 * 2 + 1]);
+  return result;
+}
+
+/// For scores whose rows are queries. `words(group)` gives `hiddenFrom` for the
+/// lane's two keys of a group, and the fragment starts at bit `firstBit`.
+template <int Columns, typename Words>
+__device__ __forceinline__ void hideKeys(Fragment<Columns> &scores,
+                                         int firstBit, Words words) {
+  uint32_t ownBit = 1U << (firstBit + ownRow());
+#pragma unroll
+  for (int group = 0; group < Columns / 8; ++group) {
+    uint2 hidden = words(group);
+#pragma unroll
+    for (int index = 0; index < 4; ++index)
+      if ((index % 2 ? hidden.y : hidden.x) & ownBit << index / 2 * 8)
+        scores.values[group][index] = -INFINITY;
+  }
+}
+
+/// For scores whose rows are keys. `word(half, band)` gives `hiddenFrom` for
+/// one of the lane's keys and a band of 32 columns.
+template <int Columns, typename Word>
+__device__ __forceinline__ void hideQueries(Fragment<Columns> &scores,
+                                            Word word) {
+#pragma unroll
+  for (int part = 0; part < Columns / 32 * 2; ++part) {
+    int band = part / 2, half = part % 2;
+    uint32_t hidden = word(half, band) >> ownColumn();
+#pragma unroll
+    for (int index = 0; index < 8; ++index)
+      if (hidden & 1U << (index / 2 * 8 + index % 2))
+        scores.values[band * 4 + index / 2][2 * half + index % 2] = -INFINITY;
+  }
+}
+
+/// The softmax of a lane's two rows, a block of keys at a time.
+class OnlineSoftmax {
+public:
+  /// Turns scores into weights. Returns the factors that bring what was summed
+  /// with earlier weights to the same scale.
+  template <int Columns>
+  __device__ __forceinline__ Floats<2> update(Fragment<Columns> &scores,
+                                              float exponentScale) {
+    Floats<2> before = largest, shifts, factors;
+    scores.forEach([&](float &score, int, int half, int) {
+      largest[half] = fmaxf(largest[half], score);
+    });
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      largest[half] = reduceLanes<4>(largest[half], Larger());
+      shifts[half] =
+          largest[half] == -INFINITY ? 0 : largest[half] * exponentScale;
+      // Not a fused multiply-add: an unchanged maximum must give exactly 1.
+      factors[half] =
+          fastExp2(__fmul_rn(before[half], exponentScale) - shifts[half]);
+      sums[half] *= factors[half];
+    }
+    scores.forEach([&](float &score, int, int half, int) {
+      score = fastExp2(fmaf(score, exponentScale, -shifts[half]));
+      sums[half] += score;
+    });
+    return factors;
+  }
+
+  /// Writes the log-sum-exps of the fragment that starts at query `top`, and
+  /// returns the factors that normalise its output.
+  __device__ __forceinline__ Floats<2> finish(const Attention &a, int row,
+                                              int head, int top) const {
+    float *lse = a.lse + (int64_t{row} * a.q.count + head) * a.length;
+    Floats<2> factors;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float sum = reduceLanes<4>(sums[half]);
+      factors[half] = sum == 0 ? 0 : __fdividef(1, sum);
+      int query = top + ownRow() + 8 * half;
+      if (ownColumn() == 0 && query < a.length)
+        lse[query] = sum == 0 ? INFINITY : largest[half] * a.scale + __logf(sum);
+    }
+    return factors;
+  }
+
+private:
+  Floats<2> largest = {-INFINITY, -INFINITY}, sums = {};
+};
+
+/// The lane's two entries of a group, from a list with one for each column.
+__device__ inline Floats<2> loadOwnPair(const float *list, int group) {
+  float2 pair = *reinterpret_cast<const float2 *>(list + 8 * group + ownColumn());
+  return {pair.x, pair.y};
+}
+
+/// Turns scores whose columns are queries into the forward pass's weights.
+template <int Columns>
+__device__ __forceinline__ void exponentiateColumns(Fragment<Columns> &scores,
+                                                    float exponentScale,
+                                                    const float *shifts) {
+  scores.forEach([&](float &x, int group, int, int i) {
+    x = fastExp2(fmaf(x, exponentScale, -loadOwnPair(shifts, group)[i]));
+  });
+}
+
+/// Turns the gradients of those weights into the gradients of the scores.
+template <int Columns>
+__device__ __forceinline__ void
+differentiateColumns(Fragment<Columns> &grads, const Fragment<Columns> &weights,
+                     const float *deltas) {
+  grads.forEach([&](float &x, int group, int half, int i) {
+    x = weights.values[group][2 * half + i] * (x - loadOwnPair(deltas, group)[i]);
+  });
+}
+
+/// Shared memory holds a matrix as panels of 64 columns. The 16-byte chunks of
+/// row r are permuted by r mod 8, as TMA's 128-byte swizzle does it, so that no
+/// access to eight rows has a bank conflict.
+constexpr int panelColumns = 64, panelRowBytes = 128;
+
+__device__ inline uint32_t swizzle(int row, int chunk) {
+  return row * panelRowBytes + (chunk ^ row % 8) * 16;
+}
+
+__device__ inline uint32_t sharedAddress(const void *pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+struct Corner {
+  int row, token, head, column;
+};
+
+/// Writes a fragment to `to` in 16-byte pieces, by way of 16 rows of a panel
+/// that the warp has to itself.
+template <int Columns>
+__device__ __forceinline__ void
+storeFragment(const Fragment<Columns> &x, std::byte *staging, const Heads &to,
+              Corner corner, int length) {
+  int row = laneIndex() / 8, chunk = laneIndex() % 8;
+  int column = corner.column + 8 * chunk;
+  Bf16 *first = to.at(corner.row, corner.token + row, corner.head) + column;
+  __syncwarp();
+#pragma unroll
+  for (int panel = 0; panel < Columns / panelColumns; ++panel) {
+#pragma unroll
+    for (int pair = 0; pair < 16; ++pair) {
+      const float *values = x.values[8 * panel + pair / 2] + pair % 2 * 2;
+      *reinterpret_cast<uint32_t *>(staging + swizzle(ownRow(), pair / 2) +
+                                    pair % 2 * 8 * panelRowBytes +
+                                    2 * ownColumn()) =
+          packBf16(values[0], values[1]);
+    }
+    __syncwarp();
+#pragma unroll
+    for (int down = 0; down < fragmentRows; down += 4)
+      if (corner.token + row + down < length &&
+          column + panel * panelColumns < to.size)
+        *reinterpret_cast<uint4 *>(first + down * to.tokenStride +
+                                   panel * panelColumns) =
+            *reinterpret_cast<uint4 *>(staging + swizzle(row + down, chunk));
+    __syncwarp();
+  }
+}
+
+} // namespace sprun::cuda
+
+#endif // SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_FRAGMENT_CUH

@@ -1,0 +1,261 @@
+// FlashMask's forward pass on Hopper. A block stays on its multiprocessor and
+// takes tiles of queries from a queue. Its producers walk the mask and load;
+// its two groups of consumers know nothing of masks but a bit for each score.
+//
+// A group's softmax runs beside its own GEMM with V, and beside the other
+// group's GEMMs: they take turns to start theirs.
+
+#include "backend/cuda/kernels/hopper/Wgmma.cuh"
+
+namespace sprun::cuda {
+namespace {
+
+constexpr int stages = 2;
+
+struct Arguments : Attention {
+  WorkOrder order;
+  CUtensorMap qMap, kMap, vMap;
+};
+
+struct alignas(16) Item {
+  int row, head, top;
+  enum State { HasKeys, IsEmpty, IsEnd } state;
+};
+
+enum StepFlag { IsPartial = 1, IsLast = 2 };
+
+template <int Size>
+struct Shared {
+  Panels<maskTile, Size> q, k[stages], v[stages];
+  std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
+  /// With a partial tile of K: `hiddenFrom` for each band of queries and key.
+  uint32_t hidden[stages][maskTile / 32][maskTile];
+  /// With Q, and with each K.
+  Item item;
+  int flags[stages];
+  int mailbox[2];
+  Ring<1> qRing;
+  Ring<stages> kRing, vRing;
+};
+
+template <int Size>
+class Producer {
+public:
+  __device__ Producer(const Arguments &a, Shared<Size> &shared)
+      : a(a), shared(shared) {}
+
+  __device__ __forceinline__ void run() {
+    for (;; ++items) {
+      int number = takeNumber<groupThreads>(a.spare, shared.mailbox, items);
+      if (number >= a.order.count())
+        return sendQueries({0, 0, 0, Item::IsEnd});
+      sendTile(a.order[number]);
+    }
+  }
+
+private:
+  __device__ __forceinline__ void sendQueries(Item item) {
+    Barrier &filled = shared.qRing.acquire(items);
+    if (threadIdx.x == 0) {
+      shared.item = item;
+      if (item.state == Item::HasKeys)
+        shared.q.load(a.qMap, item.row, item.top, item.head, filled);
+    }
+    filled.arriveAsWarp();
+  }
+
+  __device__ __forceinline__ void sendTile(WorkOrder::Item work) {
+    int tile = a.maskOf(work.row).tiles[work.place].heavyQueries;
+    int top = tile * maskTile, kvHead = a.kvHeadOf(work.head);
+    Walk<maskTile> walk(a.maskOf(work.row).tiles[tile].keys);
+    auto findNext = [&] {
+      return walk.findNext([&](int left) {
+        return a.maskOf(work.row).classify(top, maskTile, left, maskTile);
+      });
+    };
+    bool hasNext = kvHead >= 0 && findNext();
+    if (!hasNext)
+      sendQueries({work.row, work.head, top, Item::IsEmpty});
+    for (bool isFirst = true; hasNext; isFirst = false, ++steps) {
+      auto step = walk.take();
+      hasNext = findNext();
+      sendKeys(work.row, kvHead, top, step, !hasNext);
+      // The first keys can arrive while the last tile's queries are in use.
+      if (isFirst)
+        sendQueries({work.row, work.head, top, Item::HasKeys});
+      Barrier &filled = shared.vRing.acquire(steps);
+      if (threadIdx.x == 0)
+        shared.v[steps % stages].load(a.vMap, work.row, step.start, kvHead,
+                                      filled);
+      filled.arriveAsWarp();
+    }
+  }
+
+  __device__ __forceinline__ void sendKeys(int row, int kvHead, int top,
+                                           WalkStep step,
+                                           bool isLast) {
+    KeyBounds bounds{};
+    if (step.isPartial)
+      bounds = a.maskOf(row).boundsOf(step.start + threadIdx.x);
+    uint32_t stage = steps % stages;
+    Barrier &filled = shared.kRing.acquire(steps);
+    if (threadIdx.x == 0) {
+      shared.k[stage].load(a.kMap, row, step.start, kvHead, filled);
+      shared.flags[stage] = step.isPartial * IsPartial | isLast * IsLast;
+    }
+    if (step.isPartial)
+#pragma unroll 1
+      for (int band = 0; band < maskTile / 32; ++band)
+        shared.hidden[stage][band][threadIdx.x] =
+            bounds.hiddenFrom(top + 32 * band);
+    filled.arriveAsWarp();
+  }
+
+  const Arguments &a;
+  Shared<Size> &shared;
+  uint32_t items = 0, steps = 0;
+};
+
+template <int Size>
+class Consumer {
+public:
+  __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
+      : a(a), shared(shared), warp(warp), group(warp / groupWarps) {}
+
+  __device__ __forceinline__ void run() {
+    if (group == 1)
+      endTurn();
+    for (uint32_t items = 0;; ++items) {
+      shared.qRing.await(items);
+      Item item = shared.item;
+      int state = uniform(item.state);
+      if (state == Item::IsEnd)
+        break;
+      Fragment<Size> sums{};
+      OnlineSoftmax softmax;
+      if (state == Item::HasKeys)
+        attend(sums, softmax, items);
+      else
+        shared.qRing.release(items);
+      int top = item.top + warp * fragmentRows;
+      sums.scaleRows(softmax.finish(a, item.row, item.head, top));
+      storeFragment(sums, shared.staging[warp], a.out,
+                    {item.row, top, item.head, 0}, a.length);
+    }
+    if (group == 0)
+      awaitTurn();
+  }
+
+private:
+  __device__ void awaitTurn() { meetAt(consumerBarrier + group, 2 * groupThreads); }
+  __device__ void endTurn() {
+    passBy(consumerBarrier + 1 - group, 2 * groupThreads);
+  }
+
+  /// Returns the step's flags.
+  __device__ __forceinline__ int startScores(Fragment<maskTile> &scores) {
+    shared.kRing.await(steps);
+    int flags = shared.flags[steps % stages];
+    awaitTurn();
+    startDotProducts(scores, shared.q, group * groupRows,
+                     shared.k[steps % stages]);
+    return flags;
+  }
+
+  __device__ __forceinline__ void finishScores(Fragment<maskTile> &scores,
+                                               int flags, uint32_t items) {
+    if (flags & IsPartial) {
+      const uint32_t *hidden =
+          shared.hidden[steps % stages][warp / 2] + ownColumn();
+      hideKeys(scores, warp % 2 * fragmentRows, [&](int keys) {
+        return *reinterpret_cast<const uint2 *>(hidden + 8 * keys);
+      });
+    }
+    shared.kRing.release(steps);
+    if (flags & IsLast)
+      shared.qRing.release(items);
+  }
+
+  __device__ __forceinline__ void attend(Fragment<Size> &sums,
+                                         OnlineSoftmax &softmax,
+                                         uint32_t items) {
+    Fragment<maskTile> scores;
+    int flags = startScores(scores);
+    endTurn();
+    flags = uniform(flags);
+    awaitGemms<0>(scores);
+    finishScores(scores, flags, items);
+    softmax.update(scores, a.exponentScale);
+    Operand<maskTile> weights = round(scores);
+
+    while (!(flags & IsLast)) {
+      uint32_t previous = steps++;
+      flags = startScores(scores);
+      shared.vRing.await(previous);
+      startWeightedSums(sums, weights, shared.v[previous % stages]);
+      endTurn();
+      flags = uniform(flags);
+      awaitGemms<1>(scores);
+      finishScores(scores, flags, items);
+      Floats<2> factors = softmax.update(scores, a.exponentScale);
+      pin(scores);
+      awaitGemms<0>(sums);
+      shared.vRing.release(previous);
+      weights = round(scores);
+      sums.scaleRows(factors);
+    }
+
+    shared.vRing.await(steps);
+    startWeightedSums(sums, weights, shared.v[steps % stages]);
+    awaitGemms<0>(sums);
+    shared.vRing.release(steps++);
+  }
+
+  const Arguments &a;
+  Shared<Size> &shared;
+  int warp, group;
+  uint32_t steps = 0;
+};
+
+template <int Size>
+__global__ void __launch_bounds__(hopperThreads, 1)
+    hopperForwardKernel(const __grid_constant__ Arguments a) {
+  extern __shared__ __align__(1024) std::byte hopperMemory[];
+  auto &shared = *reinterpret_cast<Shared<Size> *>(hopperMemory);
+  if (threadIdx.x == 0) {
+    shared.qRing.initialise(groupWarps, consumerWarps);
+    shared.kRing.initialise(groupWarps, consumerWarps);
+    shared.vRing.initialise(groupWarps, consumerWarps);
+    publishSharedStores();
+  }
+  __syncthreads();
+  int warp = uniform(threadIdx.x / warpLanes);
+  if (warp < groupWarps) {
+    keepRegisters<56>();
+    Producer<Size>(a, shared).run();
+  } else {
+    takeRegisters<224>();
+    Consumer<Size>(a, shared, warp - groupWarps).run();
+  }
+}
+
+template <int Size>
+void addKernel(const Attention &a, Launcher &launcher) {
+  auto map = [&](const Heads &heads) {
+    return makeTensorMap(heads, a.rows, a.length, maskTile);
+  };
+  WorkOrder order = orderQueries(a, 1, launcher);
+  launcher.addClear(a.spare, sizeof(int32_t));
+  launcher.add(hopperForwardKernel<Size>,
+               {std::min(order.count(), launcher.multiprocessors), hopperThreads,
+                sizeof(Shared<Size>)},
+               {a, order, map(a.q), map(a.k), map(a.v)});
+}
+
+} // namespace
+
+void addHopperForward(const Attention &a, Launcher &launcher) {
+  (a.layout.paddedHeadSize() == 64 ? addKernel<64> : addKernel<128>)(a, launcher);
+}
+
+} // namespace sprun::cuda

@@ -1,0 +1,246 @@
+// Times FlashMask through a backend, on random data. attention.py runs it.
+//
+// Usage: attention-bench TARGET SECONDS [HEADS,KV_HEADS,SIZE,ROWS MASK]...
+//
+// MASK is a file of int32 [rows, 5, length]. Each case prints a line of JSON.
+// The conformance suite's rows are short, so this also checks a sample of the
+// results against plain loops, and that a second run gives the same bits.
+
+#include "backend/Backend.h"
+#include "plan/TrainingContract.h"
+#include "schema/KernelLayout.h"
+#include "support/BFloat16.h"
+#include "support/Files.h"
+#include "support/Random.h"
+#include "support/Stopwatch.h"
+#include "support/Text.h"
+#include "train/RunFolder.h"
+
+#include <cstring>
+
+using namespace sprun;
+
+namespace {
+
+using Vectors = std::vector<BFloat16>;
+
+struct RelativeError {
+  void add(const BFloat16 *actual, const std::vector<double> &expected) {
+    for (double value : expected) {
+      error += std::pow(static_cast<float>(*actual++) - value, 2);
+      norm += value * value;
+    }
+  }
+  double value() const { return error == 0 ? 0 : std::sqrt(error / norm); }
+
+  double error = 0, norm = 0;
+};
+
+class Case {
+public:
+  Case(Target target, std::string_view sizes, const std::string &maskBytes)
+      : backend(loadBackend({target, *world, findHostShare(*world)})),
+        mask(maskBytes.size() / sizeof(int32_t)) {
+    std::vector<std::string_view> parts = split(sizes, ',');
+    auto number = [&](size_t i) { return parseInteger(parts.at(i)).value(); };
+    s = {.rows = number(3),
+         .length = std::ssize(mask) / maskPlanes / number(3),
+         .heads = number(0),
+         .kvHeads = number(1),
+         .headSize = number(2),
+         .elementBytes = sizeof(BFloat16)};
+    scale = 1 / std::sqrt(s.headSize);
+    std::memcpy(mask.data(), maskBytes.data(), mask.size() * sizeof(int32_t));
+    std::vector<int32_t> kvHeads(s.heads);
+    for (int64_t head = 0; head < s.heads; ++head)
+      kvHeads[head] = static_cast<int32_t>(kvHeadOf(head));
+
+    const Shape wide = {s.rows, s.length, s.heads, s.headSize};
+    const Shape narrow = {s.rows, s.length, s.kvHeads, s.headSize};
+    auto [count, fields] = maskTilesShape(target, s.length);
+    add("mask", DType::I32, {s.rows, maskPlanes, s.length}, mask);
+    add("tiles", DType::I32, {s.rows, count, fields});
+    tiles = backend->prepare({"mask_tiles", call.tensors}, Stream::Compute);
+    add("kv_heads", DType::I32, {s.heads}, kvHeads);
+    add("q", DType::BF16, wide, q = draw(wide, 0));
+    add("k", DType::BF16, narrow, k = draw(narrow, 1));
+    add("v", DType::BF16, narrow, v = draw(narrow, 2));
+    add("out", DType::BF16, wide);
+    add("lse", DType::F32, {s.rows, s.heads, s.length});
+    add("workspace", DType::F32, {backwardWorkspace(target, s)});
+    forward = prepare("flash_mask");
+    add("dout", DType::BF16, wide, dout = draw(wide, 3));
+    add("dq", DType::BF16, wide);
+    add("dk", DType::BF16, narrow);
+    add("dv", DType::BF16, narrow);
+    backward = prepare("flash_mask_grad");
+  }
+
+  void report(double seconds) {
+    double tilesTime = time(tiles, 0), forwardTime = time(forward, seconds);
+    backward();
+    auto results = [&] {
+      return std::array{read<uint16_t>("dq"), read<uint16_t>("dk"),
+                        read<uint16_t>("dv")};
+    };
+    auto first = results();
+    double backwardTime = time(backward, seconds);
+    fmt::print(R"({{"mask_seconds": {:.4g}, "forward_seconds": {:.4g}, )"
+               R"("backward_seconds": {:.4g}, "repeatable": {}, )"
+               R"("sampled_error": {}}})"
+               "\n",
+               tilesTime, forwardTime, backwardTime, first == results(),
+               jsonNumber(sampleError()));
+    std::fflush(stdout);
+  }
+
+private:
+  /// Normal values, picked from a short list since that is much faster.
+  static Vectors draw(const Shape &shape, uint64_t seed) {
+    Vectors list(1 << 16), values(elementCount(shape));
+    Random random(seed);
+    for (size_t index = 0; index < list.size(); ++index)
+      list[index] = BFloat16(static_cast<float>(random.normal(index)));
+    for (size_t index = 0; index < values.size(); ++index)
+      values[index] = list[random.bits(index) % list.size()];
+    return values;
+  }
+
+  template <typename T = float>
+  void add(const std::string &name, DType dtype, const Shape &shape,
+           const std::vector<T> &values = {}) {
+    Tensor tensor{backend->allocate(elementCount(shape) * sizeOf(dtype)), dtype,
+                  shape, Shape(shape.size(), 1)};
+    for (size_t dim = shape.size() - 1; dim-- > 0;)
+      tensor.strides[dim] = tensor.strides[dim + 1] * shape[dim + 1];
+    backend->upload(tensor.data, std::as_bytes(std::span(values)),
+                    Stream::Compute);
+    call.tensors[name] = tensor;
+  }
+
+  template <typename T>
+  std::vector<T> read(std::string_view name) {
+    std::vector<T> values(elementCount(call[name].shape));
+    backend->download(std::as_writable_bytes(std::span(values)),
+                      call[name].data, Stream::Compute);
+    backend->synchronize();
+    return values;
+  }
+
+  Task prepare(const std::string &kernel) {
+    return backend->prepare({kernel, call.tensors, {{"scale", scale}}},
+                            Stream::Compute);
+  }
+
+  /// The mean of as many calls in a row as fill `seconds`, after a warm-up.
+  double time(const Task &task, double seconds) {
+    auto repeat = [&](int64_t calls) {
+      Stopwatch stopwatch;
+      for (int64_t done = 0; done < calls; ++done)
+        task();
+      backend->synchronize();
+      return stopwatch.seconds() / static_cast<double>(calls);
+    };
+    repeat(1);
+    return repeat(1 + static_cast<int64_t>(seconds / repeat(1)));
+  }
+
+  int64_t kvHeadOf(int64_t head) const { return head * s.kvHeads / s.heads; }
+
+  bool sees(int64_t row, int64_t query, int64_t key) const {
+    auto bound = [&](MaskPlane plane) {
+      return mask[(row * maskPlanes + plane) * s.length + key];
+    };
+    return (!bound(Causal) || query >= key) &&
+           (query < bound(FirstStart) || query >= bound(FirstEnd)) &&
+           (query < bound(SecondStart) || query >= bound(SecondEnd));
+  }
+
+  double dot(const BFloat16 *a, const BFloat16 *b) const {
+    double sum = 0;
+    for (int64_t d = 0; d < s.headSize; ++d)
+      sum += static_cast<float>(a[d]) * static_cast<float>(b[d]);
+    return sum;
+  }
+
+  void addTo(std::vector<double> &sum, double factor, const BFloat16 *x) const {
+    for (int64_t d = 0; d < s.headSize; ++d)
+      sum[d] += factor * static_cast<float>(x[d]);
+  }
+
+  /// The largest of the four results' errors. The loops use the device's
+  /// log-sum-exps, and a wrong one would show in its output.
+  double sampleError() {
+    Vectors out = read<BFloat16>("out"), dq = read<BFloat16>("dq");
+    Vectors dk = read<BFloat16>("dk"), dv = read<BFloat16>("dv");
+    std::vector<float> lse = read<float>("lse");
+    std::array<RelativeError, 4> errors;
+    for (uint64_t sample = 0; sample < 8; ++sample) {
+      auto pick = [&](uint64_t which, int64_t count) {
+        return static_cast<int64_t>(Random(sample).bits(which) % count);
+      };
+      int64_t row = pick(0, s.rows), token = pick(1, s.length);
+      int64_t ownHead = pick(2, s.heads), kvHead = kvHeadOf(ownHead);
+      auto wide = [&](int64_t query, int64_t head) {
+        return ((row * s.length + query) * s.heads + head) * s.headSize;
+      };
+      auto narrow = [&](int64_t key) {
+        return ((row * s.length + key) * s.kvHeads + kvHead) * s.headSize;
+      };
+      auto weigh = [&](int64_t query, int64_t head, int64_t key) {
+        int64_t i = wide(query, head), j = narrow(key);
+        double p = std::exp(scale * dot(&q[i], &k[j]) -
+                            lse[(row * s.heads + head) * s.length + query]);
+        return std::pair(
+            p, scale * p * (dot(&dout[i], &v[j]) - dot(&dout[i], &out[i])));
+      };
+      std::vector sums(errors.size(), std::vector<double>(s.headSize));
+      for (int64_t other = 0; other < s.length; ++other) {
+        if (sees(row, token, other)) {
+          auto [p, ds] = weigh(token, ownHead, other);
+          addTo(sums[0], p, &v[narrow(other)]);
+          addTo(sums[1], ds, &k[narrow(other)]);
+        }
+        for (int64_t head = 0; head < s.heads; ++head) {
+          if (kvHeadOf(head) != kvHead || !sees(row, other, token))
+            continue;
+          auto [p, ds] = weigh(other, head, token);
+          addTo(sums[2], ds, &q[wide(other, head)]);
+          addTo(sums[3], p, &dout[wide(other, head)]);
+        }
+      }
+      errors[0].add(&out[wide(token, ownHead)], sums[0]);
+      errors[1].add(&dq[wide(token, ownHead)], sums[1]);
+      errors[2].add(&dk[narrow(token)], sums[2]);
+      errors[3].add(&dv[narrow(token)], sums[3]);
+    }
+    double largest = 0;
+    for (const RelativeError &error : errors)
+      if (std::isnan(error.value()) || error.value() > largest)
+        largest = error.value();
+    return largest;
+  }
+
+  std::unique_ptr<World> world = joinWorld();
+  std::unique_ptr<Backend> backend;
+  AttentionShape s{};
+  double scale = 0;
+  std::vector<int32_t> mask;
+  Vectors q, k, v, dout;
+  KernelCall call;
+  Task tiles, forward, backward;
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+  return runMain("attention-bench", [&] {
+    if (argc < 3 || argc % 2 == 0 || !findTarget(argv[1]) || !parseReal(argv[2]))
+      throw badInput("usage: attention-bench TARGET SECONDS "
+                     "[HEADS,KV_HEADS,SIZE,ROWS MASK]...");
+    for (int next = 3; next < argc; next += 2)
+      Case(*findTarget(argv[1]), argv[next], readFile(argv[next + 1]))
+          .report(*parseReal(argv[2]));
+    return ExitStatus::Done;
+  });
+}
