@@ -17,10 +17,9 @@ using Gemm =
                                 cutlass::arch::Sm80, Shape<128, 128, 64>,
                                 Shape<64, 64, 64>, Shape<16, 8, 16>>;
 
-int main(int argc, char **argv) {
+int main() {
   // No extent is a multiple of its tile.
-  int scale = argc > 1 ? std::atoi(argv[1]) : 1;
-  int m = 200 * scale, n = 136 * scale, k = 328 * scale;
+  int m = 200, n = 136, k = 328;
   auto a = smallIntegers<Element>(m * k, 1),
        b = smallIntegers<Element>(k * n, 2);
   DeviceArray deviceA(a), deviceB(b);

@@ -145,8 +145,10 @@ private:
     std::vector<Statement> statements;
     expect("{");
     while (!accept("}")) {
-      if (peek() == ".loc" || peek() == ".pragma")
+      if (peek() == ".loc")
         skipLine();
+      else if (accept(".pragma"))
+        arguments(";");
       else if (!accept(";"))
         statements.push_back(statement());
     }

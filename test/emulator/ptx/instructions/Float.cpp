@@ -9,20 +9,25 @@ namespace emulator::ptx {
 namespace {
 
 /// As std::exp2 within the two ulps that ex2.approx has, but it vectorises.
-float powerOfTwo(float exponent) {
-  float clamped = exponent > -160 ? (exponent < 130 ? exponent : 130) : -160;
-  float whole = std::nearbyint(clamped), fraction = clamped - whole;
+inline float powerOfTwo(float exponent) {
+  float clamped = std::min(std::max(exponent, -160.F), 130.F);
+  // Adding this leaves the nearest integer in the low bits.
+  constexpr float rounder = 0x1.8p23F;
+  float shifted = clamped + rounder, fraction = clamped - (shifted - rounder);
   // The Taylor series, whose coefficients are ln(2)^n / n!.
-  float sum = 1.5252734e-5F;
-  for (float coefficient : {1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F,
-                            5.5504109e-2F, 2.4022651e-1F, 6.9314718e-1F, 1.F})
+  static constexpr float coefficients[] = {
+      1.5252734e-5F, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F,
+      5.5504109e-2F, 2.4022651e-1F, 6.9314718e-1F, 1};
+  float sum = 0;
+#pragma GCC unroll 8
+  for (float coefficient : coefficients)
     sum = std::fma(sum, fraction, coefficient);
+  // In two factors, since a subnormal result's power has no exponent field.
   auto scale = [](int power) {
     return std::bit_cast<float>((power + 127) << 23);
   };
-  int power = int(whole);
-  float result = sum * scale(power / 2) * scale(power - power / 2);
-  return std::isnan(exponent) ? exponent : result;
+  int power = std::bit_cast<int>(shifted) - std::bit_cast<int>(rounder);
+  return sum * scale(power / 2) * scale(power - power / 2);
 }
 
 /// Under .ftz a subnormal equals zero. Code that looks at bits must be told.

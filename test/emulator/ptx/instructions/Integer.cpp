@@ -50,9 +50,7 @@ Action divide(Form &form) {
       return T(poison);
     if (std::is_signed_v<T> && b == T(-1))
       return wantsRemainder ? 0 : -a;
-    // A double holds the operands exactly, and its division vectorises.
-    T quotient = sizeof(T) < 8 ? T(double(a) / double(b)) : T(a / b);
-    return wantsRemainder ? a - quotient * b : quotient;
+    return wantsRemainder ? a % b : a / b;
   });
 }
 
