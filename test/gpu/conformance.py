@@ -74,6 +74,8 @@ class Suite:
             options = ["--tool", self.args.tool, "--error-exitcode", 9]
             # sprun checks its own calls, and cuBLASLt makes some that may fail.
             options += ["--report-api-errors", "no", "--print-limit", 10]
+            # The node is busy, and a hang is noticed here in any case.
+            options += ["--launch-timeout", 0]
             command = [find_program("compute-sanitizer"), *options, *command]
         return Process(command, {"SPRUN_TEST_TARGETS": ",".join(self.args.targets)})
 

@@ -10,6 +10,7 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 from gpu.runner import Part, Runner
@@ -66,6 +67,12 @@ def make_environment(args: argparse.Namespace) -> dict[str, str]:
     prepend("PYTHONPATH", [ROOT / "test"])
     if args.programs:
         prepend("LD_LIBRARY_PATH", list_library_folders())
+    # Without bytecode, each of many processes would take several times as long to
+    # import PyTorch, and its own folder may be read-only.
+    torch = find_spec("torch")
+    if torch and torch.cached and not Path(torch.cached).exists():
+        env["PYTHONPYCACHEPREFIX"] = str(args.work / "bytecode")
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     return env
 
 
