@@ -36,7 +36,7 @@ def list_cases(small: bool) -> list[Case]:
     widths = {"vocab_size": 515, "hidden_size": 192, "intermediate_size": 328}
     lengths = (520, 333, 187, 257, 129, 64, 63, 7, 1)
     if small:
-        widths = {"vocab_size": 67, "hidden_size": 40, "num_hidden_layers": 1}
+        widths = {"vocab_size": 67, "hidden_size": 48, "num_hidden_layers": 1}
         lengths = (136, 70, 41, 9, 1)
     size = "small" if small else "full"
     narrow = {"head_dim": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
