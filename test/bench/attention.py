@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.masks import Case, list_cases
-from bench.processes import FailedError, Process, StalledError, run
+from bench.processes import KEEP_FREED_MEMORY, FailedError, Process, StalledError, run
 from bench.results import failed, save, skipped
 
 PEERS = ("cudnn", "flash", "flex")
@@ -47,10 +47,12 @@ def run_tasks(
             if done < len(tasks):
                 raise FailedError(process.explain("it ended with no result"))
         except FailedError as error:
-            if done < len(tasks) and result.get("status") != "failed":
+            has_hung = isinstance(error, StalledError)
+            # A process may report a task's failure itself, and then exit.
+            if done < len(tasks) and (has_hung or result.get("status") != "failed"):
                 done += 1
                 yield failed(error)
-            if isinstance(error, StalledError):
+            if has_hung:
                 yield from (skipped("an earlier case hung") for _ in tasks[done:])
                 return
 
@@ -142,7 +144,7 @@ def time_target(args: argparse.Namespace, report: Report, target: str) -> None:
 
         def start(rest: list) -> Process:
             words = [word for task in rest for word in task]
-            return Process([program, target, args.seconds, *words])
+            return Process([program, target, args.seconds, *words], KEEP_FREED_MEMORY)
 
         for number, result in enumerate(run_tasks(start, tasks, args.patience)):
             report.add(number, target, result)
@@ -168,7 +170,9 @@ def fill_cache(args: argparse.Namespace) -> None:
         return run(command, PEER_PATIENCE, PEER_ENVIRONMENT)
 
     with ThreadPoolExecutor(count) as pool:
-        list(pool.map(compile_share, range(count)))
+        output = "\n".join(pool.map(compile_share, range(count)))
+    if '"status": "failed"' in output:
+        raise SystemExit(output)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -180,10 +180,11 @@ def main() -> None:
         except CannotRunError as reason:
             result = skipped(reason)
         except Exception:
-            print(json.dumps(failed(traceback.format_exc()[-3000:])), flush=True)
-            # An error on a GPU can spoil the process for every later task.
-            raise SystemExit(1) from None
+            result = failed(traceback.format_exc()[-3000:])
         print(json.dumps({"device": DEVICE, **result}), flush=True)
+        if DEVICE == "cuda":
+            # This ends a process that a fault has spoilt for every later task.
+            torch.cuda.synchronize()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+# Without these, glibc returns each large buffer to the kernel, and a program that
+# makes many spends its time on page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}
+
 
 class FailedError(Exception):
     """A process did not start or did not succeed. The text ends with its output."""

@@ -25,6 +25,7 @@ import transformers
 
 from bench import gpu_steps
 from bench.gpu_steps import OPTIMIZER, WARMUP_STEPS
+from bench.processes import KEEP_FREED_MEMORY
 from harness.models import make_llama, make_records
 from harness.programs import BIN, flags, write_lines
 
@@ -38,10 +39,6 @@ SMOLLM2_135M = {
     "tie_word_embeddings": True,
     "max_position_embeddings": 8192,
 }
-
-# Without these, glibc returns each large tensor to the kernel, and PyTorch
-# spends its time on page faults.
-PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}
 
 
 class Trainer:
@@ -119,7 +116,7 @@ def take_turns(args: argparse.Namespace, work: Path) -> dict[str, dict]:
     peer = Path(__file__).with_name("pytorch_peer.py")
     commands = {
         "sprun": ([BIN / "sprun", "train", plan, *job, *ours], {}),
-        "PyTorch eager": ([sys.executable, peer, model, *job], PEER_ENVIRONMENT),
+        "PyTorch eager": ([sys.executable, peer, model, *job], KEEP_FREED_MEMORY),
     }
     with ExitStack() as processes:
         sides = {}

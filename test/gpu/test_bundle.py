@@ -52,13 +52,9 @@ def run_bundle(bundle, out, *words, env=None):
 
 @pytest.fixture(scope="module")
 def results(settings, bundle):
-    toolchain, tools = Path(settings["CMAKE_PREFIX_PATH"]), bundle.with_name("tools")
-    # With the toolchain's bin/ on the PATH, CMake would find its libraries too.
-    tools.mkdir()
-    for name in ("cmake", "ninja", "ccache"):
-        (tools / name).symlink_to(toolchain / "bin" / name)
+    toolchain = Path(settings["CMAKE_PREFIX_PATH"])
     env = {
-        "PATH": f"{tools}:{os.environ['PATH']}",
+        "PATH": f"{toolchain}/bin:{os.environ['PATH']}",
         "CXX": settings["CMAKE_CXX_COMPILER"],
         "CUDAHOSTCXX": settings["CMAKE_CXX_COMPILER"],
         "CUDACXX": settings["CMAKE_CUDA_COMPILER"],
