@@ -56,7 +56,7 @@ class Suite:
             raise SystemExit(f"the suite has no {', '.join(sorted(missing))}")
         chosen = list(SHORT_TESTS if self.args.short else names)
         if self.args.gpus < GPUS_FOR_COLLECTIVES:
-            reason = f"it needs {GPUS_FOR_COLLECTIVES} GPUs, and the node has {self.args.gpus}"
+            reason = f"it needs {GPUS_FOR_COLLECTIVES} GPUs, not {self.args.gpus}"
             for test in COLLECTIVES:
                 self.keep(f"{test}/{names[test]}", skipped(reason))
             chosen = [test for test in chosen if test not in COLLECTIVES]
