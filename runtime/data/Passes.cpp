@@ -1,6 +1,7 @@
 #include "data/Passes.h"
 
 #include <queue>
+#include <tuple>
 
 namespace sprun {
 

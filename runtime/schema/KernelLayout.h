@@ -55,7 +55,7 @@ namespace cuda {
 
 /// Mask bounds are kept for tiles of this many queries and keys.
 constexpr int maskTile = 128;
-constexpr int64_t maskTileFields = 20;
+constexpr int64_t maskTileFields = 24;
 
 constexpr int64_t maskTileCount(int64_t length) {
   return (length + maskTile - 1) / maskTile;

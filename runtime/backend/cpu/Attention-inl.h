@@ -44,8 +44,8 @@ struct Attention {
         kvHeadTable(call["kv_heads"].at<int32_t>()),
         workspace(call["workspace"].at<float>()),
         scale(static_cast<float>(call.scalar("scale"))),
-        size{{q.shape[0], q.shape[1], q.shape[2],
-             k.shape[2], q.shape[3], sizeof(T)}},
+        size{{q.shape[0], q.shape[1], q.shape[2], k.shape[2], q.shape[3],
+              sizeof(T)}},
         tileCount(maskTileCount(size.length)) {}
 
   /// How many tokens a tile has; only the last is short.
@@ -161,7 +161,7 @@ struct Attention {
 /// Room for any pass's tiles: so many [tile, tile] and [tile, head size].
 inline int64_t attentionScratch(const KernelCall &call) {
   int64_t headSize =
-      AttentionWorkspace{.headSize = call["q"].shape[3]}.paddedHeadSize();
+      AttentionWorkspace{{.headSize = call["q"].shape[3]}}.paddedHeadSize();
   return (6 * tile + 4 * headSize) * tile * sizeOf(DType::F32);
 }
 

@@ -25,7 +25,8 @@ struct Destroyer {
 };
 
 template <typename Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+using Owned =
+    std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 

@@ -83,8 +83,8 @@ Collectives::~Collectives() {
 
 Task Collectives::prepare(CollectiveCall call, cudaStream_t stream) {
   auto found = std::ranges::find(groups, call.group, &Group::ranks);
-  Group *group = found == groups.end() ? &groups.emplace_back(Group{call.group})
-                                       : &*found;
+  Group *group =
+      found == groups.end() ? &groups.emplace_back(Group{call.group}) : &*found;
   const CollectiveCall *kept = &calls.emplace_back(std::move(call));
   return [this, kept, group, stream] { start(*kept, *group, stream); };
 }

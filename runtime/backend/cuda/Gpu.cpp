@@ -14,9 +14,10 @@ void checkDriver(Target target) {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "asking for the driver's version");
   if (driver == 0)
-    throw badInput("the plan is for {} GPUs, and this host has no NVIDIA "
-                   "driver. Run it on a GPU node, or compile with --target cpu.",
-                   nameOf(target));
+    throw badInput(
+        "the plan is for {} GPUs, and this host has no NVIDIA "
+        "driver. Run it on a GPU node, or compile with --target cpu.",
+        nameOf(target));
   // A driver runs every minor version of its major one.
   if (driver / 1000 < runtime / 1000)
     throw badInput("the NVIDIA driver is for CUDA {}.{}, and this sprun was "
@@ -36,10 +37,11 @@ int chooseDevice(const BackendOptions &options) {
                    nameOf(options.target));
   check(status, "looking for GPUs");
   if (count > 1 && options.share.ranks > count)
-    throw badInput("this host has {} and {}, and each rank needs its own. Start "
-                   "the ranks on more hosts, or compile for a smaller --mesh.",
-                   formatCount(options.share.ranks, "rank"),
-                   formatCount(count, "visible GPU"));
+    throw badInput(
+        "this host has {} and {}, and each rank needs its own. Start "
+        "the ranks on more hosts, or compile for a smaller --mesh.",
+        formatCount(options.share.ranks, "rank"),
+        formatCount(count, "visible GPU"));
   return count == 1 ? 0 : options.share.localRank;
 }
 

@@ -35,7 +35,8 @@ void Launcher::addErased(const void *kernel, Grid grid,
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), name);
   if (attributes.sharedSizeBytes + grid.sharedBytes > defaultSharedBytes)
-    allowSharedMemory(kernel, attributes.sharedSizeBytes, grid.sharedBytes, name);
+    allowSharedMemory(kernel, attributes.sharedSizeBytes, grid.sharedBytes,
+                      name);
   launches.emplace_back([kernel, grid, stream = stream, name = name,
                          bytes = std::vector(arguments.begin(),
                                              arguments.end())]() mutable {

@@ -17,7 +17,8 @@ using Preference =
     Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
 
 bool isRowMajor(const Tensor &matrix) {
-  return matrix.strides[1] == 1 && matrix.strides[0] >= matrix.shape[1];
+  return (matrix.strides[1] == 1 || matrix.shape[1] == 1) &&
+         (matrix.strides[0] >= matrix.shape[1] || matrix.shape[0] == 1);
 }
 
 /// The stride of a dimension of extent 1 is arbitrary, and the leading

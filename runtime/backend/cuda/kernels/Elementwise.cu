@@ -13,7 +13,8 @@ struct Add {
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
-    store(sum[row] + column, load<N>(a[row] + column) + load<N>(b[row] + column));
+    store(sum[row] + column,
+          load<N>(a[row] + column) + load<N>(b[row] + column));
   }
 };
 
@@ -54,7 +55,8 @@ void rotaryTable(const KernelCall &call, Launcher &launcher) {
   int64_t half = table.shape[1] / 2;
   addMap(launcher, table.shape[0], half, {},
          RotaryTable{call["positions"].at<int32_t>(),
-                     call["frequencies"].at<float>(), Rows<float>(table), half});
+                     call["frequencies"].at<float>(), Rows<float>(table),
+                     half});
 }
 
 /// A row of the map is a head; a group is the heads that go to one rank.
@@ -92,8 +94,8 @@ void rope(const KernelCall &call, Launcher &launcher) {
   auto half = static_cast<uint32_t>(x.shape[3] / 2);
   addMap(launcher, x.shape[0] * heads, half, {x, y, table},
          Rope{Rows<Bf16>(x), Rows<Bf16>(y), x.strides[1], y.strides[1],
-              Rows<float>(table), heads, static_cast<uint32_t>(x.shape[2]), half,
-              call.scalar("inverse") != 0 ? -1.0F : 1.0F});
+              Rows<float>(table), heads, static_cast<uint32_t>(x.shape[2]),
+              half, call.scalar("inverse") != 0 ? -1.0F : 1.0F});
 }
 
 /// The bound keeps the divisor in the range where a fast division is accurate.

@@ -16,8 +16,8 @@ constexpr int maxLossThreads = 1024;
 /// [ranks, rows, 2].
 struct Statistics {
   explicit Statistics(const Tensor &tensor)
-      : data(tensor.at<float>()), ranks(tensor.shape[0]), rows(tensor.shape[1]) {
-  }
+      : data(tensor.at<float>()), ranks(tensor.shape[0]),
+        rows(tensor.shape[1]) {}
 
   struct Combined {
     float logSumExp, labelLogit;

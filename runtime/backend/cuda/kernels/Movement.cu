@@ -76,7 +76,8 @@ struct Zero {
 void zero(const KernelCall &call, Launcher &launcher) {
   const Tensor &to = call["to"];
   if (isDense(to.shape, to.strides))
-    return launcher.addClear(to.data, elementCount(to.shape) * sizeOf(to.dtype));
+    return launcher.addClear(to.data,
+                             elementCount(to.shape) * sizeOf(to.dtype));
   withType(to, [&](auto type) {
     using T = decltype(type);
     addMap(launcher, to.shape[0], to.shape[1], {to}, Zero<T>{Rows<T>(to)});
@@ -176,8 +177,8 @@ void addScatter(const KernelCall &call, Launcher &launcher) {
   const Tensor &from = call["from"], &to = call["to"];
   int64_t tables = from.shape[0], count = from.shape[1], width = from.shape[2];
   int64_t slices = divideUp(width, warpLanes * N);
-  auto owners = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(
-      divideUp(enoughWarps, tables * slices), divideUp(count, 4))));
+  auto owners = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::min(divideUp(enoughWarps, tables * slices), divideUp(count, 4))));
   launcher.add(scatterAddKernel<N, From, To>,
                {divideUp(tables * slices * owners, scatterWarps),
                 {warpLanes, scatterWarps}},

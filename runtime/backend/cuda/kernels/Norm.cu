@@ -67,8 +67,8 @@ void sumRows(const KernelCall &call, Launcher &launcher) {
   withWidth(width, {x, scratch, sum}, [&](auto vector) {
     constexpr int n = decltype(vector)::value;
     int64_t slices = divideUp(width, warpLanes * n);
-    int64_t parts =
-        std::min(divideUp(enoughBlocks, slices), divideUp(rows, 8 * columnWarps));
+    int64_t parts = std::min(divideUp(enoughBlocks, slices),
+                             divideUp(rows, 8 * columnWarps));
     bool isDirect = parts == 1;
     launcher.add(sumColumnsKernel<n, Bf16>,
                  {slices * parts, {warpLanes, columnWarps}},
@@ -88,8 +88,8 @@ struct NormShape {
 
   /// About two accesses for each thread.
   dim3 threads(int n) const {
-    unsigned across = std::clamp<unsigned>(std::bit_ceil<unsigned>(width / n / 2),
-                                           warpLanes, normThreads);
+    unsigned across = std::clamp<unsigned>(
+        std::bit_ceil<unsigned>(width / n / 2), warpLanes, normThreads);
     return {across, normThreads / across};
   }
 
@@ -191,10 +191,11 @@ __global__ void __launch_bounds__(normThreads)
     float scale = a.inverseRms(reduceAlongX(squares));
     float mean = reduceAlongX(along) * scale / static_cast<float>(a.width);
     for (int at = first; at < a.width; at += step) {
-      Floats<N> grads = a.residual ? load<N>(a.find(a.residual, index) + at)
-                                   : Floats<N>{};
+      Floats<N> grads =
+          a.residual ? load<N>(a.find(a.residual, index) + at) : Floats<N>{};
       Floats<N> xs = load<N>(x + at), dys = load<N>(dy + at);
-      Floats<N> weights = load<N>(a.weight + at), sums = load<N>(subtotals + at);
+      Floats<N> weights = load<N>(a.weight + at),
+                sums = load<N>(subtotals + at);
       for (int i = 0; i < N; ++i) {
         float normed = xs[i] * scale;
         sums[i] += dys[i] * normed;
@@ -214,9 +215,9 @@ __global__ void __launch_bounds__(normThreads)
 void rmsNormGrad(const KernelCall &call, Launcher &launcher) {
   const Tensor &x = call["x"], &dy = call["dy"], &dx = call["dx"];
   const Tensor &residual = call["residual"], &scratch = call["scratch"];
-  NormGradArguments arguments{NormShape(call),      Rows<Bf16>(x),
-                              Rows<Bf16>(dy),       Rows<Bf16>(residual),
-                              Rows<Bf16>(dx),       scratch.at<float>()};
+  NormGradArguments arguments{NormShape(call), Rows<Bf16>(x),
+                              Rows<Bf16>(dy),  Rows<Bf16>(residual),
+                              Rows<Bf16>(dx),  scratch.at<float>()};
   withWidth(
       arguments.width, {x, dy, dx, residual, call["weight"], scratch},
       [&](auto width) {

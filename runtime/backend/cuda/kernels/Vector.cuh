@@ -69,9 +69,9 @@ __device__ Floats<N> load(const Bf16 *from) {
     return {lowBf16(from->bits)};
   } else {
     uint4 pairs = *reinterpret_cast<const uint4 *>(from);
-    return {lowBf16(pairs.x), highBf16(pairs.x), lowBf16(pairs.y),
-            highBf16(pairs.y), lowBf16(pairs.z), highBf16(pairs.z),
-            lowBf16(pairs.w), highBf16(pairs.w)};
+    return {lowBf16(pairs.x),  highBf16(pairs.x), lowBf16(pairs.y),
+            highBf16(pairs.y), lowBf16(pairs.z),  highBf16(pairs.z),
+            lowBf16(pairs.w),  highBf16(pairs.w)};
   }
 }
 
@@ -90,9 +90,9 @@ __device__ void store(Bf16 *to, const Floats<N> &x) {
   if constexpr (N == 1)
     to->bits = static_cast<uint16_t>(packBf16(x[0], 0));
   else
-    *reinterpret_cast<uint4 *>(to) = {packBf16(x[0], x[1]), packBf16(x[2], x[3]),
-                                      packBf16(x[4], x[5]),
-                                      packBf16(x[6], x[7])};
+    *reinterpret_cast<uint4 *>(to) = {
+        packBf16(x[0], x[1]), packBf16(x[2], x[3]), packBf16(x[4], x[5]),
+        packBf16(x[6], x[7])};
 }
 
 template <int N>

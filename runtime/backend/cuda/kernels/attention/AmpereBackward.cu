@@ -40,11 +40,11 @@ struct Backward {
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       sums[part].scaleRows({scale, scale});
-      storeFragment(sums[part], ownFirst.bytes + block.warpStart * panelRowBytes,
-                    to,
-                    {item.row, block.start + block.warpStart + part * fragmentRows,
-                     item.head, block.firstPanel * panelColumns},
-                    length);
+      storeFragment(
+          sums[part], ownFirst.bytes + block.warpStart * panelRowBytes, to,
+          {item.row, block.start + block.warpStart + part * fragmentRows,
+           item.head, block.firstPanel * panelColumns},
+          length);
     }
   }
 };
@@ -78,7 +78,8 @@ __global__ void __launch_bounds__(ampereThreads)
   float shifts[2 * parts], deltas[2 * parts];
 #pragma unroll
   for (int index = 0; index < 2 * parts; ++index) {
-    int64_t at = a.paddedStart(item.row, item.head) + top + ownRow() + 8 * index;
+    int64_t at =
+        a.paddedStart(item.row, item.head) + top + ownRow() + 8 * index;
     shifts[index] = a.shifts[at];
     deltas[index] = a.deltas[at];
   }
@@ -180,7 +181,8 @@ __global__ void __launch_bounds__(ampereThreads)
       int key = block.start + block.warpStart + part * fragmentRows + ownRow();
       if (step.isPartial)
         hideQueries(scores[part], [&](int half, int band) {
-          return mask.boundsOf(key + 8 * half).hiddenFrom(step.start + 32 * band);
+          return mask.boundsOf(key + 8 * half)
+              .hiddenFrom(step.start + 32 * band);
         });
       exponentiateColumns(scores[part], a.exponentScale, shared.shifts);
       differentiateColumns(weightGrads[part], scores[part], shared.deltas);

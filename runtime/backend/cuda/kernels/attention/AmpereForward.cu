@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(ampereThreads)
     shared.row = row;
     shared.head = head;
     shared.kvHead = a.kvHeadOf(head);
-    shared.top = tile * maskTile + place % Shared::blocksPerTile * Shared::queries;
+    shared.top =
+        tile * maskTile + place % Shared::blocksPerTile * Shared::queries;
   }
   __syncthreads();
   const int &row = shared.row, &top = shared.top, &kvHead = shared.kvHead;

@@ -94,13 +94,14 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
   // A query past the row sees nothing.
   a.shifts[at] =
       query < a.length
-          ? a.lse[(int64_t{row} * a.q.count + head) * a.length + query] * log2OfE
+          ? a.lse[(int64_t{row} * a.q.count + head) * a.length + query] *
+                log2OfE
           : INFINITY;
 }
 
 Attention describe(const KernelCall &call, const Launcher &launcher) {
-  for (const char *name : {"q", "k", "v", "out", "dout", "dq", "dk", "dv",
-                           "tiles", "workspace"})
+  for (const char *name :
+       {"q", "k", "v", "out", "dout", "dq", "dk", "dv", "tiles", "workspace"})
     launcher.require(hasAlignedRows(call[name]), "heads aligned to 16 bytes");
   launcher.require(call.scalar("scale") > 0, "a positive scale");
   return {call, launcher.target};

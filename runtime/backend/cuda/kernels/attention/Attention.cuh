@@ -55,7 +55,8 @@ struct Attention {
 /// head's first block comes before any head's second.
 struct WorkOrder {
   /// `bytes` is what each head has for all its blocks to read.
-  WorkOrder(int rows, int heads, int blocks, int64_t bytes, int multiprocessors);
+  WorkOrder(int rows, int heads, int blocks, int64_t bytes,
+            int multiprocessors);
 
   struct Item {
     int row, head, place;
@@ -64,7 +65,8 @@ struct WorkOrder {
   __host__ __device__ int count() const { return allHeads * blocks; }
   __device__ Item operator[](int number) const {
     int first = number / (section * blocks) * section;
-    int width = min(section, allHeads - first), within = number - first * blocks;
+    int width = min(section, allHeads - first),
+        within = number - first * blocks;
     int head = first + within % width;
     return {head / heads, head % heads, within / width};
   }

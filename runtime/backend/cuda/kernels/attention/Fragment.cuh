@@ -34,6 +34,17 @@ struct Fragment {
         body(values[group][index], group, index / 2, index % 2);
   }
 
+  /// Combines the lane's part of one of its rows as a tree. In a chain, each
+  /// step would wait for the one before.
+  template <int First = 0, int Count = groups, typename Combine>
+  __device__ __forceinline__ float reduceOwn(int half, Combine combine) const {
+    if constexpr (Count == 1)
+      return combine(values[First][2 * half], values[First][2 * half + 1]);
+    else
+      return combine(reduceOwn<First, Count / 2>(half, combine),
+                     reduceOwn<First + Count / 2, Count / 2>(half, combine));
+  }
+
   __device__ __forceinline__ void scaleRows(const Floats<2> &factors) {
     forEach([&](float &value, int, int half, int) { value *= factors[half]; });
   }
@@ -97,23 +108,23 @@ public:
   __device__ __forceinline__ Floats<2> update(Fragment<Columns> &scores,
                                               float exponentScale) {
     Floats<2> before = largest, shifts, factors;
-    scores.forEach([&](float &score, int, int half, int) {
-      largest[half] = fmaxf(largest[half], score);
-    });
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      largest[half] = reduceLanes<4>(largest[half], Larger());
+      largest[half] = reduceLanes<4>(
+          fmaxf(largest[half], scores.reduceOwn(half, Larger())), Larger());
       shifts[half] =
           largest[half] == -INFINITY ? 0 : largest[half] * exponentScale;
       // Not a fused multiply-add: an unchanged maximum must give exactly 1.
       factors[half] =
           fastExp2(__fmul_rn(before[half], exponentScale) - shifts[half]);
-      sums[half] *= factors[half];
     }
     scores.forEach([&](float &score, int, int half, int) {
       score = fastExp2(fmaf(score, exponentScale, -shifts[half]));
-      sums[half] += score;
     });
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      sums[half] =
+          fmaf(sums[half], factors[half], scores.reduceOwn(half, Plus()));
     return factors;
   }
 
@@ -129,7 +140,8 @@ public:
       factors[half] = sum == 0 ? 0 : __fdividef(1, sum);
       int query = top + ownRow() + 8 * half;
       if (ownColumn() == 0 && query < a.length)
-        lse[query] = sum == 0 ? INFINITY : largest[half] * a.scale + __logf(sum);
+        lse[query] =
+            sum == 0 ? INFINITY : largest[half] * a.scale + __logf(sum);
     }
     return factors;
   }
@@ -140,7 +152,8 @@ private:
 
 /// The lane's two entries of a group, from a list with one for each column.
 __device__ inline Floats<2> loadOwnPair(const float *list, int group) {
-  float2 pair = *reinterpret_cast<const float2 *>(list + 8 * group + ownColumn());
+  float2 pair =
+      *reinterpret_cast<const float2 *>(list + 8 * group + ownColumn());
   return {pair.x, pair.y};
 }
 
@@ -160,7 +173,8 @@ __device__ __forceinline__ void
 differentiateColumns(Fragment<Columns> &grads, const Fragment<Columns> &weights,
                      const float *deltas) {
   grads.forEach([&](float &x, int group, int half, int i) {
-    x = weights.values[group][2 * half + i] * (x - loadOwnPair(deltas, group)[i]);
+    x = weights.values[group][2 * half + i] *
+        (x - loadOwnPair(deltas, group)[i]);
   });
 }
 
@@ -196,10 +210,9 @@ storeFragment(const Fragment<Columns> &x, std::byte *staging, const Heads &to,
 #pragma unroll
     for (int pair = 0; pair < 16; ++pair) {
       const float *values = x.values[8 * panel + pair / 2] + pair % 2 * 2;
-      *reinterpret_cast<uint32_t *>(staging + swizzle(ownRow(), pair / 2) +
-                                    pair % 2 * 8 * panelRowBytes +
-                                    2 * ownColumn()) =
-          packBf16(values[0], values[1]);
+      *reinterpret_cast<uint32_t *>(
+          staging + swizzle(ownRow(), pair / 2) + pair % 2 * 8 * panelRowBytes +
+          2 * ownColumn()) = packBf16(values[0], values[1]);
     }
     __syncwarp();
 #pragma unroll

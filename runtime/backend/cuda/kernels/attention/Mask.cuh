@@ -18,6 +18,12 @@ struct alignas(16) TileSpan {
   int first, gapFirst, gapEnd, end;
 
   __device__ int count() const { return end - first - (gapEnd - gapFirst); }
+  __device__ int countBelow(int tile) const {
+    auto clamp = [tile](int from, int to) {
+      return min(max(tile, from), to) - from;
+    };
+    return clamp(first, end) - clamp(gapFirst, gapEnd);
+  }
   __device__ int operator[](int index) const {
     return first + index + (first + index < gapFirst ? 0 : gapEnd - gapFirst);
   }
@@ -32,6 +38,9 @@ struct MaskTile {
   /// The keys that these queries may see, and the queries that may see these
   /// keys.
   TileSpan keys, queries;
+  /// If this is tile 0: whether the row's tiles of keys should take their turns
+  /// from right to left, and visit their queries from the first on.
+  int isMirrored;
 
   /// What the queries [top, bottom) see of the keys [left, right) of this tile.
   /// Either may reach past the row.
@@ -104,8 +113,8 @@ struct WalkStep {
   int lane;
 };
 
-/// Visits the kept blocks of `Block` tokens in a span, the last first. A whole
-/// warp walks together, and looks at 32 blocks at a time.
+/// Visits the kept blocks of `Block` tokens in a span, by default the last
+/// first. A whole warp walks together, and looks at 32 blocks at a time.
 template <int Block>
 class Walk {
 public:
@@ -114,11 +123,13 @@ public:
 
   /// Whether there is a step to take. `classify` takes a block's first token.
   template <typename Classify>
-  __device__ bool findNext(Classify classify) {
+  __device__ bool findNext(Classify classify, bool isAscending = false) {
     for (; kept == 0 && unseen > 0; unseen -= warpLanes) {
       int index = unseen - 1 - static_cast<int>(threadIdx.x % warpLanes);
       Visibility visibility = Visibility::None;
       if (index >= 0) {
+        if (isAscending)
+          index = span->count() * blocksPerTile - 1 - index;
         ownStart = (*span)[index / blocksPerTile] * maskTile +
                    index % blocksPerTile * Block;
         visibility = classify(ownStart);

@@ -96,6 +96,22 @@ __global__ void findSpansKernel(const TileArguments a) {
   }
 }
 
+/// In the backward pass on Hopper, a tile of keys waits at each tile of queries
+/// until its neighbour has been there. Under a shared prompt or global keys it
+/// waits far less if both orders are reversed. Returns the steps that this
+/// saves between two neighbours.
+__device__ int gainOfMirroring(const TileSpan &left, const TileSpan &right) {
+  int first = max(left.first, right.first), end = min(left.end, right.end);
+  if (first >= end)
+    return 0;
+  auto excessBelow = [&](int tile) {
+    return right.countBelow(tile) - left.countBelow(tile);
+  };
+  int excess = max(excessBelow(first), excessBelow(end));
+  int plainWait = left.count() - right.count() + excess;
+  return max(plainWait, 0) - max(excess, 0);
+}
+
 /// A tile's place in an order is the number of tiles that come before it.
 __global__ void orderByWorkKernel(const TileArguments a) {
   OwnTile own(a);
@@ -113,15 +129,23 @@ __global__ void orderByWorkKernel(const TileArguments a) {
     own.tiles[asQueries].heavyQueries = own.index;
     own.tiles[asKeys].heavyKeys = own.index;
   }
+  if (own.index != 0)
+    return;
+  int gain = 0;
+  for (int tile = threadIdx.x + 1; tile < a.tileCount; tile += warpLanes)
+    gain +=
+        gainOfMirroring(own.tiles[tile - 1].queries, own.tiles[tile].queries);
+  gain = reduceLanes(gain);
+  if (threadIdx.x == 0)
+    own.tiles[0].isMirrored = gain > 0;
 }
 
 void maskTiles(const KernelCall &call, Launcher &launcher) {
   const Tensor &mask = call["mask"], &tiles = call["tiles"];
   launcher.require(hasAlignedRows(tiles), "tiles aligned to 16 bytes");
-  TileArguments arguments{mask.at<int32_t>(), tiles.at<MaskTile>(),
-                          static_cast<int>(mask.shape[0]),
-                          static_cast<int>(mask.shape[2]),
-                          static_cast<int>(tiles.shape[1])};
+  TileArguments arguments{
+      mask.at<int32_t>(), tiles.at<MaskTile>(), static_cast<int>(mask.shape[0]),
+      static_cast<int>(mask.shape[2]), static_cast<int>(tiles.shape[1])};
   Grid grid{divideUp(tiles.shape[0] * tiles.shape[1], tileWarps),
             {warpLanes, tileWarps}};
   for (auto *kernel : {findBoundsKernel, findSpansKernel, orderByWorkKernel})

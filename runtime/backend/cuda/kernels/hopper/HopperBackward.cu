@@ -5,6 +5,7 @@
 // in global memory. The tiles of keys take turns at that, from left to right,
 // so that every run gives the same bits. They all start from the last queries,
 // so under a causal mask each follows its neighbour and none waits for long.
+// For other masks, mask_tiles may reverse both orders.
 
 #include "backend/cuda/kernels/hopper/Wgmma.cuh"
 
@@ -77,7 +78,9 @@ public:
       if (number >= a.order.count())
         break;
       WorkOrder::Item work = a.order[number];
-      sendTile(work.row, work.head, work.place);
+      sendTile(work.row, work.head,
+               isMirrored(work.row) ? a.tileCount - 1 - work.place
+                                    : work.place);
     }
     sendKeys({0, 0, 0, Item::IsEnd});
     for (int writer = 0; writer < stages; ++writer, ++steps) {
@@ -91,19 +94,21 @@ public:
 private:
   static constexpr int queries = Shared<Size>::queries;
 
+  __device__ bool isMirrored(int row) const {
+    return a.maskOf(row).tiles[0].isMirrored;
+  }
+
   /// The turn that the queries from `top` on are at when `tile` comes to them.
   __device__ __forceinline__ int findTurn(int row, int top, int tile) const {
     RowMask mask = a.maskOf(row);
-    TileSpan seen = mask.tiles[top / maskTile].keys;
-    for (;; --tile) {
-      if (tile == seen.gapEnd)
-        tile = seen.gapFirst;
-      if (tile <= seen.first)
-        return 0;
-      if (mask.classify(top, queries, (tile - 1) * maskTile, maskTile) !=
+    const TileSpan &seen = mask.tiles[top / maskTile].keys;
+    int back = isMirrored(row) ? 1 : -1;
+    for (int index = seen.countBelow(tile) + back;
+         index >= 0 && index < seen.count(); index += back)
+      if (mask.classify(top, queries, seen[index] * maskTile, maskTile) !=
           Visibility::None)
-        return tile;
-    }
+        return seen[index] + 1;
+    return 0;
   }
 
   __device__ __forceinline__ void sendKeys(Item item) {
@@ -123,12 +128,15 @@ private:
     HeadGroup group(a, kvHead);
     Walk<queries> walk(a.maskOf(row).tiles[tile].queries);
     auto findNext = [&] {
-      return walk.findNext([&](int top) {
-        Visibility seen = a.maskOf(row).classify(top, queries, left, maskTile);
-        if (seen != Visibility::None)
-          turnOfLane = findTurn(row, top, tile);
-        return seen;
-      });
+      return walk.findNext(
+          [&](int top) {
+            Visibility seen =
+                a.maskOf(row).classify(top, queries, left, maskTile);
+            if (seen != Visibility::None)
+              turnOfLane = findTurn(row, top, tile);
+            return seen;
+          },
+          isMirrored(row));
     };
     bool hasNext = group.first >= 0 && findNext();
     if (!hasNext)
@@ -185,30 +193,35 @@ private:
   uint32_t items = 0, steps = 0;
 };
 
+__device__ int loadTurn(const int32_t *turn) {
+  int value;
+  asm volatile("ld.acquire.gpu.global.b32 %0, [%1];"
+               : "=r"(value)
+               : "l"(turn)
+               : "memory");
+  return value;
+}
+
 __device__ void awaitTurn(const int32_t *turn, int awaited) {
-  for (int seen = 0; seen != awaited;)
-    asm volatile("ld.acquire.gpu.global.b32 %0, [%1];"
-                 : "=r"(seen)
-                 : "l"(turn)
-                 : "memory");
+  while (awaited != 0 && loadTurn(turn) != awaited)
+    ;
   asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
-/// Returns once `term` has been read.
+/// The first term replaces the sum. Returns once `term` has been read.
 __device__ void sendTerm(Term &sum, const Term &term, bool isFirst) {
-  if (isFirst)
-    asm volatile(
-        "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(sum),
-        "r"(sharedAddress(term)), "n"(sizeof term)
-        : "memory");
-  else
-    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 "
-                 "[%0], [%1], %2;" ::"l"(sum),
-                 "r"(sharedAddress(term)), "n"(sizeof term)
-                 : "memory");
-  asm volatile("cp.async.bulk.commit_group;\n"
-               "cp.async.bulk.wait_group.read 0;" ::
-                   : "memory");
+  asm volatile(
+      "{\n"
+      ".reg .pred isFirst;\n"
+      "setp.ne.b32 isFirst, %3, 0;\n"
+      "@isFirst cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\n"
+      "@!isFirst cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 "
+      "[%0], [%1], %2;\n"
+      "cp.async.bulk.commit_group;\n"
+      "cp.async.bulk.wait_group.read 0;\n"
+      "}" ::"l"(sum),
+      "r"(sharedAddress(term)), "n"(sizeof term), "r"(int{isFirst})
+      : "memory");
 }
 
 __device__ void passTurn(int32_t *turn, int next) {
@@ -248,7 +261,7 @@ __device__ __forceinline__ void storeOperand(Panels<maskTile, Columns> &to,
       sharedAddress(&to) + swizzle(top + laneIndex() % 16, laneIndex() / 16);
 #pragma unroll
   for (int column = 0; column < Columns; column += 16) {
-    const uint32_t(&pairs)[4] = x.pairs[column / 16];
+    const uint32_t (&pairs)[4] = x.pairs[column / 16];
     asm volatile(
         "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(
             (origin ^ column % panelColumns * 2) +
@@ -313,7 +326,8 @@ private:
     awaitGemms<1>(scores);
     if (flags & IsPartial)
       hideQueries(scores, [&](int half, int band) {
-        return shared.hidden[stage][band][warp * fragmentRows + ownRow() + 8 * half];
+        return shared
+            .hidden[stage][band][warp * fragmentRows + ownRow() + 8 * half];
       });
     exponentiateColumns(scores, a.exponentScale, shared.shifts[stage]);
     pin(scores);
@@ -327,14 +341,14 @@ private:
 
     Fragment<panelColumns> term;
     TermPart<Size> part(group);
-    startOuterProducts(term, shared.scoreGrads[stage], part.queryPanel, shared.k,
-                       part.columnPanel);
+    startOuterProducts(term, shared.scoreGrads[stage], part.queryPanel,
+                       shared.k, part.columnPanel);
     startWeightedSums(dk, scoreGrads, shared.q[stage]);
     shared.termEmptied.await(static_cast<int>(steps) - 1);
     awaitGemms<1>(term, dv);
 #pragma unroll
     for (int index = 0; index < term.groups; ++index) {
-      const float(&x)[4] = term.values[index];
+      const float (&x)[4] = term.values[index];
       shared.term[index][threadIdx.x - groupThreads] = {x[0], x[1], x[2], x[3]};
     }
     publishSharedStores();
@@ -403,10 +417,10 @@ __global__ void __launch_bounds__(consumerThreads)
   TermPart<Size> part(warp / groupWarps);
   int top = block % blocksPerHead * queries + part.queryPanel * groupRows +
             warp % groupWarps * fragmentRows;
-  storeFragment(
-      sum, staging[warp], a.dq,
-      {head / a.q.count, top, head % a.q.count, part.columnPanel * panelColumns},
-      a.length);
+  storeFragment(sum, staging[warp], a.dq,
+                {head / a.q.count, top, head % a.q.count,
+                 part.columnPanel * panelColumns},
+                a.length);
 }
 
 template <int Size>
@@ -421,8 +435,8 @@ void addKernels(const Attention &a, Launcher &launcher) {
   WorkOrder order = orderKeys(a, 1, launcher);
   launcher.addClear(a.spare, counters * sizeof(int32_t));
   launcher.add(hopperBackwardKernel<Size>,
-               {std::min(order.count(), launcher.multiprocessors), hopperThreads,
-                sizeof(Shared<Size>)},
+               {std::min(order.count(), launcher.multiprocessors),
+                hopperThreads, sizeof(Shared<Size>)},
                {a, order, sums, map(a.q, queries), map(a.dout, queries),
                 map(a.k, maskTile), map(a.v, maskTile)});
   launcher.add(finishQueryGradKernel<Size>,
@@ -432,7 +446,8 @@ void addKernels(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperBackward(const Attention &a, Launcher &launcher) {
-  (a.layout.paddedHeadSize() == 64 ? addKernels<64> : addKernels<128>)(a, launcher);
+  (a.layout.paddedHeadSize() == 64 ? addKernels<64>
+                                   : addKernels<128>)(a, launcher);
 }
 
 } // namespace sprun::cuda

@@ -26,16 +26,15 @@ enum StepFlag { IsPartial = 1, IsLast = 2 };
 
 template <int Size>
 struct Shared {
-  Panels<maskTile, Size> q, k[stages], v[stages];
+  Panels<maskTile, Size> q[stages], k[stages], v[stages];
   std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
   /// With a partial tile of K: `hiddenFrom` for each band of queries and key.
   uint32_t hidden[stages][maskTile / 32][maskTile];
-  /// With Q, and with each K.
-  Item item;
+  /// With each Q, and with each K.
+  Item items[stages];
   int flags[stages];
   int mailbox[2];
-  Ring<1> qRing;
-  Ring<stages> kRing, vRing;
+  Ring<stages> qRing, kRing, vRing;
 };
 
 template <int Size>
@@ -48,18 +47,21 @@ public:
     for (;; ++items) {
       int number = takeNumber<groupThreads>(a.spare, shared.mailbox, items);
       if (number >= a.order.count())
-        return sendQueries({0, 0, 0, Item::IsEnd});
+        break;
       sendTile(a.order[number]);
     }
+    sendValues();
+    sendQueries({0, 0, 0, Item::IsEnd});
   }
 
 private:
   __device__ __forceinline__ void sendQueries(Item item) {
     Barrier &filled = shared.qRing.acquire(items);
     if (threadIdx.x == 0) {
-      shared.item = item;
+      shared.items[items % stages] = item;
       if (item.state == Item::HasKeys)
-        shared.q.load(a.qMap, item.row, item.top, item.head, filled);
+        shared.q[items % stages].load(a.qMap, item.row, item.top, item.head,
+                                      filled);
     }
     filled.arriveAsWarp();
   }
@@ -74,26 +76,36 @@ private:
       });
     };
     bool hasNext = kvHead >= 0 && findNext();
+    // Before a wait for a buffer of queries, which may need the last tile done.
     if (!hasNext)
-      sendQueries({work.row, work.head, top, Item::IsEmpty});
-    for (bool isFirst = true; hasNext; isFirst = false, ++steps) {
-      auto step = walk.take();
+      sendValues();
+    sendQueries(
+        {work.row, work.head, top, hasNext ? Item::HasKeys : Item::IsEmpty});
+    while (hasNext) {
+      WalkStep step = walk.take();
       hasNext = findNext();
       sendKeys(work.row, kvHead, top, step, !hasNext);
-      // The first keys can arrive while the last tile's queries are in use.
-      if (isFirst)
-        sendQueries({work.row, work.head, top, Item::HasKeys});
-      Barrier &filled = shared.vRing.acquire(steps);
-      if (threadIdx.x == 0)
-        shared.v[steps % stages].load(a.vMap, work.row, step.start, kvHead,
-                                      filled);
-      filled.arriveAsWarp();
+      sendValues();
+      owed = {work.row, step.start, kvHead, 0};
+      ++steps;
     }
   }
 
+  /// V is used a step after K, and so is sent a step later. That leaves time to
+  /// look up the next tile.
+  __device__ __forceinline__ void sendValues() {
+    if (owed.row < 0)
+      return;
+    Barrier &filled = shared.vRing.acquire(steps - 1);
+    if (threadIdx.x == 0)
+      shared.v[(steps - 1) % stages].load(a.vMap, owed.row, owed.token,
+                                          owed.head, filled);
+    filled.arriveAsWarp();
+    owed.row = -1;
+  }
+
   __device__ __forceinline__ void sendKeys(int row, int kvHead, int top,
-                                           WalkStep step,
-                                           bool isLast) {
+                                           WalkStep step, bool isLast) {
     KeyBounds bounds{};
     if (step.isPartial)
       bounds = a.maskOf(row).boundsOf(step.start + threadIdx.x);
@@ -114,6 +126,7 @@ private:
   const Arguments &a;
   Shared<Size> &shared;
   uint32_t items = 0, steps = 0;
+  Corner owed = {-1};
 };
 
 template <int Size>
@@ -125,16 +138,16 @@ public:
   __device__ __forceinline__ void run() {
     if (group == 1)
       endTurn();
-    for (uint32_t items = 0;; ++items) {
+    for (;; ++items) {
       shared.qRing.await(items);
-      Item item = shared.item;
+      Item item = shared.items[items % stages];
       int state = uniform(item.state);
       if (state == Item::IsEnd)
         break;
       Fragment<Size> sums{};
       OnlineSoftmax softmax;
       if (state == Item::HasKeys)
-        attend(sums, softmax, items);
+        attend(sums, softmax);
       else
         shared.qRing.release(items);
       int top = item.top + warp * fragmentRows;
@@ -147,7 +160,9 @@ public:
   }
 
 private:
-  __device__ void awaitTurn() { meetAt(consumerBarrier + group, 2 * groupThreads); }
+  __device__ void awaitTurn() {
+    meetAt(consumerBarrier + group, 2 * groupThreads);
+  }
   __device__ void endTurn() {
     passBy(consumerBarrier + 1 - group, 2 * groupThreads);
   }
@@ -157,13 +172,13 @@ private:
     shared.kRing.await(steps);
     int flags = shared.flags[steps % stages];
     awaitTurn();
-    startDotProducts(scores, shared.q, group * groupRows,
+    startDotProducts(scores, shared.q[items % stages], group * groupRows,
                      shared.k[steps % stages]);
     return flags;
   }
 
   __device__ __forceinline__ void finishScores(Fragment<maskTile> &scores,
-                                               int flags, uint32_t items) {
+                                               int flags) {
     if (flags & IsPartial) {
       const uint32_t *hidden =
           shared.hidden[steps % stages][warp / 2] + ownColumn();
@@ -177,34 +192,36 @@ private:
   }
 
   __device__ __forceinline__ void attend(Fragment<Size> &sums,
-                                         OnlineSoftmax &softmax,
-                                         uint32_t items) {
+                                         OnlineSoftmax &softmax) {
     Fragment<maskTile> scores;
     int flags = startScores(scores);
     endTurn();
     flags = uniform(flags);
     awaitGemms<0>(scores);
-    finishScores(scores, flags, items);
-    softmax.update(scores, a.exponentScale);
+    finishScores(scores, flags);
+    Floats<2> factors = softmax.update(scores, a.exponentScale);
     Operand<maskTile> weights = round(scores);
 
     while (!(flags & IsLast)) {
       uint32_t previous = steps++;
       flags = startScores(scores);
+      sums.scaleRows(factors);
       shared.vRing.await(previous);
       startWeightedSums(sums, weights, shared.v[previous % stages]);
       endTurn();
       flags = uniform(flags);
       awaitGemms<1>(scores);
-      finishScores(scores, flags, items);
-      Floats<2> factors = softmax.update(scores, a.exponentScale);
+      finishScores(scores, flags);
+      factors = softmax.update(scores, a.exponentScale);
       pin(scores);
+      // Long over, but its loop keeps ptxas from waiting before the softmax.
+      shared.vRing.await(previous);
       awaitGemms<0>(sums);
       shared.vRing.release(previous);
       weights = round(scores);
-      sums.scaleRows(factors);
     }
 
+    sums.scaleRows(factors);
     shared.vRing.await(steps);
     startWeightedSums(sums, weights, shared.v[steps % stages]);
     awaitGemms<0>(sums);
@@ -214,7 +231,7 @@ private:
   const Arguments &a;
   Shared<Size> &shared;
   int warp, group;
-  uint32_t steps = 0;
+  uint32_t items = 0, steps = 0;
 };
 
 template <int Size>
@@ -247,15 +264,16 @@ void addKernel(const Attention &a, Launcher &launcher) {
   WorkOrder order = orderQueries(a, 1, launcher);
   launcher.addClear(a.spare, sizeof(int32_t));
   launcher.add(hopperForwardKernel<Size>,
-               {std::min(order.count(), launcher.multiprocessors), hopperThreads,
-                sizeof(Shared<Size>)},
+               {std::min(order.count(), launcher.multiprocessors),
+                hopperThreads, sizeof(Shared<Size>)},
                {a, order, map(a.q), map(a.k), map(a.v)});
 }
 
 } // namespace
 
 void addHopperForward(const Attention &a, Launcher &launcher) {
-  (a.layout.paddedHeadSize() == 64 ? addKernel<64> : addKernel<128>)(a, launcher);
+  (a.layout.paddedHeadSize() == 64 ? addKernel<64> : addKernel<128>)(a,
+                                                                     launcher);
 }
 
 } // namespace sprun::cuda

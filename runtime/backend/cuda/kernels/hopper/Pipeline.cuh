@@ -67,9 +67,10 @@ public:
 
   /// Must come before the arrival that could complete the phase.
   __device__ void expect(int bytes) {
-    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(address()),
-                 "r"(bytes)
-                 : "memory");
+    asm volatile(
+        "mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(address()),
+        "r"(bytes)
+        : "memory");
   }
 
   /// Waits until phase number `phase` is complete. Phase -1 is from the start.
@@ -110,7 +111,9 @@ public:
   __device__ void await(uint32_t use) {
     filled[use % Stages].await(static_cast<int>(use / Stages));
   }
-  __device__ void release(uint32_t use) { emptied[use % Stages].arriveAsWarp(); }
+  __device__ void release(uint32_t use) {
+    emptied[use % Stages].arriveAsWarp();
+  }
 
 private:
   Barrier filled[Stages], emptied[Stages];
@@ -135,12 +138,13 @@ struct alignas(1024) Panels {
     barrier.expect(sizeof bytes);
 #pragma unroll
     for (int panel = 0; panel < Size / panelColumns; ++panel)
-      asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::"
-                   "complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(
-                       sharedAddress(bytes + panel * panelBytes)),
-                   "l"(&map), "r"(panel * panelColumns), "r"(head), "r"(start),
-                   "r"(row), "r"(barrier.address())
-                   : "memory");
+      asm volatile(
+          "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::"
+          "complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(
+              sharedAddress(bytes + panel * panelBytes)),
+          "l"(&map), "r"(panel * panelColumns), "r"(head), "r"(start), "r"(row),
+          "r"(barrier.address())
+          : "memory");
   }
 
   std::byte bytes[Size / panelColumns * panelBytes];

@@ -48,8 +48,8 @@ public:
   template <int Tokens, int Size>
   __device__ explicit Descriptor(const Panels<Tokens, Size> &panels,
                                  int offset = 0)
-      : low((sharedAddress(&panels) + offset) / 16 |
-            panels.panelBytes / 16 << 16) {}
+      : low((sharedAddress(&panels) + offset) / 16 | panels.panelBytes / 16
+                                                         << 16) {}
 
   __device__ uint64_t plus(int bytes) const {
     constexpr uint64_t eightRows = 8 * panelRowBytes / 16, swizzles128 = 1;
@@ -60,19 +60,26 @@ private:
   uint32_t low;
 };
 
-#define SPRUN_GROUP(x, g) \
-  "+f"((x).values[g][0]), "+f"((x).values[g][1]), "+f"((x).values[g][2]), "+f"((x).values[g][3])
-#define SPRUN_PANEL(x, g) \
-  SPRUN_GROUP(x, g), SPRUN_GROUP(x, (g) + 1), SPRUN_GROUP(x, (g) + 2), SPRUN_GROUP(x, (g) + 3), SPRUN_GROUP(x, (g) + 4), SPRUN_GROUP(x, (g) + 5), SPRUN_GROUP(x, (g) + 6), SPRUN_GROUP(x, (g) + 7)
-#define SPRUN_FIRST_PANEL \
-  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
+#define SPRUN_GROUP(x, g)                                                      \
+  "+f"((x).values[g][0]), "+f"((x).values[g][1]), "+f"((x).values[g][2]),      \
+      "+f"((x).values[g][3])
+#define SPRUN_PANEL(x, g)                                                      \
+  SPRUN_GROUP(x, g), SPRUN_GROUP(x, (g) + 1), SPRUN_GROUP(x, (g) + 2),         \
+      SPRUN_GROUP(x, (g) + 3), SPRUN_GROUP(x, (g) + 4),                        \
+      SPRUN_GROUP(x, (g) + 5), SPRUN_GROUP(x, (g) + 6),                        \
+      SPRUN_GROUP(x, (g) + 7)
+#define SPRUN_FIRST_PANEL                                                      \
+  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,"                     \
   "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define SPRUN_WGMMA_64 \
-  "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {" SPRUN_FIRST_PANEL "}, "
-#define SPRUN_WGMMA_128 \
-  "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {" SPRUN_FIRST_PANEL "," \
-  "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47," \
-  "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63" "}, "
+#define SPRUN_WGMMA_64                                                         \
+  "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {" SPRUN_FIRST_PANEL   \
+  "}, "
+#define SPRUN_WGMMA_128                                                        \
+  "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {" SPRUN_FIRST_PANEL  \
+  ","                                                                          \
+  "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,"           \
+  "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"            \
+  "}, "
 
 /// Sixteen steps of a sum, with both operands in shared memory. They run along
 /// the operands' rows, or down their columns if `IsTransposed`.
@@ -135,7 +142,8 @@ startWeightedSums(Fragment<Size> &sums, Operand<Tokens> &weights,
   beginGemms(sums, weights);
 #pragma unroll
   for (int token = 0; token < Tokens; token += 16)
-    multiply(sums, weights.pairs[token / 16], right.plus(token * panelRowBytes));
+    multiply(sums, weights.pairs[token / 16],
+             right.plus(token * panelRowBytes));
   commitGemms();
 }
 
