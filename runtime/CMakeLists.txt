@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25.2)
 project(sprun LANGUAGES CXX)
 include(Settings.cmake)
 
@@ -85,6 +85,7 @@ add_library(sprun_runtime STATIC
   train/Progress.cpp
   train/RunFolder.cpp
   train/Schedule.cpp
+  train/SelfTest.cpp
   train/Train.cpp
   world/Host.cpp
   world/Launcher.cpp

@@ -7,6 +7,7 @@
 #include "support/ModelLocation.h"
 #include "support/Text.h"
 #include "train/Evaluate.h"
+#include "train/SelfTest.h"
 #include "train/Train.h"
 #include "world/Host.h"
 #include "world/Launcher.h"
@@ -74,6 +75,10 @@ void checkRanks(const Request &request, World &world) {
                              std::span<const char *const> arguments) {
   const Options &options = request.options;
   int ranks = Mesh(request.plan).rankCount();
+  if (options.command() == SelfTest) {
+    checkSelfTest(options, request.plan);
+    launchRanks(ranks, arguments, /*readsInput=*/false);
+  }
   bool readsPipe = false;
   for (std::string_view name : {"data", "eval-data"})
     if (const Setting *setting = options.find(name))
@@ -108,6 +113,8 @@ void runRank(int argc, const char *const *argv, World &world) {
     checkRanks(*request, world);
   }
   world.setTimeout(options.real("timeout"));
+  if (options.command() == SelfTest)
+    return runSelfTest(options, plan, world);
   Job job(options, plan, world);
   if (trains)
     runTrain(job);

@@ -105,14 +105,17 @@ std::optional<Options> parseRuntimeOptions(int argc, const char *const *argv) {
       {*app.add_subcommand("train", "Train, and export the tuned model"),
        Train},
       {*app.add_subcommand("eval", "Print the loss on a dataset"), Eval},
-      {*app.add_subcommand("inspect", "Check a plan and describe it"),
-       Inspect}};
+      {*app.add_subcommand("inspect", "Check a plan and describe it"), Inspect},
+      {*app.add_subcommand("selftest",
+                           "Compare a mesh's gradients with one rank's"),
+       SelfTest}};
   if (!parse(app, argc, argv))
     return std::nullopt;
   for (const CommandParser &parser : parsers)
     if (parser.wasChosen())
       return parser.finish();
-  throw badInput("give a command: train, eval or inspect. See sprun --help.");
+  throw badInput(
+      "give a command: train, eval, inspect or selftest. See sprun --help.");
 }
 
 } // namespace sprun

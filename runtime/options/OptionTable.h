@@ -15,6 +15,7 @@ enum Command : unsigned {
   Train = 2,
   Eval = 4,
   Inspect = 8,
+  SelfTest = 16,
 };
 
 enum class OptionKind {

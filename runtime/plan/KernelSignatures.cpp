@@ -28,8 +28,9 @@ struct Bindings {
 /// An argument is `name:type:dims`, and `name?` is optional.
 ///
 /// The type is f (f32), i (i32), or a capital that stands for f32 or bf16. A
-/// is the activations' type, which on a GPU is bf16. A dimension is a letter or a digit. Those before a `|` may have any stride,
-/// and the rest are dense. `*` leaves the shape to `holds`.
+/// is the activations' type, which on a GPU is bf16. A dimension is a letter or
+/// a digit. Those before a `|` may have any stride, and the rest are dense. `*`
+/// leaves the shape to `holds`.
 struct Signature {
   std::string_view kernel, reads, writes, scalars;
   bool (*holds)(const Bindings &) = nullptr;
@@ -172,10 +173,12 @@ void checkLaunch(const Launch &launch, Target target) {
   Bindings bindings{{}, {}, &launch, target};
   bool hasScratch = takesScratch(target, launch.kernel);
   bindArguments(signature->reads, launch.reads, bindings);
-  bindArguments(std::string(signature->writes) + (hasScratch ? " scratch:f:z" : ""), launch.writes, bindings);
-  if (auto type = bindings.types.find('A');
-      isGpu(target) && type != bindings.types.end() &&
-      type->second != DType::BF16)
+  bindArguments(std::string(signature->writes) +
+                    (hasScratch ? " scratch:f:z" : ""),
+                launch.writes, bindings);
+  if (auto type = bindings.types.find('A'); isGpu(target) &&
+                                            type != bindings.types.end() &&
+                                            type->second != DType::BF16)
     throw badInput("must be in bf16 on a GPU");
   std::vector<std::string_view> scalars = words(signature->scalars);
   if (scalars.size() != launch.scalars.size() ||

@@ -38,4 +38,11 @@ void Feeder::sendAhead() {
   job.executor().writeBatch(builder.destination(), builder.bytes());
 }
 
+void queueUpdate(Job &job, const OptimizerSettings &settings) {
+  job.executor().write(
+      *findNamed(job.plan.inputs, inputs::optimizer)->shard->view,
+      std::as_bytes(std::span(&settings, 1)));
+  job.executor().run(programs::update);
+}
+
 } // namespace sprun

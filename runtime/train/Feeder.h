@@ -5,6 +5,7 @@
 
 #include "data/Loader.h"
 #include "data/Passes.h"
+#include "plan/TrainingContract.h"
 #include "train/Job.h"
 
 #include <future>
@@ -44,6 +45,9 @@ private:
   /// The same, for a pass that is on the device and has not run.
   std::optional<int64_t> sent;
 };
+
+/// Ends a step whose passes have been queued.
+void queueUpdate(Job &job, const OptimizerSettings &settings);
 
 } // namespace sprun
 

@@ -64,7 +64,7 @@ void Job::start() {
     if (share.threads > maxThreads)
       throw badInput("--threads must be at most {}", maxThreads);
     // Evaluation leaves most of the arena untouched.
-    if (options.command() == Train && !isGpu(targetOf(plan)))
+    if (options.command() != Eval && !isGpu(targetOf(plan)))
       checkHostMemory(plan.arena_bytes, share.ranks);
     backend = loadBackend({targetOf(plan), world, share});
   });

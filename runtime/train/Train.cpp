@@ -116,7 +116,7 @@ private:
       job.executor().run(programs::beginStep);
       next = course.next();
       feeder.run(programs::microBatch, step, next);
-      queueUpdate(number);
+      queueUpdate(job, schedule->settings(number));
       bool evaluates = isEvaluationDue(number, /*isLast=*/next.empty());
       if (!next.empty() && !evaluates)
         feeder.sendAhead();
@@ -131,14 +131,6 @@ private:
       if (evaluates)
         evaluateAt(number);
     }
-  }
-
-  void queueUpdate(int64_t step) {
-    Executor &executor = job.executor();
-    OptimizerSettings settings = schedule->settings(step);
-    executor.write(*findNamed(job.plan.inputs, inputs::optimizer)->shard->view,
-                   std::as_bytes(std::span(&settings, 1)));
-    executor.run(programs::update);
   }
 
   StepResult readResult(int64_t step) {
@@ -160,16 +152,16 @@ private:
   }
 
   bool isEvaluationDue(int64_t step, bool isLast) const {
-    return evalCorpus && (isLast || (options.given("eval-every") &&
-                                     step % options.integer("eval-every") == 0));
+    return evalCorpus &&
+           (isLast || (options.given("eval-every") &&
+                       step % options.integer("eval-every") == 0));
   }
 
   void evaluateAt(int64_t step) {
     Evaluation evaluation = evaluate(job, evalCorpus->source());
     if (job.world.isRoot())
-      appendLine(out / evalFileName,
-                 fmt::format(R"({{"step": {}, {}}})", step,
-                             evaluation.fields()));
+      appendLine(out / evalFileName, fmt::format(R"({{"step": {}, {}}})", step,
+                                                 evaluation.fields()));
     job.say(fmt::format("eval     loss {:.4f}", evaluation.loss));
   }
 

@@ -30,9 +30,13 @@ bool isLaunchedRank() {
          (slurmTasks && parseInteger(slurmTasks) > 1);
 }
 
+std::unique_ptr<World> makeLoneWorld() {
+  return std::make_unique<SingleProcess>();
+}
+
 std::unique_ptr<World> joinWorld() {
   if (!isLaunchedRank())
-    return std::make_unique<SingleProcess>();
+    return makeLoneWorld();
   auto *join =
       reinterpret_cast<World *(*)()>(loadModuleSymbol("mpi", "sprunJoinMpi"));
   return std::unique_ptr<World>(join());

@@ -54,6 +54,9 @@ private:
 /// Whether mpirun or srun started this process.
 bool isLaunchedRank();
 
+/// This process alone, whatever started it.
+std::unique_ptr<World> makeLoneWorld();
+
 /// The launcher's ranks, or this process alone.
 std::unique_ptr<World> joinWorld();
 
