@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25.2)
 # MLIR's CMake package probes for C libraries.
 project(spcc LANGUAGES C CXX)
 

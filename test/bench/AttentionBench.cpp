@@ -235,7 +235,8 @@ private:
 
 int main(int argc, char **argv) {
   return runMain("attention-bench", [&] {
-    if (argc < 3 || argc % 2 == 0 || !findTarget(argv[1]) || !parseReal(argv[2]))
+    if (argc < 3 || argc % 2 == 0 || !findTarget(argv[1]) ||
+        !parseReal(argv[2]))
       throw badInput("usage: attention-bench TARGET SECONDS "
                      "[HEADS,KV_HEADS,SIZE,ROWS MASK]...");
     for (int next = 3; next < argc; next += 2)

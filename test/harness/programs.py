@@ -22,11 +22,13 @@ def flags(**options):
     return words
 
 
-def run(program, *words, status=0, env=None, stdin=None, cwd=None, **options):
+def run(program, *words, status=0, env=None, stdin=None, cwd=None, gpu=None, **options):
+    """With `gpu`, a dict of sp-emulate's options, it runs on emulated GPUs."""
+    emulator = [] if gpu is None else [BIN / "sp-emulate", *flags(**gpu)]
     # With the arena full of NaN, every test also finds reads before writes.
     environment = {**os.environ, "SPRUN_POISON_ARENA": "1", **(env or {})}
     result = subprocess.run(
-        [BIN / program, *map(str, words), *flags(**options)],
+        [*emulator, BIN / program, *map(str, words), *flags(**options)],
         env={name: value for name, value in environment.items() if value is not None},
         input=stdin or "",
         cwd=cwd,

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file of a finished build.
+"""Runs clang-tidy on every C++ and CUDA file of a finished build.
 
 Usage: tidy.py BUILD CLANG_TIDY CACHE
 
@@ -10,6 +10,7 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -38,9 +39,28 @@ def read_dependencies(build: Path) -> dict[Path, list[Path]]:
     return dependencies
 
 
+def translate_nvcc(command: str, stubs: Path) -> list[str]:
+    """clang's flags for a file that nvcc compiles."""
+    nvcc, *words = shlex.split(command)
+    host = next(word for word in words if word.startswith("-ccbin="))
+    flags = ["-xcuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
+    flags += [f"--cuda-path={Path(nvcc).parents[1]}", f"-idirafter{stubs}"]
+    toolchain = Path(host.removeprefix("-ccbin="))
+    triple = toolchain.name.removesuffix("-g++")
+    flags += [f"--gcc-toolchain={toolchain.parents[1]}", f"--target={triple}"]
+    flags += [f"--sysroot={toolchain.parents[1] / triple / 'sysroot'}"]
+    for before, word in zip(["", *words], words, strict=False):
+        if word.startswith(("-D", "-I", "-isystem", "-std=")) or before == "-isystem":
+            flags.append(word)
+    return flags
+
+
 def main(build: Path, clang_tidy: str, cache: Path) -> int:
     dependencies = read_dependencies(build)
-    cache.mkdir(parents=True, exist_ok=True)
+    # clang's CUDA prelude includes this header of cuRAND, which nothing here uses.
+    stubs = cache / "stubs"
+    stubs.mkdir(parents=True, exist_ok=True)
+    (stubs / "curand_mtgp32_kernel.h").touch()
 
     def check(entry: dict[str, str]) -> bool:
         files = [ROOT / ".clang-tidy", *dependencies[build / entry["output"]]]
@@ -49,12 +69,13 @@ def main(build: Path, clang_tidy: str, cache: Path) -> int:
         passed = cache / hashlib.sha256(key.encode()).hexdigest()
         if passed.exists():
             return True
-        # Highway's kernels are the same source for every instruction set.
-        one_target = "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"
+        if entry["file"].endswith(".cu"):
+            how = ["--", *translate_nvcc(entry["command"], stubs)]
+        else:
+            # Highway's kernels are the same source for every instruction set.
+            how = ["-p", str(build), "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
         result = subprocess.run(
-            [clang_tidy, "--quiet", "-p", str(build), one_target, entry["file"]],
-            capture_output=True,
-            text=True,
+            [clang_tidy, "--quiet", entry["file"], *how], capture_output=True, text=True
         )
         if result.returncode != 0:
             print(result.stdout + result.stderr, flush=True)

@@ -49,12 +49,14 @@ sprun::AttentionShape getShape(OpType op, Lowering &l) {
 
 void lowerFlashMask(FlashMaskOp op, Lowering &l) {
   Arguments reads = getCommonReads(op, l);
-  l.launch("flash_mask", reads,
-           {{"out", l.allocate(op.getResult())},
-            {"lse", l.allocate(op.getLogSumExp())},
-            {"workspace", l.temporary(l.f32(), forwardWorkspace(l.getTarget(), getShape(op, l)),
-                                      plan::BufferKind::Workspace)}},
-           {{"scale", op.getScale().convertToDouble()}});
+  l.launch(
+      "flash_mask", reads,
+      {{"out", l.allocate(op.getResult())},
+       {"lse", l.allocate(op.getLogSumExp())},
+       {"workspace",
+        l.temporary(l.f32(), forwardWorkspace(l.getTarget(), getShape(op, l)),
+                    plan::BufferKind::Workspace)}},
+      {{"scale", op.getScale().convertToDouble()}});
 }
 
 void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
@@ -62,13 +64,15 @@ void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
   reads.append({{"out", l.view(op.getOutput())},
                 {"lse", l.view(op.getLogSumExp())},
                 {"dout", l.view(op.getGradient())}});
-  l.launch("flash_mask_grad", reads,
-           {{"dq", l.allocate(op.getQueryGrad())},
-            {"dk", l.allocate(op.getKeyGrad())},
-            {"dv", l.allocate(op.getValueGrad())},
-            {"workspace", l.temporary(l.f32(), backwardWorkspace(l.getTarget(), getShape(op, l)),
-                                      plan::BufferKind::Workspace)}},
-           {{"scale", op.getScale().convertToDouble()}});
+  l.launch(
+      "flash_mask_grad", reads,
+      {{"dq", l.allocate(op.getQueryGrad())},
+       {"dk", l.allocate(op.getKeyGrad())},
+       {"dv", l.allocate(op.getValueGrad())},
+       {"workspace",
+        l.temporary(l.f32(), backwardWorkspace(l.getTarget(), getShape(op, l)),
+                    plan::BufferKind::Workspace)}},
+      {{"scale", op.getScale().convertToDouble()}});
 }
 
 /// The op's table, repeated for each group of heads that a rank holds.

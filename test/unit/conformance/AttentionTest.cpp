@@ -141,8 +141,8 @@ KernelCall runBothPasses(Device &device, const Problem &p, const Inputs &inputs,
 
 void checkAttention(Device &device, DType dtype, const Problem &problem,
                     const MaskRule &rule) {
-  SCOPED_TRACE(fmt::format("head size {}, length {}", problem.headSize,
-                           problem.length));
+  SCOPED_TRACE(
+      fmt::format("head size {}, length {}", problem.headSize, problem.length));
   Array mask = makeMask(device, problem, rule);
   Inputs inputs = makeInputs(device, dtype, problem);
   KernelCall call = runBothPasses(device, problem, inputs, mask);
@@ -259,7 +259,8 @@ TEST_P(Conformance, AttentionInAVeryLongRow) {
 
 TEST_P(Conformance, AttentionGivesTheSameBitsTwice) {
   Problem problem{128, longRow};
-  Array mask = makeMask(device, problem, [](int64_t, int64_t) { return Bounds{1}; });
+  Array mask =
+      makeMask(device, problem, [](int64_t, int64_t) { return Bounds{1}; });
   Inputs inputs = makeInputs(device, dtype, problem);
   KernelCall first = runBothPasses(device, problem, inputs, mask);
   KernelCall second = runBothPasses(device, problem, inputs, mask);

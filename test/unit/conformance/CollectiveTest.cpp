@@ -1,4 +1,5 @@
-// Collectives among ranks that are threads of this process. They need three GPUs.
+// Collectives among ranks that are threads of this process. They need three
+// GPUs.
 
 #include "Device.h"
 

@@ -44,7 +44,10 @@ Array Array::transposed() const {
 // Five threads divide nothing evenly.
 Device::Device(Target target, World &world, int localRank)
     : target(target),
-      backend(loadBackend({target, world, {.ranks = 1, .localRank = localRank, .threads = 5}})) {}
+      backend(
+          loadBackend({target,
+                       world,
+                       {.ranks = 1, .localRank = localRank, .threads = 5}})) {}
 
 Array Device::make(DType dtype, const Shape &shape, Values values,
                    int64_t gap) {
@@ -87,7 +90,9 @@ void Device::launch(const std::string &kernel,
   if (takesScratch(target, kernel)) {
     if (!scratch)
       scratch = {backend->allocate(cuda::scratchWords * sizeOf(DType::F32)),
-                 DType::F32, {cuda::scratchWords}, {1}};
+                 DType::F32,
+                 {cuda::scratchWords},
+                 {1}};
     tensors["scratch"] = scratch;
   }
   Task task = backend->prepare(

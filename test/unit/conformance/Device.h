@@ -1,5 +1,6 @@
 // The conformance suite: what every backend must compute, checked against plain
-// loops in f64, through the Backend interface alone. SPRUN_TEST_TARGETS lists the targets, and is cpu by default.
+// loops in f64, through the Backend interface alone. SPRUN_TEST_TARGETS lists
+// the targets, and is cpu by default.
 
 #ifndef SPCC_TEST_UNIT_CONFORMANCE_DEVICE_H
 #define SPCC_TEST_UNIT_CONFORMANCE_DEVICE_H

@@ -54,7 +54,8 @@ TEST_P(Conformance, EmbeddingAndItsGradientAtFullWidth) {
   Array rows = device.nans(dtype, {1, tokens, width});
   Array terms = device.random(dtype, {1, tokens, width});
   Array sums = device.random(DType::F32, {1, words, width});
-  device.launch("gather", {{"from", table}, {"indices", indices}, {"to", rows}});
+  device.launch("gather",
+                {{"from", table}, {"indices", indices}, {"to", rows}});
   device.launch("scatter_add",
                 {{"from", terms}, {"indices", indices}, {"to", sums}},
                 {{"skip", -1}});

@@ -69,52 +69,52 @@ TEST_P(Conformance, CrossEntropyAcrossRanks) {
 }
 
 TEST_P(Conformance, NormOfALongGradient) {
-for (int64_t count : {1'000'003, 1'000'008}) {
-  Array x = device.make(DType::F32, {count}, Values(count, 0.1));
-  Array sum = device.make(DType::F32, {1}, {500});
-  Array norm = device.nans(DType::F32, {1});
-  device.launch("sum_squares", {{"x", x}, {"sum", sum}});
-  device.launch("sqrt", {{"x", sum}, {"y", norm}});
-  device.expectNear(norm, {std::sqrt(500 + count * x[0] * x[0])});
-}
+  for (int64_t count : {1'000'003, 1'000'008}) {
+    Array x = device.make(DType::F32, {count}, Values(count, 0.1));
+    Array sum = device.make(DType::F32, {1}, {500});
+    Array norm = device.nans(DType::F32, {1});
+    device.launch("sum_squares", {{"x", x}, {"sum", sum}});
+    device.launch("sqrt", {{"x", sum}, {"y", norm}});
+    device.expectNear(norm, {std::sqrt(500 + count * x[0] * x[0])});
+  }
 }
 
 TEST_P(Conformance, AdamWClipsAndDecays) {
-for (int64_t count : {101, 2056}) {
-  constexpr double rate = 0.1, decay = 0.2, clip = 2, norm = 8;
-  constexpr double firstCorrection = 0.19, secondCorrection = 0.002;
-  Array gradient = device.random(DType::F32, {count});
-  Array master = device.random(DType::F32, {count});
-  Array first = device.random(DType::F32, {count});
-  Array second = device.make(DType::F32, {count}, Values(count, 0.003));
-  Array rounded = device.nans(dtype, {count});
-  Array settings = device.make(
-      DType::F32, {8},
-      {rate, 0.1, 0.001, 1e-8, decay, clip, firstCorrection, secondCorrection});
-  device.launch("adamw",
-                {{"gradient", gradient},
-                 {"norm", device.make(DType::F32, {1}, {norm})},
-                 {"settings", settings},
-                 {"master", master},
-                 {"first", first},
-                 {"second", second},
-                 {"rounded", rounded}},
-                {{"decay", 1}});
+  for (int64_t count : {101, 2056}) {
+    constexpr double rate = 0.1, decay = 0.2, clip = 2, norm = 8;
+    constexpr double firstCorrection = 0.19, secondCorrection = 0.002;
+    Array gradient = device.random(DType::F32, {count});
+    Array master = device.random(DType::F32, {count});
+    Array first = device.random(DType::F32, {count});
+    Array second = device.make(DType::F32, {count}, Values(count, 0.003));
+    Array rounded = device.nans(dtype, {count});
+    Array settings = device.make(DType::F32, {8},
+                                 {rate, 0.1, 0.001, 1e-8, decay, clip,
+                                  firstCorrection, secondCorrection});
+    device.launch("adamw",
+                  {{"gradient", gradient},
+                   {"norm", device.make(DType::F32, {1}, {norm})},
+                   {"settings", settings},
+                   {"master", master},
+                   {"first", first},
+                   {"second", second},
+                   {"rounded", rounded}},
+                  {{"decay", 1}});
 
-  Values m(count), v(count), weights(count);
-  for (int64_t i = 0; i < count; ++i) {
-    double g = gradient[i] * clip / (norm + 1e-6);
-    m[i] = 0.9 * first[i] + 0.1 * g;
-    v[i] = 0.999 * second[i] + 0.001 * g * g;
-    weights[i] = master[i] * (1 - rate * decay) -
-                 rate * m[i] / firstCorrection /
-                     (std::sqrt(v[i] / secondCorrection) + 1e-8);
+    Values m(count), v(count), weights(count);
+    for (int64_t i = 0; i < count; ++i) {
+      double g = gradient[i] * clip / (norm + 1e-6);
+      m[i] = 0.9 * first[i] + 0.1 * g;
+      v[i] = 0.999 * second[i] + 0.001 * g * g;
+      weights[i] = master[i] * (1 - rate * decay) -
+                   rate * m[i] / firstCorrection /
+                       (std::sqrt(v[i] / secondCorrection) + 1e-8);
+    }
+    device.expectNear(first, m);
+    device.expectNear(second, v);
+    device.expectNear(master, weights);
+    device.expectNear(rounded, weights);
   }
-  device.expectNear(first, m);
-  device.expectNear(second, v);
-  device.expectNear(master, weights);
-  device.expectNear(rounded, weights);
-}
 }
 
 } // namespace

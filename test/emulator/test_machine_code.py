@@ -1,0 +1,110 @@
+"""What the shipped attention kernels compiled to, and faults planted in them."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.programs import BIN, run
+
+BUILD = BIN.parent
+MODULE = BUILD / "lib/libsprun_cuda.so"
+KERNELS = {
+    "ampere": ["Forward", "QueryGrad", "KeyGrad"],
+    "hopper": ["Forward", "Backward"],
+}
+
+
+@pytest.fixture(scope="module")
+def listings():
+    """Each kernel's machine code, by architecture and name."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    tools = Path(re.search(r"CUTLASS_INCLUDE_DIR:\w+=(.*)", cache)[1]).parent / "bin"
+    text = subprocess.check_output(
+        [tools / "cuobjdump", "-sass", MODULE], text=True, env={"PATH": tools}
+    )
+    found = {}
+    for section in text.split("code for ")[1:]:
+        for function in section.split("Function : ")[1:]:
+            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E", function):
+                found[section.split()[0], name[1], int(name[2])] = function
+    return found
+
+
+@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize(
+    ("arch", "family", "instruction"),
+    [
+        ("sm_80", "ampere", "HMMA.16816.F32.BF16"),
+        ("sm_90", "ampere", "HMMA.16816.F32.BF16"),
+        ("sm_90a", "hopper", "HGMMA.64x"),
+    ],
+)
+def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size):
+    for kernel in KERNELS[family]:
+        code = listings[arch, f"{family}{kernel}Kernel", size]
+        assert instruction in code
+        assert not re.search(r"\b(STL|LDL)\b", code), kernel
+
+
+@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize("kernel", KERNELS["hopper"])
+def test_wgmma_is_not_serialised(listings, kernel, size):
+    """Where ptxas gives its notes C75xx, it waits after every single one."""
+    code = listings["sm_90a", f"hopper{kernel}Kernel", size]
+    assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
+
+
+# Each edit keeps the length of the PTX, so the module around it stays whole.
+FAULTS = {
+    "a dropped barrier": (
+        "sm_80",
+        rb"(cp\.async\.wait_group 0;\s*(?://[^\n]*\s*)*)(bar\.sync\s+0;)",
+        lambda match: match[1] + b" " * len(match[2]),
+        "race at shared address",
+    ),
+    "an early cp.async wait": (
+        "sm_80",
+        rb"cp\.async\.wait_group 0;",
+        b"cp.async.wait_group 1;",
+        "after the write by `cp.async",
+    ),
+    "a read past a tail": (
+        "sm_80",
+        rb"(selp\.b32\s+%r\d+, 16,) 0,",
+        rb"\g<1>16,",
+        "is out of bounds",
+    ),
+    "a missing proxy fence": (
+        "sm_90",
+        rb"fence\.proxy\.async\.shared::cta;",
+        lambda match: b" " * len(match[0]),
+        "no fence.proxy.async follows",
+    ),
+    "an early wgmma wait": (
+        "sm_90",
+        rb"wgmma\.wait_group\.sync\.aligned 1;",
+        b"wgmma.wait_group.sync.aligned 2;",
+        "still in flight",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_attention_is_caught(tmp_path, fault):
+    target, pattern, replacement, said = FAULTS[fault]
+    planted, count = re.subn(pattern, replacement, MODULE.read_bytes())
+    assert count > 0
+    for folder in ("lib", "test"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "lib" / MODULE.name).write_bytes(planted)
+    result = run(
+        shutil.copy(BUILD / "test/unit-tests", tmp_path / "test"),
+        "--gtest_filter=*AttentionInBidirectionalDocuments*",
+        gpu={},
+        env={"SPRUN_TEST_TARGETS": target},
+        status=1,
+    )
+    assert said in result.stderr
