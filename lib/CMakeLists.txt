@@ -4,9 +4,11 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
+  Conversion/GraphToPlan/LowerRanking.cpp
   Conversion/GraphToPlan/LowerState.cpp
   Conversion/GraphToPlan/LowerVocabulary.cpp
   Conversion/GraphToPlan/Lowering.cpp
+  Conversion/GraphToPlan/Targets.cpp
   Conversion/GraphToPlan/View.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
@@ -42,6 +44,7 @@ add_library(spcc_compiler STATIC
   Import/Llama.cpp
   Import/ModelBuilder.cpp
   Import/Rope.cpp
+  Import/Tasks.cpp
   Pipeline/Driver.cpp
   Pipeline/Pipeline.cpp
   Target/PlanWriter.cpp

@@ -56,6 +56,7 @@ target_link_libraries(sprun_plan PUBLIC sprun_support)
 
 add_library(sprun_runtime STATIC
   backend/Backend.cpp
+  checkpoint/ExportedConfig.cpp
   checkpoint/ModelFolder.cpp
   checkpoint/Pretrained.cpp
   checkpoint/Safetensors.cpp
@@ -63,6 +64,7 @@ add_library(sprun_runtime STATIC
   checkpoint/WeightSource.cpp
   cli/Inspect.cpp
   cli/Main.cpp
+  cli/MaskPicture.cpp
   data/BatchBuilder.cpp
   data/JsonLines.cpp
   data/Loader.cpp
@@ -70,7 +72,9 @@ add_library(sprun_runtime STATIC
   data/Mixture.cpp
   data/Packer.cpp
   data/Passes.cpp
+  data/RecordParser.cpp
   data/RecordStream.cpp
+  data/RowMask.cpp
   data/TokenStore.cpp
   exec/Executor.cpp
   exec/Shards.cpp
@@ -82,6 +86,7 @@ add_library(sprun_runtime STATIC
   train/Export.cpp
   train/Feeder.cpp
   train/Job.cpp
+  train/PairMetrics.cpp
   train/Progress.cpp
   train/RunFolder.cpp
   train/Schedule.cpp

@@ -11,6 +11,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/Device.cpp
   unit/conformance/LayerTest.cpp
   unit/conformance/MovementTest.cpp
+  unit/conformance/RankingTest.cpp
   unit/conformance/TrainingTest.cpp)
 # Like build/bin, this is a sibling of the folder that holds the modules.
 set_target_properties(unit-tests PROPERTIES

@@ -60,8 +60,9 @@ Config::~Config() = default;
 Json Config::read(const Key &key, const Json &fallback) {
   const Json *found = sprun::findFirst(*root, key.paths).value;
   Json value = canonicalNumbers(found ? *found : fallback);
-  facts.emplace_back(key.paths, canonicalNumbers(fallback).dump(),
-                     value.dump());
+  Fact fact{key.paths, canonicalNumbers(fallback).dump(), value.dump()};
+  if (!llvm::is_contained(facts, fact))
+    facts.push_back(fact);
   return value;
 }
 
@@ -148,6 +149,11 @@ void Config::forbid(const Key &key, llvm::StringRef reason) {
     throw refuse(key, reason);
 }
 
+void Config::forget(const Key &key) {
+  std::erase_if(facts,
+                [&](const Fact &fact) { return fact.paths == key.paths; });
+}
+
 graph::ModelAttr Config::describe(mlir::MLIRContext *context,
                                   llvm::StringRef source) const {
   llvm::SmallVector<graph::FactAttr> attrs;
@@ -158,8 +164,9 @@ graph::ModelAttr Config::describe(mlir::MLIRContext *context,
     attrs.push_back(
         graph::FactAttr::get(context, paths, fact.fallback, fact.value));
   }
-  return graph::ModelAttr::get(context, source, inOneSpelling(*root).dump(),
-                               attrs);
+  return graph::ModelAttr::get(
+      context, source, inOneSpelling(*root).dump(), attrs,
+      edits.empty() ? nullptr : mlir::StringAttr::get(context, edits));
 }
 
 } // namespace spcc::import

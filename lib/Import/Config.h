@@ -47,6 +47,10 @@ public:
 
   /// For a value that changes no result, so weights need not agree on it.
   double advisory(const Key &key, double fallback);
+  /// Lets weights disagree on a value that has been read.
+  void forget(const Key &key);
+  /// Gives the exported model's config this JSON merge patch.
+  void editExport(std::string patch) { edits = std::move(patch); }
 
   sprun::Error refuse(const Key &key, llvm::StringRef reason) const;
 
@@ -58,6 +62,8 @@ private:
   struct Fact {
     std::vector<std::string> paths;
     std::string fallback, value;
+
+    bool operator==(const Fact &) const = default;
   };
 
   nlohmann::json read(const Key &key, const nlohmann::json &fallback);
@@ -66,6 +72,7 @@ private:
   std::filesystem::path path;
   std::unique_ptr<nlohmann::json> root;
   std::vector<Fact> facts;
+  std::string edits;
 };
 
 } // namespace spcc::import

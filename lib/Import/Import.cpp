@@ -11,10 +11,11 @@ namespace spcc {
 namespace {
 
 OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
-                                  const sprun::ModelLocation &location) {
+                                  const sprun::ModelLocation &location,
+                                  StringRef task) {
   // By model_type, matched exactly: a mixture of experts has every dense key.
-  const std::map<StringRef, void (*)(import::Config &, import::ModelBuilder &)>
-      families = {{"llama", import::buildLlama}};
+  const std::map<StringRef, import::Family> families = {
+      {"llama", import::buildLlama}};
 
   import::Config config(location.config);
   std::string family =
@@ -32,7 +33,7 @@ OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
   program.getRegion().emplaceBlock();
   import::ModelBuilder model(program,
                              config.advisory("initializer_range", 0.02));
-  families.at(family)(config, model);
+  buildTask(task, families.at(family), config, model);
   (*module)->setAttr(graph::modelAttrName,
                      config.describe(&context, location.source));
   return module;
@@ -41,10 +42,10 @@ OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
 } // namespace
 
 OwningOpRef<ModuleOp> importModel(MLIRContext &context,
-                                  const std::string &model) {
+                                  const std::string &model, StringRef task) {
   context.loadDialect<graph::GraphDialect>();
   try {
-    return buildModule(context, sprun::locateModel(model));
+    return buildModule(context, sprun::locateModel(model), task);
   } catch (const sprun::Error &error) {
     emitError(UnknownLoc::get(&context), error.what());
     return {};

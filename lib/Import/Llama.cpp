@@ -1,4 +1,4 @@
-// LlamaForCausalLM. A missing key takes LlamaConfig's default.
+// LlamaModel. A missing key takes LlamaConfig's default.
 
 #include "Families.h"
 #include "Rope.h"
@@ -34,9 +34,6 @@ struct Llama {
           {"head_dim", "hidden_size"},
           fmt::format("RoPE needs an even head size, not {}", headSize.extent));
     config.choice("hidden_act", "silu", {"silu", "swish"});
-    if (config.real("attention_dropout", 0) != 0)
-      throw config.refuse("attention_dropout",
-                          "dropout is not supported. Set it to 0.");
   }
 
   Value attention(ModelBuilder &model, const std::string &name, Value x,
@@ -79,8 +76,11 @@ std::optional<int64_t> readPaddingIndex(Config &config, int64_t vocab) {
 
 } // namespace
 
-void buildLlama(Config &config, ModelBuilder &model) {
+Decoder buildLlama(Config &config, ModelBuilder &model) {
   Llama llama(config);
+  if (model.hasDropout && config.real("attention_dropout", 0) != 0)
+    throw config.refuse("attention_dropout",
+                        "dropout is not supported. Set it to 0.");
   model.enter("model.rotary_emb");
   Value rotary =
       model.rotaryTable(readRopeFrequencies(config, llama.headSize.extent));
@@ -102,10 +102,8 @@ void buildLlama(Config &config, ModelBuilder &model) {
   }
 
   model.enter("lm_head");
-  x = model.rmsNorm("model.norm", x, llama.epsilon);
-  model.languageModelHead(
-      x,
-      llama.isTied ? table : model.matrix("lm_head", llama.vocab, llama.embed));
+  return {model.rmsNorm("model.norm", x, llama.epsilon), llama.vocab,
+          llama.embed, llama.isTied ? table : Value(), "Llama"};
 }
 
 } // namespace spcc::import

@@ -26,7 +26,8 @@ ModelBuilder::ModelBuilder(ProgramOp program, double deviation)
       deviation(deviation) {}
 
 void ModelBuilder::enter(const Twine &scope) {
-  loc = NameLoc::get(builder.getStringAttr(scope));
+  loc = NameLoc::get(
+      builder.getStringAttr((isFrozen ? "reference." : "") + scope));
 }
 
 Type ModelBuilder::activation(ArrayRef<int64_t> features) {
@@ -50,7 +51,7 @@ Value ModelBuilder::parameter(CheckpointAttr checkpoint, ArrayRef<Dim> dims) {
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
       builder.getStrArrayAttr(
           llvm::map_to_vector(dims, [](Dim dim) { return dim.axis; })),
-      /*group=*/nullptr);
+      /*group=*/nullptr, isFrozen);
 }
 
 Value ModelBuilder::matrix(const Twine &name, ArrayRef<Dim> out,
@@ -61,10 +62,10 @@ Value ModelBuilder::matrix(const Twine &name, ArrayRef<Dim> out,
   if (!alias.empty())
     aliases = builder.getArrayAttr(builder.getStringAttr(alias + ".weight"));
   return parameter(
-      CheckpointAttr::get(builder.getContext(),
-                          builder.getStringAttr(name + ".weight"),
-                          {sizeOf(out), sizeOf(in)}, /*mean=*/nullptr,
-                          builder.getF64FloatAttr(deviation), aliases),
+      CheckpointAttr::get(
+          builder.getContext(), builder.getStringAttr(name + ".weight"),
+          {sizeOf(out), sizeOf(in)}, /*mean=*/nullptr,
+          builder.getF64FloatAttr(deviation), aliases, /*head=*/false),
       dims);
 }
 
@@ -73,7 +74,7 @@ Value ModelBuilder::vector(const Twine &name, ArrayRef<Dim> dims,
   return parameter(
       CheckpointAttr::get(builder.getContext(), builder.getStringAttr(name),
                           sizeOf(dims), builder.getF64FloatAttr(start),
-                          /*deviation=*/nullptr, nullptr),
+                          /*deviation=*/nullptr, nullptr, /*head=*/false),
       dims);
 }
 
@@ -131,14 +132,38 @@ Value ModelBuilder::attention(Value query, Value key, Value value) {
                              mask, APFloat(scale));
 }
 
-void ModelBuilder::languageModelHead(Value hidden, Value weight) {
-  Value targets =
-      input(InputRole::Targets, {any, any}, builder.getType<TargetsType>());
-  auto op = LinearCrossEntropyOp::create(
+Value ModelBuilder::targets() {
+  return input(InputRole::Targets, {any, any}, builder.getType<TargetsType>());
+}
+
+LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight) {
+  return LinearCrossEntropyOp::create(
       builder, loc, RankedTensorType::get({}, builder.getF32Type()),
-      activation({}), hidden, weight, targets);
-  OutputOp::create(builder, loc, lossOutputName, op.getLoss());
-  OutputOp::create(builder, loc, "slot_losses", op.getSlotLosses());
+      activation({}), hidden, weight, targets());
+}
+
+Value ModelBuilder::score(const Twine &name, Value hidden, Dim embed) {
+  Value weight =
+      parameter(CheckpointAttr::get(builder.getContext(),
+                                    builder.getStringAttr(name + ".weight"),
+                                    {1, embed.extent}, /*mean=*/nullptr,
+                                    builder.getF64FloatAttr(deviation), nullptr,
+                                    /*head=*/true),
+                {{"scores", 1}, embed});
+  return LinearScoreOp::create(builder, loc, activation({}), hidden, weight,
+                               targets());
+}
+
+RankingLossOp ModelBuilder::rankingLoss(Value scores, Value reference) {
+  Value rankings = input(InputRole::Rankings, {any, rankingPlanes, any},
+                         builder.getF32Type());
+  Type scalar = RankedTensorType::get({}, builder.getF32Type());
+  return RankingLossOp::create(builder, loc, scalar, scalar, scalar,
+                               activation({}), scores, rankings, reference);
+}
+
+void ModelBuilder::output(StringRef name, Value value) {
+  OutputOp::create(builder, loc, name, value);
 }
 
 } // namespace spcc::import

@@ -38,13 +38,21 @@ public:
   Value rope(Value input, Value table);
   Value attention(Value query, Value key, Value value);
 
-  /// Ends the graph with the loss of next-token prediction.
-  void languageModelHead(Value hidden, Value weight);
+  graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight);
+  /// A new head, which scores the targets' tokens.
+  Value score(const llvm::Twine &name, Value hidden, Dim embed);
+  graph::RankingLossOp rankingLoss(Value scores, Value reference);
+  void output(llvm::StringRef name, Value value);
+
+  /// Whether what follows is the frozen reference.
+  bool isFrozen = false;
+  bool hasDropout = true;
 
 private:
   /// Built once, at its first use.
   Value input(graph::InputRole role, llvm::ArrayRef<int64_t> shape,
               mlir::Type element);
+  Value targets();
   Value parameter(graph::CheckpointAttr checkpoint, llvm::ArrayRef<Dim> dims);
   Value vector(const llvm::Twine &name, llvm::ArrayRef<Dim> dims, double start);
   mlir::Type activation(llvm::ArrayRef<int64_t> features);

@@ -44,11 +44,12 @@ private:
   ScopedDiagnosticHandler withoutLines;
 };
 
-OwningOpRef<ModuleOp> readModel(const std::string &model,
+OwningOpRef<ModuleOp> readModel(const Options &options,
                                 llvm::SourceMgr &sources,
                                 MLIRContext &context) {
+  std::string model = options.text("model");
   if (!model.ends_with(".mlir"))
-    return importModel(context, model);
+    return importModel(context, model, options.text("task"));
   std::string text = sprun::readFile(model);
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(
                                  sprun::asUtf8Text(text, model), model),
@@ -69,6 +70,10 @@ Options addGraphDefaults(const Options &given, ModuleOp module) {
       if (!spec || !spec->shapesPlan || !value)
         throw badInput("{}: is not an option of spcc's, with a string value",
                        origin);
+      if (name == "task" && given.given(name) && given.text(name) != value)
+        throw badInput("{} is {}, but {} is the graph of the task {}",
+                       given.find(name)->origin, given.text(name),
+                       given.text("model"), sprun::printable(value.str()));
       settings.try_emplace(name,
                            sprun::makeSetting(*spec, {{value.str()}}, origin));
     }
@@ -84,6 +89,16 @@ void recordGraphDefaults(const Options &options, ModuleOp module) {
       defaults.append(spec.name,
                       StringAttr::get(context, options.text(spec.name)));
   module->setAttr(graph::optionsAttrName, defaults.getDictionary(context));
+}
+
+/// Each tile reads and writes the output layer's whole gradient. A GPU's GEMM
+/// is so fast that only a larger tile hides that.
+Options addTargetDefaults(const Options &options) {
+  Settings settings = options.jobFile();
+  settings.try_emplace(
+      "loss-tile",
+      sprun::Setting{options.text("target") == "cpu" ? "1024" : "4096"});
+  return {options.command(), options.commandLine(), settings};
 }
 
 PipelineOptions getPipelineOptions(const Options &options) {
@@ -170,13 +185,13 @@ ExitStatus compile(const Options &given) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   DiagnosticPrinter printer(sources, context);
-  OwningOpRef<ModuleOp> module =
-      readModel(given.text("model"), sources, context);
+  OwningOpRef<ModuleOp> module = readModel(given, sources, context);
   if (!module)
     return ExitStatus::BadInput;
 
   Options options = addGraphDefaults(given, *module);
   recordGraphDefaults(options, *module);
+  options = addTargetDefaults(options);
   std::string lastStage = options.given("emit") ? options.text("emit")
                                                 : getStageNames().back().str();
   // The imported graph is the same for every job, so it needs no --seq-len.

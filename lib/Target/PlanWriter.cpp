@@ -143,6 +143,7 @@ sprun::Parameter convertParameter(plan::ParameterOp op) {
   parameter.master = convertShard(op);
   parameter.init_mean = orZero(checkpoint.getMean());
   parameter.init_deviation = orZero(checkpoint.getDeviation());
+  parameter.is_head = checkpoint.getHead();
   return parameter;
 }
 
@@ -152,6 +153,8 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
     return model;
   model->source = attr.getSource();
   model->config = attr.getConfig();
+  if (attr.getEdits())
+    model->export_edits = attr.getEdits().str();
   for (graph::FactAttr source : attr.getFacts()) {
     schema::ConfigFactT &fact = model->facts.emplace_back();
     for (StringAttr path : source.getPaths())

@@ -46,7 +46,8 @@ std::set<Path> findWeightFiles(const Path &folder) {
 
 class Pretrained final : public WeightSource {
 public:
-  Pretrained(const Plan &plan, const Path &folder) : folder(folder) {
+  Pretrained(const Plan &plan, const Path &folder, uint64_t seed)
+      : folder(folder) {
     files = readModelFiles(folder);
     for (const Path &path : findWeightFiles(folder)) {
       const SafetensorsFile &file = opened.emplace_back(path);
@@ -55,8 +56,16 @@ public:
           throw badInput("{}: tensor {} is in another shard too", path.string(),
                          printable(name));
     }
-    for (const Parameter &parameter : plan.parameters)
-      tensors[parameter.name] = claim(parameter);
+    for (const Parameter &parameter : plan.parameters) {
+      if (const StoredTensor *tensor = claim(parameter)) {
+        tensors[parameter.name] = tensor;
+        continue;
+      }
+      heads = makeRandomWeights(plan, seed);
+      notices.push_back(
+          fmt::format("{} has no {}, so that head starts from random weights",
+                      folder.string(), printable(parameter.name)));
+    }
     if (!unclaimed.empty())
       notices.push_back(fmt::format(
           "{} has {} that the model does not use, such as {}", folder.string(),
@@ -66,7 +75,10 @@ public:
 
   void read(const Parameter &parameter, int64_t start,
             std::span<float> values) const override {
-    tensors.at(parameter.name)->read(start, values);
+    if (auto found = tensors.find(parameter.name); found != tensors.end())
+      found->second->read(start, values);
+    else
+      heads->read(parameter, start, values);
   }
 
   void release() const override {
@@ -75,7 +87,12 @@ public:
   }
 
   StoredType typeOf(const Parameter &parameter) const override {
-    return tensors.at(parameter.name)->floatType().value_or(StoredType::F32);
+    // A new head takes the type of the rest.
+    auto found = tensors.contains(parameter.name) ? tensors.find(parameter.name)
+                                                  : tensors.begin();
+    return found == tensors.end()
+               ? StoredType::F32
+               : found->second->floatType().value_or(StoredType::F32);
   }
 
 private:
@@ -103,7 +120,7 @@ private:
                        where, printable(parameter.name));
       chosen = tensor;
     }
-    if (!chosen)
+    if (!chosen && !parameter.is_head)
       throw badInput("{}: the weights have no tensor {}", folder.string(),
                      printable(parameter.name));
     return chosen;
@@ -115,19 +132,20 @@ private:
            std::pair<const StoredTensor *, const SafetensorsFile *>>
       unclaimed;
   std::map<std::string, const StoredTensor *> tensors;
+  std::unique_ptr<WeightSource> heads;
 };
 
 } // namespace
 
-std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
-                                             const std::string &model) {
+std::unique_ptr<WeightSource>
+openPretrained(const Plan &plan, const std::string &model, uint64_t seed) {
   ModelLocation location = locateModel(model);
   if (location.folder.empty())
     throw badInput("{}: is a config, which has no weights. Give --weights a "
                    "model's folder, or --init random.",
                    model);
   checkConfig(plan, location.config);
-  auto weights = std::make_unique<Pretrained>(plan, location.folder);
+  auto weights = std::make_unique<Pretrained>(plan, location.folder, seed);
   weights->model = location.source;
   return weights;
 }

@@ -31,9 +31,10 @@ public:
   std::vector<std::string> notices;
 };
 
-/// The safetensors of a Hugging Face model, checked against the plan.
-std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
-                                             const std::string &model);
+/// The safetensors of a Hugging Face model, checked against the plan. A head
+/// that it lacks is drawn from the seed.
+std::unique_ptr<WeightSource>
+openPretrained(const Plan &plan, const std::string &model, uint64_t seed);
 
 /// Weights that depend on the seed, and not on the mesh.
 std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,

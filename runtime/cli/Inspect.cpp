@@ -1,7 +1,11 @@
 #include "cli/Inspect.h"
 
-#include "plan/Mesh.h"
+#include "cli/MaskPicture.h"
+#include "data/Loader.h"
+#include "data/RowMask.h"
+#include "schema/KernelLayout.h"
 #include "support/Text.h"
+#include "train/Corpus.h"
 
 #include <fmt/ranges.h>
 
@@ -24,7 +28,7 @@ static std::string describeProgram(const Program &program) {
   return text;
 }
 
-std::string describePlan(const Plan &plan) {
+static std::string describePlan(const Plan &plan) {
   int64_t parameters = 0;
   for (const Parameter &parameter : plan.parameters)
     parameters += elementCount(parameter.checkpoint_shape);
@@ -46,6 +50,44 @@ std::string describePlan(const Plan &plan) {
   for (const Program &program : plan.programs)
     text += describeProgram(program);
   return text;
+}
+
+/// The rows are those of an evaluation, so no seed changes them.
+static void drawRow(const Options &given, const Plan &plan) {
+  Options options = withRandomWeights(given);
+  if (options.given("svg"))
+    checkWritable(options.text("svg"), options.require("data").values());
+  std::unique_ptr<World> world = makeLoneWorld();
+  Job job(options, plan, *world);
+  Corpus corpus(job, options.require("data"), Corpus::Evaluation);
+  Loader loader(corpus.source());
+  Batch batch;
+  for (int64_t taken = 0; taken < options.integer("row"); ++taken) {
+    batch = loader.next(1);
+    if (batch.rows.empty())
+      throw badInput("--row {}: the data fills {}", options.text("row"),
+                     formatCount(taken, "row"));
+  }
+
+  std::vector<int32_t> planes(maskPlanes * job.shape.rowLength);
+  fillRowMask(batch.rows.front(), job.shape.objective, planes);
+  MaskPicture picture(std::move(planes), isGpu(targetOf(plan))
+                                             ? cuda::maskTile
+                                             : cpu::attentionTile);
+  fmt::print(
+      "\nrow {} has {} of {} tokens, from {}\n{}", options.text("row"),
+      formatCount(addUp(batch.rows).tokens), formatCount(job.shape.rowLength),
+      formatCount(std::ssize(batch.rows.front()), "record"), picture.asText());
+  if (options.given("svg"))
+    writeFile(options.text("svg"), picture.asSvg());
+}
+
+void runInspect(const Options &options, const Plan &plan) {
+  fmt::print("{}", describePlan(plan));
+  // A job file's data may not have been made yet.
+  const Settings &line = options.commandLine();
+  if (line.contains("data") || line.contains("row") || line.contains("svg"))
+    drawRow(options, plan);
 }
 
 } // namespace sprun

@@ -1,12 +1,13 @@
 #ifndef SPRUN_CLI_INSPECT_H
 #define SPRUN_CLI_INSPECT_H
 
+#include "options/Options.h"
 #include "plan/Plan.h"
 
 namespace sprun {
 
-/// What `sprun inspect` prints.
-std::string describePlan(const Plan &plan);
+/// `sprun inspect`: describes the plan, or with --data draws a row's mask.
+void runInspect(const Options &options, const Plan &plan);
 
 } // namespace sprun
 

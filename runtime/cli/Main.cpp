@@ -102,7 +102,7 @@ void runRank(int argc, const char *const *argv, World &world) {
   const Plan &plan = request->plan;
   if (options.command() == Inspect) {
     if (world.isRoot())
-      fmt::print("{}", describePlan(plan));
+      runInspect(options, plan);
     return;
   }
 

@@ -1,5 +1,6 @@
 #include "data/BatchBuilder.h"
 
+#include "data/RowMask.h"
 #include "plan/TrainingContract.h"
 #include "support/Error.h"
 
@@ -8,7 +9,7 @@
 
 namespace sprun {
 
-BatchShape::BatchShape(const Plan &plan) {
+BatchShape::BatchShape(const Plan &plan) : objective(objectiveOf(plan)) {
   const Shard &tokens = *findNamed(plan.inputs, inputs::tokens)->shard;
   rows = tokens.global_shape[0];
   rowsPerRank = tokens.view->shape[0];
@@ -18,13 +19,15 @@ BatchShape::BatchShape(const Plan &plan) {
       vocabulary = std::min(vocabulary, input.limit);
 }
 
-BatchBuilder::BatchBuilder(const Plan &plan, int rank)
+BatchBuilder::BatchBuilder(const Plan &plan, int rank, float beta)
     : rowLength(BatchShape(plan).rowLength),
-      vocabulary(BatchShape(plan).vocabulary) {
+      vocabulary(BatchShape(plan).vocabulary), objective(objectiveOf(plan)),
+      rewardScale(objective == Objective::Dpo ? beta : 1) {
   const std::map<std::string_view, Field *> fields = {
       {inputs::tokens, &tokens},
       {inputs::positions, &positions},
       {inputs::mask, &mask},
+      {inputs::rankings, &rankings},
       {inputs::targetPositions, &targetPositions},
       {inputs::targetLabels, &targetLabels},
       {inputs::targetWeights, &targetWeights},
@@ -55,52 +58,36 @@ BatchBuilder::BatchBuilder(const Plan &plan, int rank)
   }
 }
 
-std::span<int32_t> BatchBuilder::maskPlane(int64_t row, int64_t plane) const {
-  return mask.values.subspan(
-      ((row - mask.firstRow) * maskPlanes + plane) * rowLength, rowLength);
-}
-
-/// Makes every row padding: no targets, and keys that every query is masked
-/// from.
+/// Makes every row padding, with no targets.
 void BatchBuilder::clear() {
   std::ranges::fill(staging, 0);
   for (Field *field : {&targetPositions, &targetLabels, &targetSlots})
     std::ranges::fill(field->values, -1);
   targetCount = 0;
-  for (int64_t row = mask.firstRow; mask.hasRow(row); ++row) {
-    std::ranges::fill(maskPlane(row, Causal), 1);
-    for (MaskPlane plane : {FirstEnd, SecondStart, SecondEnd})
-      std::ranges::fill(maskPlane(row, plane), rowLength);
-  }
 }
 
-void BatchBuilder::placeTokens(std::span<const int32_t> ids, Seat seat) {
+template <typename List>
+void BatchBuilder::placeTokens(const List &ids, int64_t count, int64_t position,
+                               Seat seat) {
   auto fill = [&](Field &field, auto valueAt) {
-    auto [begin, end] = field.clip(seat.column, std::ssize(ids));
+    auto [begin, end] = field.clip(seat.column, count);
     if (field.hasRow(seat.row))
       for (int64_t column = begin; column < end; ++column)
         field.values[field.index(seat.row, column)] =
             static_cast<int32_t>(valueAt(column - seat.column));
   };
   fill(tokens, [&](int64_t at) { return ids[at]; });
-  fill(positions, [](int64_t at) { return at; });
+  fill(positions, [&](int64_t at) { return position + at; });
 }
 
-/// A causal document's keys are masked from the queries past its end.
-void BatchBuilder::placeMask(int64_t length, Seat seat) {
-  if (mask.hasRow(seat.row))
-    std::ranges::fill(
-        maskPlane(seat.row, FirstStart).subspan(seat.column, length),
-        seat.column + length);
-}
-
-void BatchBuilder::placeTargets(std::span<const int32_t> next, Seat seat,
+template <typename List>
+void BatchBuilder::placeTargets(const List &next, int64_t count, Seat seat,
                                 float weight) {
   if (!targetLabels.hasRow(seat.row))
     return;
   auto slot = static_cast<int32_t>(
       (seat.row - targetLabels.firstRow) * rowLength + seat.slot);
-  auto [begin, end] = targetLabels.clip(seat.column, std::ssize(next));
+  auto [begin, end] = targetLabels.clip(seat.column, count);
   for (int64_t column = begin; column < end; ++column) {
     int32_t label = next[column - seat.column];
     if (label == ignoredLabel)
@@ -111,6 +98,43 @@ void BatchBuilder::placeTargets(std::span<const int32_t> next, Seat seat,
     targetWeights.values[targetCount] = std::bit_cast<int32_t>(weight);
     targetSlots.values[targetCount] = slot;
     ++targetCount;
+  }
+}
+
+void BatchBuilder::placeRankings(int64_t answers, Seat seat, float weight) {
+  if (!rankings.hasRow(seat.row))
+    return;
+  for (int64_t place = 0; place < answers; ++place) {
+    const float planes[rankingPlanes] = {
+        static_cast<float>(place), static_cast<float>(answers - 1 - place),
+        weight, rewardScale};
+    int64_t at = (seat.row - rankings.firstRow) * rankingPlanes * rowLength +
+                 seat.slot + place;
+    for (int64_t plane = 0; plane < rankingPlanes; ++plane)
+      rankings.values[at + plane * rowLength] =
+          std::bit_cast<int32_t>(planes[plane]);
+  }
+}
+
+/// Each answer's positions go on from the prompt's, and it has a slot.
+void BatchBuilder::placeGroup(const Sequence &group, Seat seat, float weight) {
+  placeRankings(std::ssize(group.answers), seat, weight);
+  int64_t shared = sharedLength(group, objective);
+  placeTokens(group.tokens, shared, 0, seat);
+  seat.column += shared;
+  for (const Answer &answer : group.answers) {
+    int64_t length = answer.length();
+    if (objective == Objective::Dpo) {
+      placeTokens(group.tokens.last(1), 1, shared, seat);
+      placeTokens(answer, length - 1, shared + 1, {seat.row, seat.column + 1});
+      placeTargets(answer, length, seat, 1);
+    } else {
+      placeTokens(answer, length, shared, seat);
+      placeTargets(&answer.last, 1,
+                   {seat.row, seat.column + length - 1, seat.slot}, 1);
+    }
+    seat.column += length;
+    ++seat.slot;
   }
 }
 
@@ -132,13 +156,20 @@ void BatchBuilder::checkIds() const {
 int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
   clear();
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    if (int64_t size = maskPlanes * rowLength; mask.hasRow(row))
+      fillRowMask(rows[row], objective,
+                  mask.values.subspan((row - mask.firstRow) * size, size));
     Seat seat{row, 0, 0};
     for (const Sequence &sequence : rows[row]) {
-      placeTokens(sequence.tokens, seat);
-      placeMask(sequence.length(), seat);
-      placeTargets(sequence.nextLabels, seat, weight);
+      if (ranksAnswers(objective)) {
+        placeGroup(sequence, seat, weight);
+      } else {
+        placeTokens(sequence.tokens, sequence.length(), 0, seat);
+        placeTargets(sequence.nextLabels, std::ssize(sequence.nextLabels), seat,
+                     weight);
+      }
       seat.column += sequence.length();
-      ++seat.slot;
+      seat.slot += std::max<int64_t>(std::ssize(sequence.answers), 1);
     }
   }
   checkIds();

@@ -17,14 +17,17 @@ struct BatchShape {
   int64_t rowsPerRank;
   int64_t rowLength;
   int64_t vocabulary = INT32_MAX;
+  Objective objective;
 };
 
 class BatchBuilder {
 public:
-  BatchBuilder(const Plan &plan, int rank);
+  /// `beta` is DPO's.
+  BatchBuilder(const Plan &plan, int rank, float beta = 1);
 
   /// `rows` are those of all ranks, of which this reads only its own part. Each
-  /// target gets `weight`. Returns how many targets this rank has.
+  /// target, or each pair of answers, gets `weight`. Returns how many targets
+  /// this rank has.
   int64_t build(std::span<const Row> rows, float weight);
 
   /// The bytes go to the arena from the start of this view.
@@ -54,22 +57,28 @@ private:
     }
   };
 
-  /// Where a sequence lies: its row, its first column, and its number there.
+  /// Where a sequence lies: its row, its first column, and its first slot
+  /// there.
   struct Seat {
     int64_t row, column, slot;
   };
 
   void clear();
   void checkIds() const;
-  void placeTokens(std::span<const int32_t> ids, Seat seat);
-  void placeMask(int64_t length, Seat seat);
-  void placeTargets(std::span<const int32_t> next, Seat seat, float weight);
-  std::span<int32_t> maskPlane(int64_t row, int64_t plane) const;
+  /// `ids` and `next` are lists of `count` tokens.
+  template <typename List>
+  void placeTokens(const List &ids, int64_t count, int64_t position, Seat seat);
+  template <typename List>
+  void placeTargets(const List &next, int64_t count, Seat seat, float weight);
+  void placeGroup(const Sequence &group, Seat seat, float weight);
+  void placeRankings(int64_t answers, Seat seat, float weight);
 
   int64_t rowLength, vocabulary;
+  Objective objective;
+  float rewardScale;
   const View *first = nullptr;
   std::vector<int32_t> staging;
-  Field tokens, positions, mask;
+  Field tokens, positions, mask, rankings;
   Field targetPositions, targetLabels, targetWeights, targetSlots;
   int64_t targetCount = 0;
 };

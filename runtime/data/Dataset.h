@@ -12,13 +12,30 @@ namespace sprun {
 
 constexpr int32_t ignoredLabel = -100;
 
+/// FlashMask's startend_row_indices: `width` bounds for each token, counted
+/// from the record's start. With none, it is plain causal or sees all of
+/// itself.
+struct RecordMask {
+  std::span<const int32_t> bounds;
+  int32_t width = 0;
+  bool isCausal = true;
+
+  bool isForm() const {
+    return width == 0 || width == 2 || width == (isCausal ? 1 : 4);
+  }
+};
+
 /// Making one reads a dataset's index, and none of its tokens.
 struct Record {
+  /// Where there are answers, the prompt.
   std::span<const int32_t> tokens;
   /// Aligned with the tokens. Empty for plain text, which is its own labels.
   std::span<const int32_t> labels;
   /// How many of its tokens have a next token to predict.
-  int64_t targets;
+  int64_t targets = 0;
+  RecordMask mask;
+  /// The answers' tokens, joined, the best first.
+  std::span<const int32_t> answers, answerLengths;
 };
 
 /// The targets in a run of labels, whose first is never predicted.

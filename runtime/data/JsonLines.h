@@ -2,17 +2,10 @@
 #define SPRUN_DATA_JSONLINES_H
 
 #include "data/MemoryDataset.h"
+#include "data/RecordParser.h"
 #include "support/LineReader.h"
 
 namespace sprun {
-
-struct RecordRules {
-  /// Token ids must be below this.
-  int64_t vocabulary;
-  bool skipsBadRecords = false;
-  /// The model whose tokenizer to suggest for raw text.
-  std::string model;
-};
 
 /// What to tell a user who gave sprun data that is not yet tokens.
 std::string suggestTokenizing(const std::string &path,
@@ -22,7 +15,6 @@ std::string suggestTokenizing(const std::string &path,
 class JsonLinesReader {
 public:
   JsonLinesReader(const std::string &path, RecordRules rules);
-  ~JsonLinesReader();
 
   /// Adds the next record. Returns false at the end.
   bool readInto(MemoryDataset &dataset);
@@ -32,12 +24,10 @@ public:
   const std::string &firstProblem() const { return problem; }
 
 private:
-  class Parser;
-
   std::string path;
   RecordRules rules;
   LineReader lines;
-  std::unique_ptr<Parser> parser;
+  std::unique_ptr<RecordParser> parser;
   bool hasSeenTokens = false;
   int64_t skippedCount = 0;
   std::string problem;

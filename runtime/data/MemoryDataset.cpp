@@ -2,13 +2,26 @@
 
 namespace sprun {
 
-void MemoryDataset::add(std::span<const int32_t> tokens,
-                        std::span<const int32_t> labels, int64_t line) {
-  entries.emplace_back(
-      std::ssize(values), std::ssize(tokens), std::ssize(labels),
-      labels.empty() ? std::ssize(tokens) - 1 : countTargets(labels), line);
-  values.insert(values.end(), tokens.begin(), tokens.end());
-  values.insert(values.end(), labels.begin(), labels.end());
+template <typename AnyRecord>
+static auto listsOf(AnyRecord &record) {
+  return std::array{&record.tokens, &record.labels, &record.mask.bounds,
+                    &record.answers, &record.answerLengths};
+}
+
+void MemoryDataset::add(const Record &record, int64_t line) {
+  int64_t targets = record.labels.empty() ? std::ssize(record.tokens) - 1
+                                          : countTargets(record.labels);
+  Entry entry{std::ssize(values),
+              line,
+              {},
+              static_cast<int32_t>(targets),
+              record.mask.width,
+              record.mask.isCausal};
+  for (size_t index = 0; const auto *list : listsOf(record)) {
+    entry.sizes[index++] = static_cast<int32_t>(list->size());
+    values.insert(values.end(), list->begin(), list->end());
+  }
+  entries.push_back(entry);
 }
 
 void MemoryDataset::broadcast(World &world) {
@@ -23,9 +36,14 @@ void MemoryDataset::broadcast(World &world) {
 
 Record MemoryDataset::at(int64_t index) const {
   const Entry &entry = entries[index];
-  std::span<const int32_t> own = std::span(values).subspan(entry.start);
-  return {own.first(entry.tokens), own.subspan(entry.tokens, entry.labels),
-          entry.targets};
+  Record record{.targets = entry.targets,
+                .mask = {{}, entry.maskWidth, entry.isCausal != 0}};
+  const int32_t *next = values.data() + entry.start;
+  for (size_t index = 0; auto *list : listsOf(record)) {
+    *list = {next, static_cast<size_t>(entry.sizes[index++])};
+    next += list->size();
+  }
+  return record;
 }
 
 std::string MemoryDataset::locate(int64_t index) const {

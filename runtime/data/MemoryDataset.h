@@ -4,6 +4,8 @@
 #include "data/Dataset.h"
 #include "world/World.h"
 
+#include <array>
+
 namespace sprun {
 
 /// Records from lines of a file or a stream.
@@ -11,9 +13,8 @@ class MemoryDataset final : public Dataset {
 public:
   explicit MemoryDataset(std::string name) : name(std::move(name)) {}
 
-  void add(std::span<const int32_t> tokens, std::span<const int32_t> labels,
-           int64_t line);
-
+  /// Copies the record, and counts its targets.
+  void add(const Record &record, int64_t line);
   /// Gives every rank the root's records.
   void broadcast(World &world);
 
@@ -22,9 +23,12 @@ public:
   std::string locate(int64_t index) const override;
 
 private:
-  /// A record's labels follow its tokens.
+  /// A record's lists follow each other in `values`.
   struct Entry {
-    int64_t start, tokens, labels, targets, line;
+    int64_t start, line;
+    /// The sizes of its tokens, labels, bounds, answers and their lengths.
+    std::array<int32_t, 5> sizes;
+    int32_t targets, maskWidth, isCausal;
   };
 
   std::string name;

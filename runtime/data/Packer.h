@@ -4,12 +4,25 @@
 #define SPRUN_DATA_PACKER_H
 
 #include "data/Dataset.h"
+#include "plan/Objective.h"
 
 #include <vector>
 
 namespace sprun {
 
-/// A run of a record's tokens that the model sees as a document of its own.
+/// One that is cut short still ends with its last token.
+struct Answer {
+  std::span<const int32_t> body;
+  int32_t last;
+
+  int64_t length() const { return std::ssize(body) + 1; }
+  int32_t operator[](int64_t index) const {
+    return index < std::ssize(body) ? body[index] : last;
+  }
+};
+
+/// A run of a record's tokens that the model sees as a document of its own, or
+/// a prompt with its answers.
 struct Sequence {
   std::span<const int32_t> tokens;
   /// What each token but the last is to predict. Labels are shifted here, so
@@ -18,8 +31,23 @@ struct Sequence {
   int64_t targets;
   /// Its record's place in the epoch.
   int64_t record;
+  /// The record's, and where in the record `tokens` starts.
+  RecordMask mask;
+  int64_t start = 0;
+  std::vector<Answer> answers;
 
-  int64_t length() const { return std::ssize(tokens); }
+  int64_t length() const {
+    int64_t total = std::ssize(tokens);
+    for (const Answer &answer : answers)
+      total += answer.length();
+    return total;
+  }
+  int64_t pairs() const {
+    return std::ssize(answers) * (std::ssize(answers) - 1) / 2;
+  }
+  /// Four bounds take both intervals of a key, and leave none to hide it from
+  /// its neighbours.
+  bool needsOwnRow() const { return mask.width == 4; }
 };
 
 using Row = std::vector<Sequence>;
@@ -33,21 +61,24 @@ enum class LongRecords {
 };
 
 struct DataCounts {
-  int64_t records = 0, tokens = 0, targets = 0;
+  int64_t records = 0, tokens = 0, targets = 0, pairs = 0;
   int64_t splitRecords = 0, truncatedRecords = 0, droppedTokens = 0;
 
+  /// What the loss is the mean over.
+  int64_t terms() const { return pairs > 0 ? pairs : targets; }
   DataCounts &operator+=(const DataCounts &other);
 
   std::string describe() const;
 };
 
-/// The tokens and the targets in rows.
+/// The tokens, targets and pairs in rows.
 DataCounts addUp(std::span<const Row> rows);
 
 struct PackingRules {
   int64_t rowLength;
   LongRecords longRecords = LongRecords::Auto;
   int64_t windowRecords = 8192;
+  Objective objective = Objective::NextToken;
 };
 
 /// Collects a window of records, and packs it by best fit, longest first.

@@ -7,8 +7,12 @@ namespace sprun {
 
 int64_t attentionCost(const Row &row) {
   int64_t cost = 0;
-  for (const Sequence &sequence : row)
-    cost += sequence.length() * sequence.length();
+  for (const Sequence &sequence : row) {
+    int64_t shared = std::ssize(sequence.tokens);
+    cost += shared * shared;
+    for (const Answer &answer : sequence.answers)
+      cost += answer.length() * (answer.length() + 2 * shared);
+  }
   return cost;
 }
 

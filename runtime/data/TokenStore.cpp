@@ -31,6 +31,21 @@ std::span<const Integer> getList(const SafetensorsFile &file,
   return {data, count};
 }
 
+bool isSequence(const Record &record) {
+  size_t length = record.tokens.size();
+  return (record.labels.empty() || record.labels.size() == length) &&
+         record.targets >= 0 && std::cmp_less(record.targets, length) &&
+         record.mask.isForm() &&
+         record.mask.bounds.size() == length * record.mask.width;
+}
+
+bool isGroup(const Record &record) {
+  std::span<const int32_t> lengths = record.answerLengths;
+  return lengths.size() >= 2 && std::ranges::min(lengths) >= 1 &&
+         std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) ==
+             std::ssize(record.answers);
+}
+
 } // namespace
 
 bool TokenStore::isOne(const Path &folder) {
@@ -38,8 +53,9 @@ bool TokenStore::isOne(const Path &folder) {
   return exists(folder / manifestName, ignored);
 }
 
-TokenStore::TokenStore(const Path &folder, int64_t vocabulary)
-    : folder(folder) {
+TokenStore::TokenStore(const Path &folder, int64_t vocabulary,
+                       Objective objective)
+    : folder(folder), objective(objective) {
   Path path = folder / manifestName;
   const Json manifest = readJsonObject(path);
   try {
@@ -48,9 +64,10 @@ TokenStore::TokenStore(const Path &folder, int64_t vocabulary)
                      "Upgrade sprun, or run spdata again.",
                      path.string(), excerpt(manifest["format_version"]),
                      formatVersion);
-    if (manifest.at("task") != "lm")
-      throw badInput("{}: holds {} records, and the plan's task is lm",
-                     folder.string(), excerpt(manifest["task"]));
+    if (manifest.at("task") != (ranksAnswers(objective) ? "preference" : "lm"))
+      throw badInput("{}: holds {} records, and the plan's task is {}",
+                     folder.string(), excerpt(manifest["task"]),
+                     ranksAnswers(objective) ? "to rank answers" : "lm");
 
     const Json &tokenizer = manifest.at("tokenizer");
     madeBy = {folder / "tokenizer", tokenizer.at("name"),
@@ -89,26 +106,55 @@ void TokenStore::addShard(const Path &path, int64_t records) {
       throw damaged(path, "the offsets of " + name + " do not fit");
     return list;
   };
-  Part part{getRagged("input_ids"), getRagged("labels"),
-            getList<int32_t>(file, "targets")};
-  if (std::ssize(part.targets) != records)
-    throw damaged(path, "targets has the wrong length");
+  auto getEach = [&](const std::string &name) {
+    std::span<const int32_t> values = getList<int32_t>(file, name);
+    if (std::ssize(values) != records)
+      throw damaged(path, name + " has the wrong length");
+    return values;
+  };
+  Part part{records};
+  if (ranksAnswers(objective)) {
+    part.tokens = getRagged("prompt_ids");
+    part.answers = getRagged("answer_ids");
+    part.answerLengths = getRagged("answer_lengths");
+  } else {
+    part.tokens = getRagged("input_ids");
+    part.labels = getRagged("labels");
+    part.targets = getEach("targets");
+    if (file.tensors().contains("causal")) {
+      part.bounds = getRagged("startend_row_indices");
+      part.causal = getEach("causal");
+    }
+  }
   for (int64_t index = 0; index < records; ++index) {
-    int64_t length = std::ssize(part.tokens[index]);
-    int64_t labels = std::ssize(part.labels[index]);
-    if ((labels != 0 && labels != length) || part.targets[index] < 0 ||
-        part.targets[index] >= length)
+    Record record = part[index];
+    if (!(ranksAnswers(objective) ? isGroup : isSequence)(record))
       throw damaged(path, fmt::format("its record {} is malformed", index + 1));
+    if (objective == Objective::Dpo && record.tokens.empty())
+      throw badInput(
+          "{}: has no prompt, so nothing predicts an answer's first token",
+          locate(size() + index));
   }
   parts.push_back(part);
   ends.push_back((ends.empty() ? 0 : ends.back()) + records);
 }
 
+Record TokenStore::Part::operator[](int64_t index) const {
+  Record record{
+      tokens[index],   labels[index],  targets.empty() ? 0 : targets[index],
+      {bounds[index]}, answers[index], answerLengths[index]};
+  if (!causal.empty() && !record.tokens.empty()) {
+    record.mask.width =
+        static_cast<int32_t>(record.mask.bounds.size() / record.tokens.size());
+    record.mask.isCausal = causal[index] != 0;
+  }
+  return record;
+}
+
 Record TokenStore::at(int64_t index) const {
   size_t number = std::ranges::upper_bound(ends, index) - ends.begin();
   const Part &part = parts[number];
-  index -= ends[number] - std::ssize(part.targets);
-  return {part.tokens[index], part.labels[index], part.targets[index]};
+  return part[index - (ends[number] - part.records)];
 }
 
 std::string TokenStore::locate(int64_t index) const {

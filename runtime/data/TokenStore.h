@@ -5,6 +5,7 @@
 
 #include "checkpoint/Safetensors.h"
 #include "data/Dataset.h"
+#include "plan/Objective.h"
 
 #include <list>
 
@@ -23,7 +24,8 @@ struct StoreTokenizer {
 /// Maps the shards. Opening reads their offsets, and none of their tokens.
 class TokenStore final : public Dataset {
 public:
-  TokenStore(const Path &folder, int64_t vocabulary);
+  TokenStore(const Path &folder, int64_t vocabulary,
+             Objective objective = Objective::NextToken);
 
   static bool isOne(const Path &folder);
 
@@ -34,25 +36,32 @@ public:
   std::string locate(int64_t index) const override;
 
 private:
-  /// A list for each record.
+  /// A list for each record. All are empty if there are no offsets.
   struct Ragged {
     std::span<const int32_t> values;
     std::span<const int64_t> offsets;
 
     std::span<const int32_t> operator[](int64_t index) const {
+      if (offsets.empty())
+        return {};
       return values.subspan(offsets[index],
                             offsets[index + 1] - offsets[index]);
     }
   };
 
   struct Part {
-    Ragged tokens, labels;
-    std::span<const int32_t> targets;
+    int64_t records;
+    Ragged tokens, labels, bounds, answers, answerLengths;
+    /// Either may be empty.
+    std::span<const int32_t> targets, causal;
+
+    Record operator[](int64_t index) const;
   };
 
   void addShard(const Path &path, int64_t records);
 
   Path folder;
+  Objective objective;
   StoreTokenizer madeBy;
   std::list<SafetensorsFile> files;
   std::vector<Part> parts;

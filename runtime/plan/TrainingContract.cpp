@@ -25,6 +25,8 @@ void checkInputs(const Plan &plan) {
   for (std::string_view name :
        {targetPositions, targetLabels, targetWeights, targetSlots, optimizer})
     requireInput(plan, name);
+  if (ranksAnswers(objectiveOf(plan)) != !!findNamed(plan.inputs, rankings))
+    throw badInput("its inputs are not those of its task");
 
   const Shard &targets = requireInput(plan, targetLabels);
   // A batch is one copy, which must leave the update's settings alone.
@@ -33,12 +35,17 @@ void checkInputs(const Plan &plan) {
   for (const Input &input : plan.inputs) {
     const Shard &shard = *input.shard;
     const std::string &name = input.name;
-    bool isReal = name == targetWeights || name == optimizer;
+    bool isReal =
+        name == targetWeights || name == rankings || name == optimizer;
     bool fits = false;
     if (name == tokens || name == positions)
       fits = shard.global_shape == ids.global_shape;
     else if (name == mask)
       fits = shard.global_shape == maskShape && shard.axes[1].names.empty();
+    else if (name == rankings)
+      fits = shard.global_shape ==
+                 Shape{maskShape[0], rankingPlanes, maskShape[2]} &&
+             shard.axes[1].names.empty() && shard.axes[2].names.empty();
     else if (name == optimizer)
       fits = byteCount(*shard.view) == sizeof(OptimizerSettings);
     else if (name == targetPositions || name == targetLabels ||
@@ -69,6 +76,16 @@ void checkOutputs(const Plan &plan, std::string_view program,
 
 } // namespace
 
+Objective objectiveOf(const Plan &plan) {
+  const schema::OptionT *task = findNamed(plan.options, "task");
+  if (!task || task->value == "lm")
+    return Objective::NextToken;
+  if (task->value != "reward" && task->value != "dpo")
+    throw badInput("its task '{}' is none of this sprun's",
+                   printable(task->value));
+  return task->value == "reward" ? Objective::Reward : Objective::Dpo;
+}
+
 void checkTrainingContract(const Plan &plan) {
   using namespace programs;
   for (std::string_view name :
@@ -78,11 +95,15 @@ void checkTrainingContract(const Plan &plan) {
   checkInputs(plan);
 
   std::map<std::string, Shape> wanted = {{std::string(outputs::loss), {}}};
+  bool ranks = ranksAnswers(objectiveOf(plan));
+  if (ranks)
+    for (std::string_view name : {outputs::accuracy, outputs::margin})
+      wanted[std::string(name)] = {};
   std::map<std::string, Shape> evaluated = wanted;
-  if (findNamed(findNamed(plan.programs, evaluate)->outputs,
-                outputs::slotLosses))
-    evaluated[std::string(outputs::slotLosses)] =
-        requireInput(plan, inputs::tokens).global_shape;
+  for (std::string_view name : {outputs::slotLosses, outputs::rewards})
+    if (findNamed(findNamed(plan.programs, evaluate)->outputs, name))
+      evaluated[std::string(name)] =
+          requireInput(plan, inputs::tokens).global_shape;
   checkOutputs(plan, evaluate, evaluated);
 
   wanted[std::string(outputs::gradNorm)] = {};

@@ -3,12 +3,15 @@
 #ifndef SPRUN_PLAN_TRAININGCONTRACT_H
 #define SPRUN_PLAN_TRAININGCONTRACT_H
 
+#include "plan/Objective.h"
 #include "plan/Plan.h"
 
 namespace sprun {
 
 namespace programs {
 constexpr std::string_view loadWeights = "load_weights";
+/// Only a plan with a frozen reference has this one.
+constexpr std::string_view freezeWeights = "freeze_weights";
 constexpr std::string_view resetOptimizer = "reset_optimizer";
 constexpr std::string_view beginStep = "begin_step";
 constexpr std::string_view microBatch = "micro_batch";
@@ -24,6 +27,7 @@ constexpr std::string_view targetPositions = "target_positions";
 constexpr std::string_view targetLabels = "target_labels";
 constexpr std::string_view targetWeights = "target_weights";
 constexpr std::string_view targetSlots = "target_slots";
+constexpr std::string_view rankings = "rankings";
 constexpr std::string_view optimizer = "optimizer";
 } // namespace inputs
 
@@ -31,6 +35,9 @@ namespace outputs {
 constexpr std::string_view loss = "loss";
 constexpr std::string_view gradNorm = "grad_norm";
 constexpr std::string_view slotLosses = "slot_losses";
+constexpr std::string_view accuracy = "accuracy";
+constexpr std::string_view margin = "margin";
+constexpr std::string_view rewards = "rewards";
 inline std::string gradient(const Parameter &parameter) {
   return "gradient/" + parameter.name;
 }
@@ -40,6 +47,11 @@ inline std::string gradient(const Parameter &parameter) {
 /// and comes after it, or if it lies in either half-open interval.
 enum MaskPlane { Causal, FirstStart, FirstEnd, SecondStart, SecondEnd };
 constexpr int64_t maskPlanes = 5;
+
+/// The rankings hold these for each slot. A group's answers have neighbouring
+/// slots, the best first; the first two count those before and after this one.
+enum RankingPlane { BetterAnswers, WorseAnswers, PairWeight, RewardScale };
+constexpr int64_t rankingPlanes = 4;
 
 /// The optimizer input.
 struct OptimizerSettings {
@@ -55,6 +67,8 @@ struct OptimizerSettings {
   float firstCorrection;
   float secondCorrection;
 };
+
+Objective objectiveOf(const Plan &plan);
 
 /// Throws unless the plan has what training and evaluation need.
 void checkTrainingContract(const Plan &plan);

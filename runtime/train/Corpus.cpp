@@ -15,7 +15,7 @@ PackingRules readPackingRules(const Job &job) {
           : rule == "truncate" ? LongRecords::Truncate
           : rule == "refuse"   ? LongRecords::Refuse
                                : LongRecords::Auto,
-          job.options.integer("window")};
+          job.options.integer("window"), job.shape.objective};
 }
 
 /// PATH or PATH:WEIGHT. A name that exists is a path, colon and all.
@@ -50,7 +50,7 @@ bool namesPipe(const Setting &data) {
 Corpus::Corpus(Job &job, const Setting &setting, Use use)
     : job(job),
       recordRules{job.shape.vocabulary, job.options.flag("skip-bad-records"),
-                  job.weights().model} {
+                  job.weights().model, job.shape.objective} {
   std::vector<Mixture::Part> parts;
   // A fault in a stream shows only when it is reached, which for a run's
   // evaluation would be after the training.
@@ -91,7 +91,8 @@ Corpus::Corpus(Job &job, const Setting &setting, Use use)
 
 std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
   if (TokenStore::isOne(path)) {
-    auto store = std::make_shared<TokenStore>(path, recordRules.vocabulary);
+    auto store = std::make_shared<TokenStore>(path, recordRules.vocabulary,
+                                              recordRules.objective);
     // Only the root exports, and one check serves all.
     if (job.world.isRoot()) {
       checkTokenizer(store->tokenizer(), job.weights().files);

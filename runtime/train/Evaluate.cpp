@@ -8,33 +8,62 @@
 namespace sprun {
 namespace {
 
+std::string_view slotOutput(const Job &job) {
+  return ranksAnswers(job.shape.objective) ? outputs::rewards
+                                           : outputs::slotLosses;
+}
+
 void addScores(Job &job, const Pass &rows, std::vector<RecordScore> &scores) {
-  auto addRun = [&](int64_t index, std::span<const float> losses) {
-    for (float loss : losses) {
-      const Row &row = rows[index / job.shape.rowLength];
-      size_t slot = index++ % job.shape.rowLength;
-      if (slot >= row.size())
-        continue;
-      size_t record = row[slot].record;
-      scores.resize(std::max(scores.size(), record + 1));
-      scores[record].summedLoss += loss;
-      scores[record].targets += row[slot].targets;
+  std::vector<float> slots(
+      job.world.isRoot() ? rows.size() * job.shape.rowLength : 0);
+  gatherToRoot(*job.executor().findOutput(programs::evaluate, slotOutput(job)),
+               job.mesh, job.executor(), job.world,
+               [&](int64_t start, std::span<const float> values) {
+                 std::ranges::copy(values, &slots[start]);
+               });
+  for (size_t row = 0; job.world.isRoot() && row < rows.size(); ++row) {
+    const float *next = &slots[row * job.shape.rowLength];
+    for (const Sequence &sequence : rows[row]) {
+      scores.resize(std::max<size_t>(scores.size(), sequence.record + 1));
+      RecordScore &score = scores[sequence.record];
+      score.targets += sequence.targets;
+      score.rewards.assign(next, next + sequence.answers.size());
+      next += sequence.answers.size();
+      if (sequence.answers.empty())
+        score.summedLoss += *next++;
     }
-  };
-  gatherToRoot(
-      *job.executor().findOutput(programs::evaluate, outputs::slotLosses),
-      job.mesh, job.executor(), job.world, addRun);
+  }
 }
 
 double mean(double sum, int64_t count) {
   return sum / static_cast<double>(std::max<int64_t>(count, 1));
 }
 
+std::string formatRewards(std::span<const float> rewards) {
+  double loss = 0;
+  int64_t pairs = 0;
+  std::string list;
+  for (size_t better = 0; better < rewards.size(); ++better) {
+    list += (better ? ", " : "") + jsonNumber(rewards[better]);
+    for (float worse : rewards.subspan(better + 1)) {
+      double lead = rewards[better] - worse;
+      loss += std::log1p(std::exp(-std::abs(lead))) - std::min(lead, 0.0);
+      ++pairs;
+    }
+  }
+  return fmt::format(R"({{"loss": {}, "rewards": [{}]}})",
+                     jsonNumber(mean(loss, pairs)), list);
+}
+
 std::string formatScores(const std::vector<RecordScore> &scores) {
   std::string text;
-  for (auto [summedLoss, targets] : scores)
-    text += fmt::format("{{\"loss\": {}, \"labels\": {}}}\n",
-                        jsonNumber(mean(summedLoss, targets)), targets);
+  for (const auto &[summedLoss, targets, rewards] : scores) {
+    text += rewards.empty()
+                ? fmt::format(R"({{"loss": {}, "labels": {}}})",
+                              jsonNumber(mean(summedLoss, targets)), targets)
+                : formatRewards(rewards);
+    text += '\n';
+  }
   return text;
 }
 
@@ -51,9 +80,9 @@ Corpus prepare(Job &job) {
       return;
     checkWritable(options.text("scores"), options.require(data).values());
     if (!findNamed(findNamed(job.plan.programs, programs::evaluate)->outputs,
-                   outputs::slotLosses))
+                   slotOutput(job)))
       throw badInput("--scores needs a graph with the output \"{}\"",
-                     outputs::slotLosses);
+                     slotOutput(job));
   });
   return {job, options.require(data), Corpus::Evaluation};
 }
@@ -61,9 +90,10 @@ Corpus prepare(Job &job) {
 } // namespace
 
 std::string Evaluation::fields() const {
-  return fmt::format(R"("loss": {}, "records": {}, "tokens": {}, "labels": {})",
-                     jsonNumber(loss), counts.records, counts.tokens,
-                     counts.targets);
+  return fmt::format(
+      R"("loss": {}, "records": {}, "tokens": {}, "labels": {}{})",
+      jsonNumber(loss), counts.records, counts.tokens, counts.targets,
+      ranking.fields());
 }
 
 Evaluation evaluate(Job &job, WindowSource &source,
@@ -73,11 +103,13 @@ Evaluation evaluate(Job &job, WindowSource &source,
   Step step = takeStep(), next;
   Feeder feeder(job);
   double sum = 0;
+  PairMetrics ranking;
   for (; !step.empty(); step = std::move(next)) {
     next = takeStep();
     feeder.run(programs::evaluate, step, next);
-    sum += static_cast<double>(step.totals.targets) *
+    sum += static_cast<double>(step.totals.terms()) *
            job.executor().readScalar(programs::evaluate, outputs::loss);
+    ranking.add(job.executor(), programs::evaluate, step.totals.pairs);
     if (scores)
       addScores(job, step.passes.front(), *scores);
   }
@@ -85,7 +117,7 @@ Evaluation evaluate(Job &job, WindowSource &source,
     throw SharedError(failure(
         "the evaluation's loss is {}. Do the weights hold NaN or infinity?",
         sum));
-  return {mean(sum, loader.counts().targets), loader.counts()};
+  return {mean(sum, loader.counts().terms()), loader.counts(), ranking};
 }
 
 void checkEval(Job &job) { prepare(job); }

@@ -2,17 +2,21 @@
 #define SPRUN_TRAIN_EVALUATE_H
 
 #include "train/Corpus.h"
+#include "train/PairMetrics.h"
 
 namespace sprun {
 
 struct RecordScore {
   double summedLoss = 0;
   int64_t targets = 0;
+  /// Of its answers, if it has any.
+  std::vector<float> rewards;
 };
 
 struct Evaluation {
   double loss;
   DataCounts counts;
+  PairMetrics ranking;
 
   /// As the fields of a JSON object, without its braces.
   std::string fields() const;

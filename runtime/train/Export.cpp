@@ -1,5 +1,6 @@
 #include "train/Export.h"
 
+#include "checkpoint/ExportedConfig.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
 #include "support/Text.h"
@@ -54,10 +55,17 @@ int64_t getExportBytes(const Job &job) {
   return bytes;
 }
 
-void exportModel(Job &job, const Path &folder) {
+void exportModel(Job &job, const Path &folder,
+                 const std::set<int32_t> &answerEndings) {
   // The weights come last, so a folder that has them is whole.
   if (job.world.isRoot()) {
-    for (const auto &[name, bytes] : job.weights().files) {
+    ModelFiles files = job.weights().files;
+    editConfig(files, job.plan.model->export_edits);
+    if (job.shape.objective == Objective::Reward)
+      if (std::optional<std::string> note =
+              prepareScoring(files, answerEndings))
+        job.notice(*note);
+    for (const auto &[name, bytes] : files) {
       create_directories((folder / name).parent_path());
       AtomicFile file(folder / name);
       file.writeAt(0, bytes);

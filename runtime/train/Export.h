@@ -5,13 +5,17 @@
 
 #include "train/Job.h"
 
+#include <set>
+
 namespace sprun {
 
 /// The size of the weights that `exportModel` writes.
 int64_t getExportBytes(const Job &job);
 
 /// Makes `folder` one that transformers loads.
-void exportModel(Job &job, const Path &folder);
+/// `answerEndings` are the tokens that the answers trained on end with.
+void exportModel(Job &job, const Path &folder,
+                 const std::set<int32_t> &answerEndings);
 
 /// The gradients of the update that has just run, in f32.
 void exportGradients(Job &job, const Path &file);

@@ -11,7 +11,7 @@ Step::Step(Batch batch, const BatchShape &shape)
 void Feeder::startBuilding(const Step &step, size_t pass) {
   // The one place where the loss is normalised. Everything after it only sums.
   float weight =
-      1 / static_cast<float>(std::max<int64_t>(step.totals.targets, 1));
+      1 / static_cast<float>(std::max<int64_t>(step.totals.terms(), 1));
   building = std::async(std::launch::async, &BatchBuilder::build, &builder,
                         std::span<const Row>(step.passes[pass]), weight);
 }

@@ -26,7 +26,9 @@ struct Step {
 
 class Feeder {
 public:
-  explicit Feeder(Job &job) : job(job), builder(job.plan, job.world.rank()) {}
+  explicit Feeder(Job &job)
+      : job(job), builder(job.plan, job.world.rank(),
+                          static_cast<float>(job.options.real("beta"))) {}
 
   /// Runs `program` on each pass of `step`. Unless it is empty, `next` must be
   /// the step of the next call. Both must outlive this.

@@ -1,32 +1,58 @@
 #include "train/Job.h"
 
+#include "plan/TrainingContract.h"
 #include "world/Host.h"
 
 namespace sprun {
 namespace {
 
-std::unique_ptr<WeightSource> chooseWeights(const Options &options,
-                                            const Plan &plan) {
-  auto open = [&](const Setting &setting) {
-    return openPretrained(plan, setting.value);
-  };
-  // What a job file trains is what it evaluates.
-  const Settings &line = options.commandLine();
-  if (options.command() == Eval && options.given("out") &&
-      !line.contains("init") && !line.contains("weights"))
-    return open(options.require("out"));
+std::unique_ptr<WeightSource> open(const Options &options, const Plan &plan,
+                                   const std::string &model) {
+  return openPretrained(plan, model, options.integer("seed"));
+}
+
+/// Null if nothing names any.
+std::unique_ptr<WeightSource> findStartingWeights(const Options &options,
+                                                  const Plan &plan) {
   std::string_view chosen = options.chooseOne("init", "weights");
   if (chosen == "init")
     return makeRandomWeights(plan, options.integer("seed"));
   if (chosen == "weights")
-    return open(options.require("weights"));
+    return open(options, plan, options.text("weights"));
   if (const Setting *model = options.find("model");
       model && !model->value.ends_with(".mlir"))
-    return open(*model);
-  if (plan.model->source.empty())
+    return open(options, plan, model->value);
+  return plan.model->source.empty() ? nullptr
+                                    : open(options, plan, plan.model->source);
+}
+
+std::unique_ptr<WeightSource> chooseWeights(const Options &options,
+                                            const Plan &plan) {
+  // What a job file trains is what it evaluates.
+  const Settings &line = options.commandLine();
+  if (options.command() == Eval && options.given("out") &&
+      !line.contains("init") && !line.contains("weights"))
+    return open(options, plan, options.text("out"));
+  std::unique_ptr<WeightSource> weights = findStartingWeights(options, plan);
+  if (!weights)
     throw badInput("the plan was compiled from a file, not from a model with "
                    "weights. Give --weights MODEL, or --init random.");
-  return openPretrained(plan, plan.model->source);
+  return weights;
+}
+
+/// Null where the reference is the job's own weights, as it is in training.
+std::unique_ptr<WeightSource> chooseReference(const Options &options,
+                                              const Plan &plan) {
+  if (options.command() != Eval ||
+      !findNamed(plan.programs, programs::freezeWeights))
+    return nullptr;
+  if (options.given("reference-weights"))
+    return open(options, plan, options.text("reference-weights"));
+  Settings line = options.commandLine();
+  if (line.contains("init"))
+    return nullptr;
+  line.erase("weights");
+  return findStartingWeights({Train, line, options.jobFile()}, plan);
 }
 
 void checkDevicesDiffer(const Backend &backend, World &world) {
@@ -48,13 +74,27 @@ void checkDevicesDiffer(const Backend &backend, World &world) {
 
 Job::Job(const Options &options, const Plan &plan, World &world)
     : options(options), plan(plan), world(world), mesh(plan), shape(plan) {
-  together(world, "the check of the weights",
-           [&] { source = chooseWeights(options, plan); });
+  together(world, "the check of the weights", [&] {
+    source = chooseWeights(options, plan);
+    reference = chooseReference(options, plan);
+  });
+}
+
+Options withRandomWeights(const Options &options) {
+  Settings line = options.commandLine();
+  line["init"] = {"random"};
+  return {options.command(), line, options.jobFile()};
 }
 
 void Job::start() {
   for (const std::string &line : source->notices)
     notice(line);
+  if (options.command() == Eval && shape.objective == Objective::Dpo)
+    notice(!reference
+               ? "the reference is the model itself. Give --reference-weights "
+                 "for another."
+               : "the reference is " +
+                     (reference->model.empty() ? "random" : reference->model));
   HostShare share = findHostShare(world);
   if (options.given("threads"))
     share.threads = static_cast<int>(options.integer("threads"));
@@ -73,8 +113,13 @@ void Job::start() {
     device = std::make_unique<Executor>(plan, std::move(backend), world.rank());
   });
   device->connect();
-  together(world, "the loading of the weights",
-           [&] { loadWeights(plan, *source, *device, world.rank()); });
+  together(world, "the loading of the weights", [&] {
+    loadWeights(plan, reference ? *reference : *source, *device, world.rank());
+    if (findNamed(plan.programs, programs::freezeWeights))
+      device->run(programs::freezeWeights);
+    if (reference)
+      loadWeights(plan, *source, *device, world.rank());
+  });
 }
 
 void Job::print(std::FILE *stream, std::string_view line) const {

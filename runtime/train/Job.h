@@ -39,9 +39,12 @@ public:
 private:
   void print(std::FILE *stream, std::string_view line) const;
 
-  std::unique_ptr<WeightSource> source;
+  std::unique_ptr<WeightSource> source, reference;
   std::unique_ptr<Executor> device;
 };
+
+/// For a command that reads no weights.
+Options withRandomWeights(const Options &options);
 
 } // namespace sprun
 

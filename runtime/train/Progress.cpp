@@ -9,19 +9,21 @@ namespace sprun {
 
 std::string formatMetrics(const StepResult &result) {
   return fmt::format(R"({{"step": {}, "loss": {}, "grad_norm": {}, "lr": {}, )"
-                     R"("tokens": {}, "labels": {}, "seconds": {}}})",
+                     R"("tokens": {}, "labels": {}, "seconds": {}{}}})",
                      result.step, jsonNumber(result.loss),
                      jsonNumber(result.gradNorm),
                      jsonNumber(result.learningRate), result.totals.tokens,
-                     result.totals.targets, jsonNumber(result.seconds));
+                     result.totals.targets, jsonNumber(result.seconds),
+                     result.ranking.fields());
 }
 
 std::string formatProgress(const StepResult &result,
                            std::optional<int64_t> steps, double elapsed) {
   double rate = static_cast<double>(result.totals.tokens) / result.seconds;
-  std::string figures = fmt::format(
-      "loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {} tokens/s", result.loss,
-      result.gradNorm, result.learningRate, formatCount(std::llround(rate)));
+  std::string figures =
+      fmt::format("loss {:.4f}{}  grad norm {:.3f}  lr {:.2e}  {} tokens/s",
+                  result.loss, result.ranking.describe(), result.gradNorm,
+                  result.learningRate, formatCount(std::llround(rate)));
   if (!steps)
     return fmt::format("step {}  {}", result.step, figures);
   double left = elapsed / static_cast<double>(result.step) *

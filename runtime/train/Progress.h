@@ -4,7 +4,7 @@
 #define SPRUN_TRAIN_PROGRESS_H
 
 #include "data/Packer.h"
-#include "exec/Executor.h"
+#include "train/PairMetrics.h"
 
 namespace sprun {
 
@@ -13,6 +13,7 @@ struct StepResult {
   double loss, gradNorm, learningRate;
   DataCounts totals;
   double seconds;
+  PairMetrics ranking;
 };
 
 /// A line of metrics.jsonl.

@@ -19,6 +19,7 @@ Plan readReference(const Options &options, const Plan &plan) {
   if (Mesh(reference).rankCount() != 1 ||
       reference.model->config != plan.model->config ||
       !std::ranges::equal(reference.parameters, plan.parameters, isSame) ||
+      objectiveOf(reference) != objectiveOf(plan) ||
       BatchShape(reference).rowLength != BatchShape(plan).rowLength)
     throw badInput("{}: must be for one rank, with the model and the --seq-len "
                    "of {}. Compile it in the same way, but without --mesh.",
@@ -44,10 +45,13 @@ public:
       auto drawn =
           static_cast<int64_t>(random.fork(0).bits(start) % shape.rowLength);
       int64_t length =
-          std::min(drawn + 2, shape.rowLength - start % shape.rowLength);
+          std::min(drawn + 3, shape.rowLength - start % shape.rowLength);
       std::span document = std::span(tokens).subspan(start, length);
-      rows[start / shape.rowLength].push_back(
-          {document, document.subspan(1), length - 1, 0});
+      Row &row = rows[start / shape.rowLength];
+      if (!ranksAnswers(shape.objective))
+        row.push_back({document, document.subspan(1), length - 1});
+      else if (length >= 3)
+        row.push_back(makeGroup(document));
       start += length;
     }
   }
@@ -55,6 +59,14 @@ public:
   Batch batch() const { return {rows}; }
 
 private:
+  static Sequence makeGroup(std::span<const int32_t> ids) {
+    size_t third = ids.size() / 3;
+    Sequence group{ids.first(ids.size() - 2 * third)};
+    for (std::span answer : {ids.last(2 * third).first(third), ids.last(third)})
+      group.answers.push_back({answer.first(third - 1), answer.back()});
+    return group;
+  }
+
   std::vector<int32_t> tokens;
   std::vector<Row> rows;
 };
@@ -65,9 +77,7 @@ using Visitor = std::function<void(size_t, int64_t, std::span<const float>)>;
 /// Takes one step from seeded weights, and returns its loss.
 float visitGradients(const Options &given, const Plan &plan, World &world,
                      const RandomRows &rows, const Visitor &visit) {
-  Settings settings = given.commandLine();
-  settings["init"] = {"random"};
-  Options options(given.command(), settings, given.jobFile());
+  Options options = withRandomWeights(given);
   Job job(options, plan, world);
   job.start();
   Executor &executor = job.executor();

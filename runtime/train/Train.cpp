@@ -96,7 +96,7 @@ public:
     }
     if (options.flag("profile"))
       job.say(formatProfile(job.executor().profile()));
-    exportModel(job, out);
+    exportModel(job, out, answerEndings);
     job.say(fmt::format("wrote    {}", out.string()));
     if (const std::optional<Error> &error = course.dataError())
       throw SharedError(error->status(),
@@ -122,6 +122,8 @@ private:
         feeder.sendAhead();
       StepResult result = readResult(number);
       result.totals = step.totals;
+      result.ranking.add(job.executor(), programs::update, step.totals.pairs);
+      noteEndings(step);
       result.seconds = stopwatch.seconds();
 
       if (job.world.isRoot())
@@ -131,6 +133,14 @@ private:
       if (evaluates)
         evaluateAt(number);
     }
+  }
+
+  void noteEndings(const Step &step) {
+    for (const Pass &pass : step.passes)
+      for (const Row &row : pass)
+        for (const Sequence &sequence : row)
+          for (const Answer &answer : sequence.answers)
+            answerEndings.insert(answer.last);
   }
 
   StepResult readResult(int64_t step) {
@@ -162,7 +172,8 @@ private:
     if (job.world.isRoot())
       appendLine(out / evalFileName, fmt::format(R"({{"step": {}, {}}})", step,
                                                  evaluation.fields()));
-    job.say(fmt::format("eval     loss {:.4f}", evaluation.loss));
+    job.say(fmt::format("eval     loss {:.4f}{}", evaluation.loss,
+                        evaluation.ranking.describe()));
   }
 
   Job &job;
@@ -172,6 +183,7 @@ private:
   Course course;
   std::unique_ptr<Corpus> evalCorpus;
   std::unique_ptr<Schedule> schedule;
+  std::set<int32_t> answerEndings;
 };
 
 } // namespace

@@ -141,7 +141,9 @@ private:
       backend->synchronize();
       return stopwatch.seconds() / static_cast<double>(calls);
     };
-    repeat(1);
+    // Beside a call this long, a warm-up makes no difference.
+    if (double first = repeat(1); first > 1)
+      return first;
     return repeat(1 + static_cast<int64_t>(seconds / repeat(1)));
   }
 

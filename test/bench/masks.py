@@ -22,6 +22,7 @@ class Mask:
     # how far back and ahead a query sees, with -1 for no limit.
     bounds: tuple[int, ...] | None = None
     reach: tuple[int, int] = (-1, -1)
+    tile: int = TILE
 
     @property
     def length(self) -> int:
@@ -49,7 +50,7 @@ class Mask:
         starts[1:] = np.maximum(starts[1:], np.maximum.accumulate(ends)[:-1])
         sizes = np.maximum(ends - starts, 0)
 
-        edges = np.append(keys[::TILE], np.int32(self.length))
+        edges = np.append(keys[:: self.tile], np.int32(self.length))
         columns = []
         for first, last in pairwise(edges):
             start, size = (x[:, first:last].reshape(-1, 1) for x in (starts, sizes))

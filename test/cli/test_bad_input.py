@@ -127,7 +127,6 @@ def test_a_model_that_is_nowhere(work):
         ("[1, 2]", "must be one JSON object"),
         ('{"input_ids": [1, 2], "attention_mask": [1, 0]}', "marks padding"),
         ('{"input_ids": [1, 2], "completion_mask": [0, 1]}', "and no labels"),
-        ('{"input_ids": [1, 2], "causal": false}', "its own mask"),
     ],
 )
 def test_record(work, llama, line, named):

@@ -1,9 +1,11 @@
 """The shipped programs, training on emulated GPUs."""
 
+import math
+
 import pytest
 import torch
 
-from harness import reference
+from harness import masks, preferences, reference
 from harness.models import make_llama, make_records
 from harness.programs import BIN, read_lines, run
 
@@ -57,6 +59,29 @@ def test_other_shapes(work, config, mesh):
     plan = compile_for(work, folder, mesh=mesh, micro_batch=2)
     training = work.train(plan, RECORDS, global_batch=4, gpu={})
     reference.assert_first_step_matches(training, folder, RECORDS, "bf16")
+
+
+@pytest.mark.parametrize(("target", "mesh"), list(zip(TARGETS, MESHES, strict=True)))
+@pytest.mark.parametrize("task", ["reward", "dpo"])
+def test_preferences(work, model, task, target, mesh):
+    if task == "reward":
+        model = preferences.add_score_head(model, work.path("scorer"))
+    groups = preferences.make_groups([(70, 60, 22), (1, 3, 9), (20, 5, 30, 11)])
+    plan = compile_for(work, model, target, task=task, mesh=mesh)
+    training = work.train(plan, groups, global_batch=2, gpu={})
+    exact = preferences.Reference(task, model)
+    exact.assert_first_step_matches(training, groups, "bf16")
+    if task == "dpo":
+        assert training.metrics[0]["loss"] == pytest.approx(math.log(2), rel=1e-6)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_records_with_their_own_masks(work, model, target):
+    drawn = [masks.make_random(139, *form, seed=1) for form in masks.FORMS]
+    records = [*masks.make_families(47), *drawn, RECORDS[3]]
+    plan = compile_for(work, model, target, mesh="sp=2")
+    training = work.train(plan, records, global_batch=8, gpu={})
+    reference.assert_first_step_matches(training, model, records, "bf16")
 
 
 @pytest.mark.parametrize("mesh", ["dp=1", "sp=2"])

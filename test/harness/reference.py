@@ -5,6 +5,8 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM
 
+from harness.masks import dense_mask
+
 TOLERANCE = {"f32": 1e-4, "bf16": 5e-2}
 
 
@@ -21,7 +23,11 @@ def count_labels(records):
 
 
 def summed_loss(model, record):
-    logits = model(torch.tensor([record["input_ids"]]), use_cache=False).logits
+    # SDPA gives zeros for a query that sees nothing.
+    has_mask = record.keys() & {"causal", "startend_row_indices"}
+    mask = dense_mask(record)[None, None] if has_mask else None
+    ids = torch.tensor([record["input_ids"]])
+    logits = model(ids, attention_mask=mask, use_cache=False).logits
     return cross_entropy(logits[0, :-1].float(), next_labels(record), reduction="sum")
 
 

@@ -19,7 +19,7 @@ constexpr PackingRules rules{.rowLength = 64, .windowRecords = 500};
 std::shared_ptr<MemoryDataset> makeDataset(int records, int first = 0) {
   auto dataset = std::make_shared<MemoryDataset>("data");
   for (int index = 0; index < records; ++index)
-    dataset->add(std::vector(1 + Random(1).bits(index) % 40, first + index), {},
+    dataset->add({std::vector(1 + Random(1).bits(index) % 40, first + index)},
                  index + 1);
   return dataset;
 }

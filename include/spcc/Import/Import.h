@@ -9,7 +9,8 @@ namespace spcc {
 /// Builds the forward graph of a Hugging Face model, given as a folder, a hub
 /// name or a config file. Returns null after a diagnostic.
 mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
-                                              const std::string &model);
+                                              const std::string &model,
+                                              llvm::StringRef task);
 
 } // namespace spcc
 

@@ -54,6 +54,7 @@ struct GraphToPlan : impl::GraphToPlanPassBase<GraphToPlan> {
     addLayerRules(table);
     addAttentionRules(table);
     addVocabularyRules(table);
+    addRankingRules(table);
     addCollectiveRules(table);
 
     ModuleOp module = getOperation();

@@ -1,6 +1,6 @@
 // The embedding and the loss, on a rank's slice of the vocabulary.
 
-#include "Lowering.h"
+#include "Targets.h"
 
 using namespace mlir;
 using namespace spcc::graph;
@@ -24,9 +24,6 @@ View getTokenRange(Lowering &l, Value table) {
   return l.constantByRank(ranges, axes);
 }
 
-/// A matrix as the [1, rows, width] that gather and scatter_add take.
-View rowsOf(const View &matrix) { return matrix.flatten(0, 0); }
-
 void lowerEmbedding(EmbeddingOp op, Lowering &l) {
   if (auto input = op.getTokens().getDefiningOp<InputOp>())
     l.limitInput(stringifyInputRole(input.getRole()),
@@ -49,9 +46,8 @@ void lowerEmbeddingGrad(EmbeddingGradOp op, Lowering &l) {
 }
 
 /// One tile of the list of targets, and its logits.
-struct LossTile {
-  View positions, labels, weights, slots;
-  View hidden, logits;
+struct LossTile : TargetTile {
+  View logits;
   /// Each rank's log-sum-exp and label's logit, for each target.
   View statistics;
 };
@@ -63,50 +59,34 @@ View allocateLogits(Lowering &l, Type element, int64_t rows, int64_t columns) {
   return l.temporary(element, {rows, stride}).slice(1, 0, columns);
 }
 
-/// Computes logits a tile of targets at a time. The runtime packs the targets
-/// at the front of their list, so the tiles past them are skipped.
 template <typename OpType>
 void forEachLossTile(OpType op, Lowering &l,
                      function_ref<void(const LossTile &)> finish) {
-  auto list = [&](StringRef name, Type element) {
-    return l.input(name, tensorType(op.getTargets()).clone(element)).flat();
-  };
-  LossTile all{list("target_positions", l.i32()),
-               list("target_labels", l.i32()), list("target_weights", l.f32()),
-               list("target_slots", l.i32())};
-  l.limitInput("target_labels", getVocabulary(op.getWeight()));
-  View hidden = l.view(op.getHidden()).tokens();
   View weight = l.view(op.getWeight());
   Axes axes = Sharding::of(op.getWeight()).dims[0];
-
-  for (int64_t start = 0; start < all.labels.size(); start += l.getLossTile()) {
-    int64_t count = std::min(l.getLossTile(), all.labels.size() - start);
-    l.setMinTargets(start + 1);
-    LossTile tile{all.positions.slice(0, start, count),
-                  all.labels.slice(0, start, count),
-                  all.weights.slice(0, start, count),
-                  all.slots.slice(0, start, count),
-                  l.temporary(hidden.element, {count, hidden.shape[1]}),
-                  allocateLogits(l, hidden.element, count, weight.shape[0]),
-                  l.temporary(l.f32(), {1, count, 2})};
-    l.launch("gather", {{"from", rowsOf(hidden)}, {"indices", tile.positions}},
-             {{"to", rowsOf(tile.hidden)}});
-    l.matmul(tile.hidden, weight.transposed(), tile.logits);
-    l.launch("softmax_statistics",
-             {{"logits", tile.logits},
-              {"labels", tile.labels},
-              {"range", getTokenRange(l, op.getWeight())}},
-             {{"statistics", tile.statistics.flatten(0, 2)}});
-    if (!axes.empty()) {
-      View own = std::exchange(
-          tile.statistics,
-          l.temporary(l.f32(), {l.getMesh().getSize(axes), count, 2},
-                      plan::BufferKind::Communication));
-      l.collective(plan::CollectiveKind::AllGather, axes, own, tile.statistics);
-    }
-    finish(tile);
-  }
-  l.setMinTargets(0);
+  forEachTargetTile(
+      l, op.getTargets(), op.getHidden(), [&](const TargetTile &targets) {
+        int64_t count = targets.size();
+        LossTile tile{targets,
+                      allocateLogits(l, weight.element, count, weight.shape[0]),
+                      l.temporary(l.f32(), {1, count, 2})};
+        l.matmul(tile.hidden, weight.transposed(), tile.logits);
+        l.launch("softmax_statistics",
+                 {{"logits", tile.logits},
+                  {"labels", tile.labels},
+                  {"range", getTokenRange(l, op.getWeight())}},
+                 {{"statistics", tile.statistics.flatten(0, 2)}});
+        if (!axes.empty()) {
+          View own = std::exchange(
+              tile.statistics,
+              l.temporary(l.f32(), {l.getMesh().getSize(axes), count, 2},
+                          plan::BufferKind::Communication));
+          l.collective(plan::CollectiveKind::AllGather, axes, own,
+                       tile.statistics);
+        }
+        finish(tile);
+      });
+  l.limitInput("target_labels", getVocabulary(op.getWeight()));
 }
 
 void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
@@ -121,26 +101,39 @@ void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
   });
 }
 
-void lowerLossGrad(LinearCrossEntropyGradOp op, Lowering &l) {
-  View loss = l.accumulator(op.getLoss()).flat();
+/// `weigh` gives the gradient of each target's loss.
+template <typename OpType>
+void lowerLogitGrads(OpType op, Lowering &l,
+                     function_ref<View(const LossTile &)> weigh) {
   View weightGrad = l.accumulator(op.getWeightGrad());
   View hiddenGrad = l.accumulator(op.getHiddenGrad()).tokens();
   forEachLossTile(op, l, [&](const LossTile &tile) {
-    l.launch("cross_entropy",
-             {{"statistics", tile.statistics}, {"weights", tile.weights}},
-             {{"loss", loss}});
     l.launch("cross_entropy_grad",
              {{"statistics", tile.statistics},
-              {"weights", tile.weights},
+              {"weights", weigh(tile)},
               {"labels", tile.labels},
               {"range", getTokenRange(l, op.getWeight())}},
              {{"logits", tile.logits}});
     l.matmul(tile.logits.transposed(), tile.hidden, weightGrad,
              /*accumulate=*/true);
     l.matmul(tile.logits, l.view(op.getWeight()), tile.hidden);
-    l.launch("scatter_add",
-             {{"from", rowsOf(tile.hidden)}, {"indices", tile.positions}},
-             {{"to", rowsOf(hiddenGrad)}}, {{"skip", -1}});
+    addRows(l, tile.hidden, tile.positions, hiddenGrad);
+  });
+}
+
+void lowerLossGrad(LinearCrossEntropyGradOp op, Lowering &l) {
+  View loss = l.accumulator(op.getLoss()).flat();
+  lowerLogitGrads(op, l, [&](const LossTile &tile) {
+    l.launch("cross_entropy",
+             {{"statistics", tile.statistics}, {"weights", tile.weights}},
+             {{"loss", loss}});
+    return tile.weights;
+  });
+}
+
+void lowerSlotLossesGrad(SlotLossesGradOp op, Lowering &l) {
+  lowerLogitGrads(op, l, [&](const LossTile &tile) {
+    return gatherSlots(l, l.view(op.getGradient()), tile).flat();
   });
 }
 
@@ -151,6 +144,7 @@ void addVocabularyRules(LoweringRules &rules) {
   rules.add(lowerEmbeddingGrad);
   rules.add(lowerLoss);
   rules.add(lowerLossGrad);
+  rules.add(lowerSlotLossesGrad);
 }
 
 } // namespace spcc::lowering

@@ -89,6 +89,7 @@ void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);
+void addRankingRules(LoweringRules &rules);
 void addCollectiveRules(LoweringRules &rules);
 
 } // namespace spcc::lowering

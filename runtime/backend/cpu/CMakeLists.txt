@@ -14,7 +14,8 @@ add_library(sprun_cpu MODULE
   Movement.cpp
   Norm.cpp
   Optimizer.cpp
-  OuterProducts.cpp)
+  OuterProducts.cpp
+  Ranking.cpp)
 target_link_libraries(sprun_cpu PRIVATE
   sprun_support DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 # That leaves SSE2, AVX2, AVX-512, and AVX-512 with bf16 for AMD and for Intel.

@@ -36,10 +36,10 @@ public:
   explicit CpuBackend(const BackendOptions &options)
       : world(options.world), team(options.share.threads) {
     limitInstructionSet();
-    for (auto add :
-         {addMovementKernels, addElementwiseKernels, addNormKernels,
-          addLossKernels, addOptimizerKernels, addMaskKernels,
-          addFlashMaskKernels, addFlashMaskGradKernels, addOuterProductKernels})
+    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
+                     addLossKernels, addRankingKernels, addOptimizerKernels,
+                     addMaskKernels, addFlashMaskKernels,
+                     addFlashMaskGradKernels, addOuterProductKernels})
       add(kernels);
   }
 

@@ -26,16 +26,12 @@ void maskTiles(const KernelCall &call, Team &team) {
   auto count = static_cast<int32_t>(result.shape[1]);
   team.forEach(mask.shape[0], [&](int64_t row) {
     auto *tiles = reinterpret_cast<MaskTile *>(result.at<int32_t>(row));
-    std::fill_n(tiles, count, MaskTile{.firstKeyTile = count});
+    std::fill_n(tiles, count, MaskTile{{}, /*firstKeyTile=*/count});
     for (int32_t index = 0; index < count; ++index) {
       int64_t left = index * attentionTile;
-      for (int64_t plane = 0; plane < maskPlanes; ++plane) {
-        auto [least, most] = std::ranges::minmax(
-            std::span(mask.at<int32_t>(row, plane, left),
-                      std::min(attentionTile, length - left)));
-        tiles[index].least[plane] = least;
-        tiles[index].most[plane] = most;
-      }
+      static_cast<TileBounds &>(tiles[index]) =
+          TileBounds::find(mask.at<int32_t>(row), length, left,
+                           std::min(left + attentionTile, length));
       auto [top, bottom] = findViewers(tiles[index], left, length);
       if (top >= bottom)
         continue;

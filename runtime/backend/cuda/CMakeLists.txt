@@ -25,6 +25,7 @@ add_library(sprun_cuda MODULE
   kernels/Movement.cu
   kernels/Norm.cu
   kernels/Optimizer.cu
+  kernels/Ranking.cu
   kernels/attention/AmpereBackward.cu
   kernels/attention/AmpereForward.cu
   kernels/attention/Attention.cu

@@ -39,8 +39,8 @@ public:
         collectives(std::make_unique<Collectives>(options.world)),
         transfers(*collectives) {
     for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
-                     addLossKernels, addOptimizerKernels, addMaskKernels,
-                     addAttentionKernels})
+                     addLossKernels, addRankingKernels, addOptimizerKernels,
+                     addMaskKernels, addAttentionKernels})
       add(kernels);
   }
 

@@ -56,6 +56,7 @@ void addMovementKernels(KernelTable &table);
 void addElementwiseKernels(KernelTable &table);
 void addNormKernels(KernelTable &table);
 void addLossKernels(KernelTable &table);
+void addRankingKernels(KernelTable &table);
 void addOptimizerKernels(KernelTable &table);
 void addMaskKernels(KernelTable &table);
 void addAttentionKernels(KernelTable &table);

@@ -10,6 +10,7 @@ from . import shapes
 from .chat import ChatTemplate, Span
 from .errors import InputError, RecordError
 from .fields import Fields, as_integer
+from .masks import read_mask
 from .records import IGNORED, Ids, Preference, Record, Sequence, ids
 from .tokenizer import Tokenizer
 
@@ -171,11 +172,13 @@ class Encoder:
                 read("prompt_ids"), [read("chosen_ids"), read("rejected_ids")]
             )
 
-        if "startend_row_indices" in fields or fields.values.get("causal") is False:
-            raise RecordError("brings its own mask, which is not supported")
         if "attention_mask" in fields and 0 in fields.integers("attention_mask"):
             raise RecordError("attention_mask marks padding. Leave the padding out.")
         record = Sequence(read("input_ids"))
+        if self.task == "lm":
+            read_mask(fields, record)
+        elif "startend_row_indices" in fields:
+            raise RecordError("has startend_row_indices, which is for the task lm")
         if self.task == "classify":
             record.label = shapes.read_label(fields, self.label_names)
         elif "labels" in fields:

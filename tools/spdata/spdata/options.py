@@ -20,7 +20,7 @@ OTHER_KEYS = """
     plan micro_batch mesh target dtype zero recompute loss_tile memory emit report
     weights init streaming window long_records out overwrite global_batch steps epochs
     lr schedule warmup warmup_ratio min_lr weight_decay clip save_grads eval_every
-    dry_run scores reference threads timeout profile
+    dry_run scores reference threads timeout profile reference_weights beta row svg
 """
 
 

@@ -22,6 +22,9 @@ class Sequence:
     labels: Ids | None = None
     token_type_ids: Ids | None = None
     label: int | None = None
+    # A mask of its own: whether it is causal, and [tokens, 1, 2 or 4] bounds.
+    causal: bool | None = None
+    startend_row_indices: Ids | None = None
 
     def __len__(self) -> int:
         return len(self.input_ids)

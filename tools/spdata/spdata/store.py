@@ -21,7 +21,7 @@ SHARD_TOKENS = 2**24
 
 # The lists that each record of a task has. Any may be empty.
 RAGGED = {
-    "lm": ("input_ids", "labels"),
+    "lm": ("input_ids", "labels", "startend_row_indices"),
     "mlm": ("input_ids", "labels", "token_type_ids"),
     "classify": ("input_ids", "token_type_ids"),
     "preference": ("prompt_ids", "answer_ids", "answer_lengths"),
@@ -95,6 +95,7 @@ class StoreWriter:
             self.offsets[name].append(len(values))
         if self.kind == "lm":
             self.scalars["targets"].append(record.count_targets())
+            self.scalars["causal"].append(vars(record)["causal"] is not False)
         elif not isinstance(record, Preference) and record.label is not None:
             self.scalars["label"].append(record.label)
         self.records += 1

@@ -130,7 +130,7 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 LogicalResult
 CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        StringAttr name, ArrayRef<int64_t>, FloatAttr, FloatAttr,
-                       ArrayAttr aliases) {
+                       ArrayAttr aliases, bool) {
   if (name.empty() ||
       (aliases && !llvm::all_of(aliases, llvm::IsaPred<StringAttr>)))
     return emitError() << "a tensor's name and aliases are non-empty strings";

@@ -72,9 +72,18 @@ LogicalResult ScatterHeadsOp::verify() {
   return verifyHeadTable(*this, getResult(), getInput());
 }
 
-LogicalResult LinearCrossEntropyOp::verify() {
-  if (tensorType(getSlotLosses()).getShape() !=
-      tensorType(getTargets()).getShape())
-    return emitOpError("must have a slot for each token");
+static LogicalResult verifySlots(Operation *op, Value slots, Value targets) {
+  if (tensorType(slots).getShape() != tensorType(targets).getShape())
+    return op->emitOpError("must have a slot for each token");
   return success();
+}
+
+LogicalResult LinearCrossEntropyOp::verify() {
+  return verifySlots(*this, getSlotLosses(), getTargets());
+}
+
+LogicalResult LinearScoreOp::verify() {
+  if (tensorType(getWeight()).getDimSize(0) != 1)
+    return emitOpError("must have a weight of one row");
+  return verifySlots(*this, getScores(), getTargets());
 }

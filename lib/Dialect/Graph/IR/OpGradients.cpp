@@ -100,9 +100,36 @@ LogicalResult GatherHeadsOp::buildGradient(GradientBuilder &builder) {
   return success();
 }
 
-LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
-  if (!builder.isLoss(getLoss()) || builder.getGradient(getSlotLosses()))
+template <typename GradOp, typename OpType>
+static LogicalResult differentiateSlots(OpType op, Value slots,
+                                        GradientBuilder &builder) {
+  auto grad = builder.create<GradOp>(
+      op.getHidden().getType(), sumType(op.getWeight()), op.getHidden(),
+      op.getWeight(), op.getTargets(), builder.getGradient(slots));
+  builder.addGradient(op.getHidden(), grad.getHiddenGrad());
+  builder.addGradient(op.getWeight(), grad.getWeightGrad());
+  return success();
+}
+
+LogicalResult LinearScoreOp::buildGradient(GradientBuilder &builder) {
+  return differentiateSlots<LinearScoreGradOp>(*this, getScores(), builder);
+}
+
+LogicalResult RankingLossOp::buildGradient(GradientBuilder &builder) {
+  if (!builder.isLoss(getLoss()))
     return emitOpError("is differentiable only as the program's loss");
+  builder.addGradient(getScores(), builder.create<RankingLossGradOp>(
+                                       getScores().getType(), getScores(),
+                                       getRankings(), getReference()));
+  return success();
+}
+
+LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
+  if (builder.getGradient(getLoss()))
+    return emitOpError("has a gradient only as the program's loss, or by slot");
+  if (!builder.isLoss(getLoss()))
+    return differentiateSlots<SlotLossesGradOp>(*this, getSlotLosses(),
+                                                builder);
   auto grad = builder.create<LinearCrossEntropyGradOp>(
       getLoss().getType(), getHidden().getType(), sumType(getWeight()),
       getHidden(), getWeight(), getTargets());

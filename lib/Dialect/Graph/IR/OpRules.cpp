@@ -152,6 +152,28 @@ ShardingRule LinearCrossEntropyGradOp::getShardingRule() {
   return "bsE,vE,bs->+bs,bsE+v,vE+bs";
 }
 
+ShardingRule SlotLossesGradOp::getShardingRule() {
+  return "bsE,vE,bs,bN->bsE+v,vE+bs";
+}
+
+ShardingRule LinearScoreOp::getShardingRule() { return "bsE,OE,bs->bN+s"; }
+
+ShardingRule LinearScoreGradOp::getShardingRule() {
+  return "bsE,OE,bs,bN->bsE,OE+bs";
+}
+
+static std::string rankingOperands(Value reference) {
+  return reference ? "bN,bKN,bN" : "bN,bKN";
+}
+
+ShardingRule RankingLossOp::getShardingRule() {
+  return rankingOperands(getReference()) + "->+b,+b,+b,bN";
+}
+
+ShardingRule RankingLossGradOp::getShardingRule() {
+  return rankingOperands(getReference()) + "->bN";
+}
+
 ShardingRule SumSquaresOp::getShardingRule() {
   SmallVector<std::string> terms;
   for (auto [index, input] : llvm::enumerate(getInputs()))

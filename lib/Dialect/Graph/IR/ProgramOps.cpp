@@ -19,7 +19,7 @@ static LogicalResult verifyEncoding(Value value) {
 }
 
 LogicalResult ProgramOp::verifyRegions() {
-  llvm::StringSet<> parameters, outputs;
+  llvm::StringSet<> trained, frozen, outputs;
   for (Operation &op : *getBody()) {
     if (op.getDialect() != (*this)->getDialect())
       return op.emitOpError("is not an op of the graph dialect");
@@ -28,7 +28,7 @@ LogicalResult ProgramOp::verifyRegions() {
         return failure();
     if (auto parameter = dyn_cast<ParameterOp>(op)) {
       StringAttr name = parameter.getCheckpoint().getName();
-      if (!parameters.insert(name).second)
+      if (!(parameter.getFrozen() ? frozen : trained).insert(name).second)
         return op.emitError() << "parameter " << name << " is defined twice. "
                               << "To tie weights, use one value twice.";
     }
@@ -61,6 +61,10 @@ LogicalResult InputOp::verify() {
   case InputRole::Targets:
     return expect(type.getRank() == 2 && isa<TargetsType>(element),
                   "tensor<?x?x!graph.targets>");
+  case InputRole::Rankings:
+    return expect(type.getRank() == 3 && type.getDimSize(1) == rankingPlanes &&
+                      element.isF32(),
+                  "tensor<?x4x?xf32>");
   case InputRole::Optimizer:
     return expect(type.getShape().equals(optimizerSettings) && element.isF32(),
                   "tensor<8xf32>");

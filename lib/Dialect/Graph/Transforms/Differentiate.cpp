@@ -5,13 +5,15 @@
 //   @micro_batch   forward and backward; adds to the gradients and the loss
 //   @update        finishes those sums, clips, and takes an AdamW step
 //
-// and three small ones that prepare the variables. No collective exists yet. A
+// and some small ones that prepare the variables. No collective exists yet. A
 // gradient stays a partial sum in its accumulator, so the ranks add theirs up
 // once a step, not once a micro-batch.
 
 #include "Backward.h"
 #include "Optimizer.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -30,13 +32,12 @@ void accumulate(Value term, VariableOp variable, Sharder &sharder) {
 }
 
 void readParametersFromVariables(ProgramOp program,
-                                 MutableArrayRef<ParameterState> states) {
+                                 MutableArrayRef<VariableOp> weights) {
   auto parameters = llvm::to_vector(program.getOps<ParameterOp>());
-  for (auto [parameter, state] : llvm::zip_equal(parameters, states)) {
+  for (auto [parameter, variable] : llvm::zip_equal(parameters, weights)) {
     OpBuilder builder(parameter);
-    Value weight =
-        ReadOp::create(builder, parameter.getLoc(), parameter.getType(),
-                       state.weight.getSymName());
+    Value weight = ReadOp::create(builder, parameter.getLoc(),
+                                  parameter.getType(), variable.getSymName());
     parameter.replaceAllUsesWith(weight);
     parameter.erase();
   }
@@ -58,23 +59,54 @@ void finishEvaluation(ProgramOp program, Sharder &sharder) {
   });
 }
 
-/// Erases the program's outputs, and returns the loss.
-Value takeLoss(ProgramOp program) {
-  Value loss;
+/// Erases the program's outputs, and returns the scalar ones.
+llvm::MapVector<StringAttr, Value> takeScalars(ProgramOp program) {
+  llvm::MapVector<StringAttr, Value> scalars;
   program.walk([&](OutputOp output) {
-    if (output.getName() == lossOutputName &&
-        tensorType(output.getValue()).getRank() == 0)
-      loss = output.getValue();
+    if (tensorType(output.getValue()).getRank() == 0)
+      scalars[output.getNameAttr()] = output.getValue();
     output.erase();
   });
-  return loss;
+  return scalars;
+}
+
+/// Fills the gaps that frozen parameters have in `weights`.
+LogicalResult declareFrozen(OpBuilder &builder, ProgramOp program,
+                            MutableArrayRef<ParameterState> states,
+                            MutableArrayRef<VariableOp> weights) {
+  DenseMap<StringAttr, ParameterState> byName;
+  for (ParameterState &state : states)
+    byName[state.master.getCheckpointAttr().getName()] = state;
+  SmallVector<std::pair<VariableOp, VariableOp>> copies;
+  for (auto [parameter, weight] :
+       llvm::zip_equal(program.getOps<ParameterOp>(), weights)) {
+    if (weight)
+      continue;
+    StringAttr name = parameter.getCheckpoint().getName();
+    ParameterState twin = byName.lookup(name);
+    if (!twin.weight || twin.weight.getType() != parameter.getType())
+      return parameter.emitOpError("is frozen, so it needs a trained parameter "
+                                   "of the same name and type");
+    auto frozen = [&](StringAttr text) {
+      return text ? builder.getStringAttr("frozen/" + text.getValue()) : text;
+    };
+    weight =
+        VariableOp::create(builder, NameLoc::get(name), frozen(name).getValue(),
+                           VariableKind::Weight, parameter.getType(),
+                           CheckpointAttr(), frozen(parameter.getGroupAttr()));
+    copies.emplace_back(twin.master, weight);
+  }
+  if (!copies.empty())
+    buildFreezeProgram(program->getParentOfType<ModuleOp>(), copies);
+  return success();
 }
 
 LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto training = cast<ProgramOp>(builder.clone(*forward));
   training.setSymName("micro_batch");
-  Value loss = takeLoss(training);
+  llvm::MapVector<StringAttr, Value> scalars = takeScalars(training);
+  Value &loss = scalars[builder.getStringAttr(lossOutputName)];
   if (!loss)
     return emitError(forward.getLoc(),
                      "@forward must have a scalar output named \"loss\"");
@@ -87,21 +119,33 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
 
   builder.setInsertionPoint(forward);
   SmallVector<ParameterState> states;
+  SmallVector<VariableOp> weights;
   for (auto parameter : training.getOps<ParameterOp>()) {
+    weights.emplace_back();
+    if (parameter.getFrozen())
+      continue;
     SmallVector<Value> terms = backward.getTerms(parameter);
     states.push_back(declareState(builder, parameter, getCommonPartial(terms)));
+    weights.back() = states.back().weight;
     for (Value term : terms)
       accumulate(term, states.back().gradient, sharder);
   }
-  auto lossSum =
-      VariableOp::create(builder, loss.getLoc(), "loss", VariableKind::Gradient,
-                         tensorType(loss), CheckpointAttr(), StringAttr());
-  accumulate(loss, lossSum, sharder);
-  buildOptimizerPrograms(module, states, lossSum);
+  if (failed(declareFrozen(builder, training, states, weights)))
+    return failure();
+  SmallVector<Total> totals;
+  for (auto [name, value] : scalars) {
+    std::string symbol = (name == lossOutputName ? "" : "total/") + name.str();
+    totals.push_back(
+        {name, VariableOp::create(builder, value.getLoc(), symbol,
+                                  VariableKind::Gradient, tensorType(value),
+                                  CheckpointAttr(), StringAttr())});
+    accumulate(value, totals.back().sum, sharder);
+  }
+  buildOptimizerPrograms(module, states, totals);
 
   finishEvaluation(forward, sharder);
   for (ProgramOp program : {forward, training}) {
-    readParametersFromVariables(program, states);
+    readParametersFromVariables(program, weights);
     eraseDeadOps(program);
   }
   return success();

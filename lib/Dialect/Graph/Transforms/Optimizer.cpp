@@ -24,6 +24,12 @@ void clear(OpBuilder &builder, VariableOp variable) {
   ClearOp::create(builder, variable.getLoc(), refer(variable));
 }
 
+void assign(OpBuilder &builder, VariableOp from, VariableOp to) {
+  Value value =
+      ReadOp::create(builder, from.getLoc(), from.getType(), from.getSymName());
+  AssignOp::create(builder, from.getLoc(), value, refer(to));
+}
+
 /// The finished sum in an accumulator.
 Value takeTotal(OpBuilder &builder, Sharder &sharder, VariableOp variable) {
   Value sum = ReadOp::create(builder, variable.getLoc(), variable.getType(),
@@ -50,12 +56,13 @@ Value buildNorm(OpBuilder &builder, Sharder &sharder, Location loc,
 }
 
 void buildUpdate(ModuleOp module, MutableArrayRef<ParameterState> states,
-                 VariableOp loss) {
+                 ArrayRef<Total> totals) {
   OpBuilder builder = addProgram(module, "update");
   Location loc = builder.getBlock()->getParentOp()->getLoc();
   Sharder sharder(getMesh(module));
-  OutputOp::create(builder, loc, lossOutputName,
-                   takeTotal(builder, sharder, loss));
+  for (const Total &total : totals)
+    OutputOp::create(builder, loc, total.name,
+                     takeTotal(builder, sharder, total.sum));
 
   SmallVector<Value> gradients;
   for (ParameterState &state : states) {
@@ -113,23 +120,28 @@ ParameterState declareState(OpBuilder &builder, ParameterOp parameter,
 
 void buildOptimizerPrograms(ModuleOp module,
                             MutableArrayRef<ParameterState> states,
-                            VariableOp loss) {
+                            ArrayRef<Total> totals) {
   OpBuilder load = addProgram(module, "load_weights");
   OpBuilder reset = addProgram(module, "reset_optimizer");
   OpBuilder begin = addProgram(module, "begin_step");
-  clear(begin, loss);
+  for (const Total &total : totals)
+    clear(begin, total.sum);
   for (ParameterState &state : states) {
-    if (state.weight != state.master) {
-      Location loc = state.master.getLoc();
-      Value master = ReadOp::create(load, loc, state.master.getType(),
-                                    state.master.getSymName());
-      AssignOp::create(load, loc, master, refer(state.weight));
-    }
+    if (state.weight != state.master)
+      assign(load, state.master, state.weight);
     clear(reset, state.firstMoment);
     clear(reset, state.secondMoment);
     clear(begin, state.gradient);
   }
-  buildUpdate(module, states, loss);
+  buildUpdate(module, states, totals);
+}
+
+void buildFreezeProgram(
+    ModuleOp module,
+    ArrayRef<std::pair<VariableOp, VariableOp>> mastersAndCopies) {
+  OpBuilder builder = addProgram(module, "freeze_weights");
+  for (auto [master, copy] : mastersAndCopies)
+    assign(builder, master, copy);
 }
 
 } // namespace spcc::graph

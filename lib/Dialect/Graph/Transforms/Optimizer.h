@@ -17,10 +17,21 @@ struct ParameterState {
 ParameterState declareState(mlir::OpBuilder &builder, ParameterOp parameter,
                             llvm::ArrayRef<Axis> partial);
 
+/// A scalar output, and its sum over a step's passes.
+struct Total {
+  mlir::StringAttr name;
+  VariableOp sum;
+};
+
 /// Adds @load_weights, @reset_optimizer, @begin_step and @update.
 void buildOptimizerPrograms(mlir::ModuleOp module,
                             llvm::MutableArrayRef<ParameterState> states,
-                            VariableOp loss);
+                            llvm::ArrayRef<Total> totals);
+
+/// Adds @freeze_weights, which assigns each master to its frozen copy.
+void buildFreezeProgram(
+    mlir::ModuleOp module,
+    llvm::ArrayRef<std::pair<VariableOp, VariableOp>> mastersAndCopies);
 
 } // namespace spcc::graph
 

@@ -26,7 +26,7 @@ bool takesComputePrecision(Value value) {
     return parameter.getCheckpoint().isMatrix();
   RankedTensorType type = tensorType(value);
   return type.getElementType().isF32() && type.getRank() > tokenDims &&
-         !op->hasTrait<KeepsPrecision>();
+         !op->hasTrait<KeepsPrecision>() && !isa<InputOp>(op);
 }
 
 struct Specialise : impl::SpecialisePassBase<Specialise> {

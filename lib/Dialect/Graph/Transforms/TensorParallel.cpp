@@ -26,6 +26,18 @@ std::optional<int64_t> getSplitDim(ParameterOp parameter, int64_t tp) {
   return std::nullopt;
 }
 
+/// A head whose weight is whole works on each rank's own tokens.
+bool meetsSplitWeight(Value value, int64_t tp) {
+  auto isSplit = [&](Value operand) {
+    auto parameter = operand.getDefiningOp<ParameterOp>();
+    return parameter && getSplitDim(parameter, tp);
+  };
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    return isa<ShardOp>(user) ? meetsSplitWeight(user->getResult(0), tp)
+                              : llvm::any_of(user->getOperands(), isSplit);
+  });
+}
+
 /// Scatters the results of `use`'s op that sum over `dim` of that operand.
 void scatterSums(OpOperand &use, int64_t dim) {
   auto op = dyn_cast<ShardingRuleOpInterface>(use.getOwner());
@@ -43,6 +55,10 @@ struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
     int64_t tp = getMesh(getOperation()).getTp();
     if (tp == 1)
       return;
+    getOperation().walk([&](InputOp input) {
+      if (input.getRole() == InputRole::Targets && !meetsSplitWeight(input, tp))
+        shardValue(input, Axis::TP, sequenceDim);
+    });
     getOperation().walk([&](ParameterOp parameter) {
       std::optional<int64_t> dim = getSplitDim(parameter, tp);
       if (!dim)

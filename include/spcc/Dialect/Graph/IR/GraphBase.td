@@ -35,7 +35,8 @@ def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
     I32EnumAttrCase<"Positions", 1, "positions">,
     I32EnumAttrCase<"Mask", 2, "mask">,
     I32EnumAttrCase<"Targets", 3, "targets">,
-    I32EnumAttrCase<"Optimizer", 4, "optimizer">]> {
+    I32EnumAttrCase<"Optimizer", 4, "optimizer">,
+    I32EnumAttrCase<"Rankings", 5, "rankings">]> {
   let cppNamespace = "::spcc::graph";
 }
 
@@ -89,15 +90,17 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
   let summary = "A parameter's name and shape in a checkpoint";
   let description = [{
     `aliases` are the other names of a tied tensor. Random initial weights are
-    normal with `mean` and `deviation`, which are 0 unless given.
+    normal with `mean` and `deviation`, which are 0 unless given. With
+    `head = true`, it is a task's head, and starts so where the weights lack it.
   }];
   let parameters = (ins "::mlir::StringAttr":$name,
                         ArrayRefParameter<"int64_t">:$shape,
                         OptionalParameter<"::mlir::FloatAttr">:$mean,
                         OptionalParameter<"::mlir::FloatAttr">:$deviation,
-                        OptionalParameter<"::mlir::ArrayAttr">:$aliases);
+                        OptionalParameter<"::mlir::ArrayAttr">:$aliases,
+                        DefaultValuedParameter<"bool", "false">:$head);
   let assemblyFormat = "`<` $name `[` $shape `]` "
-                       "(`,` struct($mean, $deviation, $aliases)^)? `>`";
+                       "(`,` struct($mean, $deviation, $aliases, $head)^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Matrices decay and feed GEMMs; biases and norms do neither.
@@ -115,10 +118,15 @@ def Graph_FactAttr : Graph_Attr<"Fact", "fact"> {
 
 def Graph_ModelAttr : Graph_Attr<"Model", "model"> {
   let summary = "The model that a graph was imported from";
+  let description = [{
+    `edits` is a JSON merge patch, which the exported model's config gets.
+  }];
   let parameters = (ins StringRefParameter<>:$source,
                         StringRefParameter<>:$config,
-                        ArrayRefParameter<"FactAttr">:$facts);
-  let assemblyFormat = "`<` $source `,` $config `,` `[` $facts `]` `>`";
+                        ArrayRefParameter<"FactAttr">:$facts,
+                        OptionalParameter<"::mlir::StringAttr">:$edits);
+  let assemblyFormat =
+      "`<` $source `,` $config `,` `[` $facts `]` (`,` $edits^)? `>`";
 }
 
 def Graph_TargetsType : TypeDef<Graph_Dialect, "Targets"> {
@@ -138,6 +146,8 @@ def Graph_Matrix : TensorRankOf<[F32, BF16], [2, 3, 4]>;
 def Graph_Activation : TensorRankOf<[F32, BF16], [3, 4]>;
 def Graph_Heads : TensorRankOf<[F32, BF16], [4]>;
 def Graph_PerToken : TensorRankOf<[F32], [2, 3]>;
+def Graph_Slots : TensorRankOf<[F32], [2]>;
+def Graph_Rankings : TensorRankOf<[F32], [3]>;
 def Graph_Ids : TensorRankOf<[I32], [2]>;
 def Graph_Mask : TensorRankOf<[I32], [3]>;
 def Graph_Targets : TensorRankOf<[Graph_TargetsType], [2]>;

@@ -27,6 +27,7 @@ constexpr int64_t tokenDims = 2;
 
 /// The middle dimension of a mask: a causal flag and two intervals.
 constexpr int64_t maskPlanes = 5;
+constexpr int64_t rankingPlanes = 4;
 constexpr int64_t optimizerSettings = 8;
 
 /// Attributes of the module.

@@ -121,10 +121,36 @@ def Graph_LinearCrossEntropyOp : Graph_ForwardOp<"linear_cross_entropy", [
   let summary = "The output layer and its loss; whole logits never exist";
   let description = [{
     `loss` is the weighted sum over all targets. `slot_losses` has the
-    unweighted sum for each slot of each row, and no gradient.
+    unweighted sum for each slot of each row. Only one of the two may have a
+    gradient.
   }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets);
   let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses);
   let hasVerifier = 1;
+}
+
+def Graph_LinearScoreOp : Graph_ForwardOp<"linear_score", [
+    AllElementTypesMatch<["hidden", "weight"]>]> {
+  let summary = "Scores each target's token with a [1, embed] weight";
+  let description = [{
+    The result has the sum for each slot of each row.
+  }];
+  let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
+                       Graph_Targets:$targets);
+  let results = (outs Graph_Slots:$scores);
+  let hasVerifier = 1;
+}
+
+def Graph_RankingLossOp : Graph_ForwardOp<"ranking_loss"> {
+  let summary = "-log sigmoid(better - worse), over each group's pairs of rewards";
+  let description = [{
+    A slot's reward is its scale times its score. With `reference`, both are
+    losses, and it is the scale times the reference less the score, as in DPO.
+    The reference gets no gradient. The three scalars are weighted sums.
+  }];
+  let arguments = (ins Graph_Slots:$scores, Graph_Rankings:$rankings,
+                       Optional<Graph_Slots>:$reference);
+  let results = (outs Graph_Scalar:$loss, Graph_Scalar:$accuracy,
+                      Graph_Scalar:$margin, Graph_Slots:$rewards);
 }

@@ -6,6 +6,7 @@ def Graph_ProgramOp : Graph_Op<"program", [
   let summary = "A straight line of ops";
   let description = [{
     A model is one program, `@forward`, with a scalar output named `loss`.
+    Its other scalar outputs are summed over a step's passes too.
     Differentiation replaces it with the programs that the runtime calls.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);
@@ -23,6 +24,7 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
     | `positions` | `tensor<?x?xi32>` | each token's position in its document |
     | `mask` | `tensor<?x5x?xi32>` | a causal flag and two intervals of hidden queries for each key |
     | `targets` | `tensor<?x?x!graph.targets>` | what each token is to predict |
+    | `rankings` | `tensor<?x4x?xf32>` | for each slot, its answer's place in its group |
     | `optimizer` | `tensor<8xf32>` | this step's AdamW settings |
   }];
   let arguments = (ins Graph_InputRole:$role);
@@ -37,9 +39,12 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
     `axes` names each dimension; tensor parallelism splits `vocab`, `heads`,
     `kv_heads` and `mlp`. The type may reshape the checkpoint's tensor.
     Parameters of one `group` are stored one after another.
+
+    A `frozen` one is a copy of the trained one of its name, which keeps the
+    value that the job started with.
   }];
   let arguments = (ins Graph_CheckpointAttr:$checkpoint, StrArrayAttr:$axes,
-                       OptionalAttr<StrAttr>:$group);
+                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen);
   let results = (outs Graph_Float:$result);
   let assemblyFormat = "$checkpoint $axes attr-dict `:` type($result)";
   let hasVerifier = 1;

@@ -79,6 +79,27 @@ def Graph_LinearCrossEntropyGradOp
                       Graph_Sum:$weight_grad);
 }
 
+class Graph_SlotGradOp<string mnemonic, string source>
+    : Graph_ComputeOp<mnemonic, [
+          AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
+  let summary = "The gradients of " # source # ", from those of its slots";
+  let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
+                       Graph_Targets:$targets, Graph_Slots:$gradient);
+  let results = (outs Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad);
+}
+
+def Graph_SlotLossesGradOp
+    : Graph_SlotGradOp<"slot_losses_grad", "linear_cross_entropy">;
+def Graph_LinearScoreGradOp
+    : Graph_SlotGradOp<"linear_score_grad", "linear_score">;
+
+def Graph_RankingLossGradOp : Graph_ComputeOp<"ranking_loss_grad"> {
+  let summary = "The gradient of a ranking loss's scores";
+  let arguments = (ins Graph_Slots:$scores, Graph_Rankings:$rankings,
+                       Optional<Graph_Slots>:$reference);
+  let results = (outs Graph_Slots:$result);
+}
+
 def Graph_SumSquaresOp : Graph_ComputeOp<"sum_squares"> {
   let summary = "The sum of the squares of tensors that are sharded alike";
   let arguments = (ins Variadic<Graph_Sum>:$inputs);

@@ -1,0 +1,66 @@
+// Scores of answers, and the loss over their pairs.
+
+#include "Targets.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+namespace spcc::lowering {
+namespace {
+
+void lowerScore(LinearScoreOp op, Lowering &l) {
+  View slots = l.accumulator(op).tokens();
+  forEachTargetTile(
+      l, op.getTargets(), op.getHidden(), [&](const TargetTile &tile) {
+        View scores = l.temporary(l.f32(), {tile.size(), 1});
+        l.matmul(tile.hidden, l.view(op.getWeight()).transposed(), scores);
+        addRows(l, scores, tile.slots, slots);
+      });
+}
+
+void lowerScoreGrad(LinearScoreGradOp op, Lowering &l) {
+  View weightGrad = l.accumulator(op.getWeightGrad());
+  View hiddenGrad = l.accumulator(op.getHiddenGrad()).tokens();
+  forEachTargetTile(
+      l, op.getTargets(), op.getHidden(), [&](const TargetTile &tile) {
+        View grads = l.temporary(tile.hidden.element, {tile.size(), 1});
+        l.copy(gatherSlots(l, l.view(op.getGradient()), tile), grads);
+        l.matmul(grads.transposed(), tile.hidden, weightGrad,
+                 /*accumulate=*/true);
+        l.matmul(grads, l.view(op.getWeight()), tile.hidden);
+        addRows(l, tile.hidden, tile.positions, hiddenGrad);
+      });
+}
+
+template <typename OpType>
+Arguments getRankingReads(OpType op, Lowering &l) {
+  Arguments reads = {{"scores", l.view(op.getScores())},
+                     {"rankings", l.view(op.getRankings())}};
+  if (op.getReference())
+    reads.emplace_back("reference", l.view(op.getReference()));
+  return reads;
+}
+
+void lowerRankingLoss(RankingLossOp op, Lowering &l) {
+  l.launch("ranking_loss", getRankingReads(op, l),
+           {{"loss", l.accumulator(op.getLoss()).flat()},
+            {"accuracy", l.accumulator(op.getAccuracy()).flat()},
+            {"margin", l.accumulator(op.getMargin()).flat()},
+            {"rewards", l.allocate(op.getRewards())}});
+}
+
+void lowerRankingLossGrad(RankingLossGradOp op, Lowering &l) {
+  l.launch("ranking_loss_grad", getRankingReads(op, l),
+           {{"gradient", l.allocate(op)}});
+}
+
+} // namespace
+
+void addRankingRules(LoweringRules &rules) {
+  rules.add(lowerScore);
+  rules.add(lowerScoreGrad);
+  rules.add(lowerRankingLoss);
+  rules.add(lowerRankingLossGrad);
+}
+
+} // namespace spcc::lowering

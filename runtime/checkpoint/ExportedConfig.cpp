@@ -1,0 +1,55 @@
+#include "checkpoint/ExportedConfig.h"
+
+#include "support/Json.h"
+
+namespace sprun {
+
+constexpr const char *configName = "config.json";
+constexpr const char *generationName = "generation_config.json";
+
+static Json parseFile(const ModelFiles &files, const std::string &name) {
+  auto found = files.find(name);
+  return found == files.end()
+             ? Json::object()
+             : parseJsonObject(asUtf8Text(found->second, name), name);
+}
+
+void editConfig(ModelFiles &files, const std::string &patch) {
+  if (patch.empty() || !files.contains(configName))
+    return;
+  Json config = parseFile(files, configName);
+  config.merge_patch(parseJsonObject(patch, "the plan's edits of the config"));
+  files[configName] = config.dump(2) + "\n";
+}
+
+std::optional<std::string>
+prepareScoring(ModelFiles &files, const std::set<int32_t> &answerEndings) {
+  if (!files.contains(configName))
+    return std::nullopt;
+  Json config = parseFile(files, configName);
+  // A pad token that the user gave to spdata is in here.
+  Json generation = parseFile(files, generationName);
+  files.erase(generationName);
+
+  Json endings = answerEndings;
+  for (const Json *source : {&config, &generation})
+    for (const Json &id : source->value("eos_token_id", Json()))
+      endings.push_back(id);
+  Json &pad = config["pad_token_id"];
+  Json former = pad;
+  pad = nullptr;
+  for (const Json &candidate :
+       {former, generation.value("pad_token_id", Json())})
+    if (candidate.is_number() &&
+        std::find(endings.begin(), endings.end(), candidate) == endings.end())
+      pad = candidate;
+  files[configName] = config.dump(2) + "\n";
+  if (former.is_null() || !pad.is_null())
+    return std::nullopt;
+  return fmt::format("the export has no pad token, since token {} can end an "
+                     "answer. To score padded batches, give spdata another "
+                     "--pad-token.",
+                     former.dump());
+}
+
+} // namespace sprun

@@ -1,0 +1,23 @@
+// How an exported model's config differs from its source's.
+
+#ifndef SPRUN_CHECKPOINT_EXPORTEDCONFIG_H
+#define SPRUN_CHECKPOINT_EXPORTEDCONFIG_H
+
+#include "checkpoint/WeightSource.h"
+
+#include <optional>
+#include <set>
+
+namespace sprun {
+
+/// Applies a JSON merge patch, which may be empty.
+void editConfig(ModelFiles &files, const std::string &patch);
+
+/// transformers scores the last token that is not padding, so a reward model's
+/// pad token must end no answer. Returns a note if it had to be taken away.
+std::optional<std::string>
+prepareScoring(ModelFiles &files, const std::set<int32_t> &answerEndings);
+
+} // namespace sprun
+
+#endif // SPRUN_CHECKPOINT_EXPORTEDCONFIG_H

@@ -1,0 +1,62 @@
+#include "Device.h"
+
+namespace sprun {
+namespace {
+
+// Two rows of slots: a pair and three ranked answers, and then one far pair.
+TEST_P(Conformance, RankingLossAndItsGradient) {
+  constexpr double weight = 0.2, scale = 0.5;
+  constexpr int64_t rows = 2, slots = 6;
+  Values planes;
+  for (const Values &plane : std::vector<Values>{{0, 1, 0, 1, 2, 0},
+                                                 {1, 0, 2, 1, 0, 0},
+                                                 Values(slots, weight),
+                                                 Values(slots, scale),
+                                                 {0, 1, 0, 0, 0, 0},
+                                                 {1, 0, 0, 0, 0, 0},
+                                                 Values(slots, weight),
+                                                 Values(slots, scale)})
+    planes.insert(planes.end(), plane.begin(), plane.end());
+  const std::pair<int, int> pairs[] = {{0, 1}, {2, 3}, {2, 4}, {3, 4}, {6, 7}};
+  Array rankings = device.make(DType::F32, {rows, 4, slots}, planes);
+  Values drawn = device.random(DType::F32, {rows, slots}).values;
+  drawn[6] = -400;
+  Array scores = device.make(DType::F32, {rows, slots}, drawn);
+  Array reference = device.random(DType::F32, {rows, slots});
+
+  for (bool hasReference : {false, true}) {
+    decltype(KernelCall::tensors) call = {
+        {"scores", scores},
+        {"rankings", rankings},
+        {"rewards", device.nans(DType::F32, {rows, slots})},
+        {"gradient", device.nans(DType::F32, {rows, slots})}};
+    for (const char *total : {"loss", "accuracy", "margin"})
+      call[total] = device.make(DType::F32, {1}, {1});
+    if (hasReference)
+      call["reference"] = reference;
+    device.launch("ranking_loss", call);
+    device.launch("ranking_loss_grad", call);
+
+    double slope = hasReference ? -scale : scale;
+    Values rewards(rows * slots), gradient(rows * slots);
+    for (int64_t slot = 0; slot < rows * slots; ++slot)
+      rewards[slot] = slope * (scores[slot] - hasReference * reference[slot]);
+    double loss = 1, accuracy = 1, margin = 1;
+    for (auto [better, worse] : pairs) {
+      double lead = rewards[better] - rewards[worse];
+      loss += weight * std::log(1 + std::exp(-lead));
+      accuracy += weight * (lead > 0);
+      margin += weight * lead;
+      gradient[better] -= weight * slope / (1 + std::exp(lead));
+      gradient[worse] += weight * slope / (1 + std::exp(lead));
+    }
+    device.expectNear(call["rewards"], rewards);
+    device.expectNear(call["gradient"], gradient);
+    device.expectNear(call["loss"], {loss});
+    device.expectNear(call["accuracy"], {accuracy});
+    device.expectNear(call["margin"], {margin});
+  }
+}
+
+} // namespace
+} // namespace sprun
