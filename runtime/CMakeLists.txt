@@ -59,6 +59,7 @@ add_library(sprun_runtime STATIC
   checkpoint/ExportedConfig.cpp
   checkpoint/ModelFolder.cpp
   checkpoint/Pretrained.cpp
+  checkpoint/Reference.cpp
   checkpoint/Safetensors.cpp
   checkpoint/TokenizerMatch.cpp
   checkpoint/WeightSource.cpp

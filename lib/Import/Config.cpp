@@ -149,11 +149,6 @@ void Config::forbid(const Key &key, llvm::StringRef reason) {
     throw refuse(key, reason);
 }
 
-void Config::forget(const Key &key) {
-  std::erase_if(facts,
-                [&](const Fact &fact) { return fact.paths == key.paths; });
-}
-
 graph::ModelAttr Config::describe(mlir::MLIRContext *context,
                                   llvm::StringRef source) const {
   llvm::SmallVector<graph::FactAttr> attrs;

@@ -47,8 +47,6 @@ public:
 
   /// For a value that changes no result, so weights need not agree on it.
   double advisory(const Key &key, double fallback);
-  /// Lets weights disagree on a value that has been read.
-  void forget(const Key &key);
   /// Gives the exported model's config this JSON merge patch.
   void editExport(std::string patch) { edits = std::move(patch); }
 

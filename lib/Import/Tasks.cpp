@@ -34,8 +34,6 @@ void buildRewardModel(Family family, Config &config, ModelBuilder &model) {
   Decoder decoder = family(config, model);
   model.enter("score");
   rank(model, model.score("score", decoder.hidden, decoder.embed));
-  // The export may have to change it, and must still fit the plan.
-  config.forget("pad_token_id");
   config.editExport(fmt::format(
       R"({{"architectures": ["{}ForSequenceClassification"], "num_labels": null, )"
       R"("id2label": {{"0": "LABEL_0"}}, "label2id": {{"LABEL_0": 0}}}})",

@@ -27,7 +27,6 @@ prepareScoring(ModelFiles &files, const std::set<int32_t> &answerEndings) {
   if (!files.contains(configName))
     return std::nullopt;
   Json config = parseFile(files, configName);
-  // A pad token that the user gave to spdata is in here.
   Json generation = parseFile(files, generationName);
   files.erase(generationName);
 
@@ -35,17 +34,13 @@ prepareScoring(ModelFiles &files, const std::set<int32_t> &answerEndings) {
   for (const Json *source : {&config, &generation})
     for (const Json &id : source->value("eos_token_id", Json()))
       endings.push_back(id);
-  Json &pad = config["pad_token_id"];
-  Json former = pad;
-  pad = nullptr;
-  for (const Json &candidate :
-       {former, generation.value("pad_token_id", Json())})
-    if (candidate.is_number() &&
-        std::find(endings.begin(), endings.end(), candidate) == endings.end())
-      pad = candidate;
-  files[configName] = config.dump(2) + "\n";
-  if (former.is_null() || !pad.is_null())
+  Json former = config["pad_token_id"];
+  bool endsAnswers =
+      std::find(endings.begin(), endings.end(), former) != endings.end();
+  if (!endsAnswers)
     return std::nullopt;
+  config["pad_token_id"] = nullptr;
+  files[configName] = config.dump(2) + "\n";
   return fmt::format("the export has no pad token, since token {} can end an "
                      "answer. To score padded batches, give spdata another "
                      "--pad-token.",

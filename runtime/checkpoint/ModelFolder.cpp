@@ -29,12 +29,16 @@ ModelFiles readModelFiles(const Path &folder) {
   return files;
 }
 
-void checkConfig(const Plan &plan, const Path &config) {
+void checkConfig(const Plan &plan, const Path &config, bool needsGradients) {
   auto parse = [](const std::string &text) {
     return Json::parse(text, nullptr, /*allow_exceptions=*/false);
   };
   Json root = readJsonObject(config);
   for (const schema::ConfigFactT &fact : plan.model->facts) {
+    // It changes gradients alone, and a reward model's export may have another.
+    if (!needsGradients &&
+        fact.paths == std::vector<std::string>{"pad_token_id"})
+      continue;
     JsonMatch match = findFirst(root, fact.paths);
     if ((match.value ? *match.value : parse(fact.fallback)) ==
         parse(fact.value))

@@ -12,7 +12,8 @@ namespace sprun {
 ModelFiles readModelFiles(const Path &folder);
 
 /// Refuses a config that describes another model than the plan's.
-void checkConfig(const Plan &plan, const Path &config);
+void checkConfig(const Plan &plan, const Path &config,
+                 bool needsGradients = true);
 
 } // namespace sprun
 

@@ -137,14 +137,16 @@ private:
 
 } // namespace
 
-std::unique_ptr<WeightSource>
-openPretrained(const Plan &plan, const std::string &model, uint64_t seed) {
+std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
+                                             const std::string &model,
+                                             uint64_t seed,
+                                             bool needsGradients) {
   ModelLocation location = locateModel(model);
   if (location.folder.empty())
     throw badInput("{}: is a config, which has no weights. Give --weights a "
                    "model's folder, or --init random.",
                    model);
-  checkConfig(plan, location.config);
+  checkConfig(plan, location.config, needsGradients);
   auto weights = std::make_unique<Pretrained>(plan, location.folder, seed);
   weights->model = location.source;
   return weights;

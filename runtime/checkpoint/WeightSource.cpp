@@ -22,7 +22,8 @@ ModelFiles readFilesIfPresent(const std::string &model) {
 
 class RandomWeights final : public WeightSource {
 public:
-  RandomWeights(const Plan &plan, uint64_t seed) : random(seed) {
+  RandomWeights(const Plan &plan, uint64_t drawnFrom) : random(drawnFrom) {
+    seed = drawnFrom;
     model = plan.model->source;
     files = readFilesIfPresent(model);
     if (plan.model->config.empty())

@@ -26,6 +26,8 @@ public:
 
   /// The folder or hub name, if there is one.
   std::string model;
+  /// Only random weights have one.
+  std::optional<uint64_t> seed;
   ModelFiles files;
   /// What the user should know, but that is no error.
   std::vector<std::string> notices;
@@ -33,8 +35,10 @@ public:
 
 /// The safetensors of a Hugging Face model, checked against the plan. A head
 /// that it lacks is drawn from the seed.
-std::unique_ptr<WeightSource>
-openPretrained(const Plan &plan, const std::string &model, uint64_t seed);
+std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
+                                             const std::string &model,
+                                             uint64_t seed,
+                                             bool needsGradients);
 
 /// Weights that depend on the seed, and not on the mesh.
 std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,

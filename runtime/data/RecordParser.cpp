@@ -54,8 +54,8 @@ private:
     if (tokens.empty() && objective == Objective::Dpo)
       throw badInput(
           "prompt_ids is empty, so nothing predicts an answer's first token");
-    if (find("startend_row_indices"))
-      throw badInput("has startend_row_indices, which is for the task lm");
+    if (find("startend_row_indices") || !readMask().isCausal)
+      throw badInput("brings its own mask, which is for the task lm");
     answers.clear();
     answerLengths.clear();
     if (std::optional<dom::element> ranked = find("ranked_ids")) {

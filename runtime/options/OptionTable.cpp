@@ -55,7 +55,8 @@ constexpr OptionSpec table[] = {
     {"init", runs, Choice, "random", "",
      "start from seeded random weights instead"},
     {"reference-weights", Eval, Model, "MODEL", "",
-     "DPO's reference (default: the weights that training starts from)"},
+     "DPO's reference (default: what --weights was tuned from by DPO, or else "
+     "--weights itself)"},
     {"beta", runs, Real, "X", "0.1", "DPO's beta"},
     {"data", runs | Inspect, Path, "PATH", "",
      "a token store, JSON Lines of records, or - for a stream of them; repeat "

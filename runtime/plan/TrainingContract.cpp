@@ -26,7 +26,8 @@ void checkInputs(const Plan &plan) {
        {targetPositions, targetLabels, targetWeights, targetSlots, optimizer})
     requireInput(plan, name);
   if (ranksAnswers(objectiveOf(plan)) != !!findNamed(plan.inputs, rankings))
-    throw badInput("its inputs are not those of its task");
+    throw badInput("its inputs are not those of its task. A graph has rankings "
+                   "just if --task is reward or dpo.");
 
   const Shard &targets = requireInput(plan, targetLabels);
   // A batch is one copy, which must leave the update's settings alone.

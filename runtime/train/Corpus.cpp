@@ -1,5 +1,6 @@
 #include "train/Corpus.h"
 
+#include "checkpoint/ExportedConfig.h"
 #include "checkpoint/TokenizerMatch.h"
 #include "support/Text.h"
 
@@ -31,6 +32,16 @@ splitWeight(const std::string &text) {
                    "a number above 0",
                    text, text.substr(colon + 1));
   return {text.substr(0, colon), weight};
+}
+
+void adopt(const StoreTokenizer &tokenizer, Job &job) {
+  adoptTokenizer(tokenizer, job.weights().files);
+  // A reward model finds its last token by the config's pad token.
+  if (auto pad = tokenizer.specialIds.find("pad_token_id");
+      pad != tokenizer.specialIds.end() &&
+      job.shape.objective == Objective::Reward)
+    editConfig(job.weights().files,
+               fmt::format(R"({{"pad_token_id": {}}})", pad->second));
 }
 
 std::string describeSkipped(const JsonLinesReader &reader) {
@@ -97,7 +108,7 @@ std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
     if (job.world.isRoot()) {
       checkTokenizer(store->tokenizer(), job.weights().files);
       if (use == Training)
-        adoptTokenizer(store->tokenizer(), job.weights().files);
+        adopt(store->tokenizer(), job);
     }
     return store;
   }

@@ -104,12 +104,14 @@ Evaluation evaluate(Job &job, WindowSource &source,
   Feeder feeder(job);
   double sum = 0;
   PairMetrics ranking;
+  std::set<int32_t> endings;
   for (; !step.empty(); step = std::move(next)) {
     next = takeStep();
     feeder.run(programs::evaluate, step, next);
     sum += static_cast<double>(step.totals.terms()) *
            job.executor().readScalar(programs::evaluate, outputs::loss);
     ranking.add(job.executor(), programs::evaluate, step.totals.pairs);
+    endings.merge(step.answerEndings());
     if (scores)
       addScores(job, step.passes.front(), *scores);
   }
@@ -117,7 +119,8 @@ Evaluation evaluate(Job &job, WindowSource &source,
     throw SharedError(failure(
         "the evaluation's loss is {}. Do the weights hold NaN or infinity?",
         sum));
-  return {mean(sum, loader.counts().terms()), loader.counts(), ranking};
+  return {mean(sum, loader.counts().terms()), loader.counts(), ranking,
+          endings};
 }
 
 void checkEval(Job &job) { prepare(job); }

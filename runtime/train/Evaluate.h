@@ -4,6 +4,8 @@
 #include "train/Corpus.h"
 #include "train/PairMetrics.h"
 
+#include <set>
+
 namespace sprun {
 
 struct RecordScore {
@@ -17,6 +19,7 @@ struct Evaluation {
   double loss;
   DataCounts counts;
   PairMetrics ranking;
+  std::set<int32_t> answerEndings;
 
   /// As the fields of a JSON object, without its braces.
   std::string fields() const;

@@ -1,6 +1,7 @@
 #include "train/Export.h"
 
 #include "checkpoint/ExportedConfig.h"
+#include "checkpoint/Reference.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
 #include "support/Text.h"
@@ -65,6 +66,12 @@ void exportModel(Job &job, const Path &folder,
       if (std::optional<std::string> note =
               prepareScoring(files, answerEndings))
         job.notice(*note);
+    if (job.shape.objective == Objective::Dpo)
+      files[std::string(referenceFileName)] = describeReference(job.weights());
+    // An overwritten run of another task may have left these.
+    for (Path name : {Path(referenceFileName), Path("generation_config.json")})
+      if (!files.contains(name))
+        remove(folder / name);
     for (const auto &[name, bytes] : files) {
       create_directories((folder / name).parent_path());
       AtomicFile file(folder / name);

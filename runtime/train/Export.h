@@ -13,7 +13,7 @@ namespace sprun {
 int64_t getExportBytes(const Job &job);
 
 /// Makes `folder` one that transformers loads.
-/// `answerEndings` are the tokens that the answers trained on end with.
+/// `answerEndings` are the tokens that the run's answers end with.
 void exportModel(Job &job, const Path &folder,
                  const std::set<int32_t> &answerEndings);
 

@@ -8,6 +8,16 @@ Step::Step(Batch batch, const BatchShape &shape)
                       shape.rowsPerRank)),
       owners(std::move(batch.owners)) {}
 
+std::set<int32_t> Step::answerEndings() const {
+  std::set<int32_t> endings;
+  for (const Pass &pass : passes)
+    for (const Row &row : pass)
+      for (const Sequence &sequence : row)
+        for (const Answer &answer : sequence.answers)
+          endings.insert(answer.last);
+  return endings;
+}
+
 void Feeder::startBuilding(const Step &step, size_t pass) {
   // The one place where the loss is normalised. Everything after it only sums.
   float weight =

@@ -9,6 +9,7 @@
 #include "train/Job.h"
 
 #include <future>
+#include <set>
 
 namespace sprun {
 
@@ -18,6 +19,8 @@ struct Step {
   Step(Batch batch, const BatchShape &shape);
 
   bool empty() const { return passes.empty(); }
+  /// The tokens that its answers end with.
+  std::set<int32_t> answerEndings() const;
 
   DataCounts totals;
   std::vector<Pass> passes;

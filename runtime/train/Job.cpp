@@ -1,5 +1,6 @@
 #include "train/Job.h"
 
+#include "checkpoint/Reference.h"
 #include "plan/TrainingContract.h"
 #include "world/Host.h"
 
@@ -8,22 +9,8 @@ namespace {
 
 std::unique_ptr<WeightSource> open(const Options &options, const Plan &plan,
                                    const std::string &model) {
-  return openPretrained(plan, model, options.integer("seed"));
-}
-
-/// Null if nothing names any.
-std::unique_ptr<WeightSource> findStartingWeights(const Options &options,
-                                                  const Plan &plan) {
-  std::string_view chosen = options.chooseOne("init", "weights");
-  if (chosen == "init")
-    return makeRandomWeights(plan, options.integer("seed"));
-  if (chosen == "weights")
-    return open(options, plan, options.text("weights"));
-  if (const Setting *model = options.find("model");
-      model && !model->value.ends_with(".mlir"))
-    return open(options, plan, model->value);
-  return plan.model->source.empty() ? nullptr
-                                    : open(options, plan, plan.model->source);
+  return openPretrained(plan, model, options.integer("seed"),
+                        /*needsGradients=*/options.command() != Eval);
 }
 
 std::unique_ptr<WeightSource> chooseWeights(const Options &options,
@@ -33,26 +20,30 @@ std::unique_ptr<WeightSource> chooseWeights(const Options &options,
   if (options.command() == Eval && options.given("out") &&
       !line.contains("init") && !line.contains("weights"))
     return open(options, plan, options.text("out"));
-  std::unique_ptr<WeightSource> weights = findStartingWeights(options, plan);
-  if (!weights)
+  std::string_view chosen = options.chooseOne("init", "weights");
+  if (chosen == "init")
+    return makeRandomWeights(plan, options.integer("seed"));
+  if (chosen == "weights")
+    return open(options, plan, options.text("weights"));
+  if (const Setting *model = options.find("model");
+      model && !model->value.ends_with(".mlir"))
+    return open(options, plan, model->value);
+  if (plan.model->source.empty())
     throw badInput("the plan was compiled from a file, not from a model with "
                    "weights. Give --weights MODEL, or --init random.");
-  return weights;
+  return open(options, plan, plan.model->source);
 }
 
 /// Null where the reference is the job's own weights, as it is in training.
 std::unique_ptr<WeightSource> chooseReference(const Options &options,
-                                              const Plan &plan) {
+                                              const Plan &plan,
+                                              const WeightSource &weights) {
   if (options.command() != Eval ||
       !findNamed(plan.programs, programs::freezeWeights))
     return nullptr;
   if (options.given("reference-weights"))
     return open(options, plan, options.text("reference-weights"));
-  Settings line = options.commandLine();
-  if (line.contains("init"))
-    return nullptr;
-  line.erase("weights");
-  return findStartingWeights({Train, line, options.jobFile()}, plan);
+  return openRecordedReference(plan, weights);
 }
 
 void checkDevicesDiffer(const Backend &backend, World &world) {
@@ -76,7 +67,7 @@ Job::Job(const Options &options, const Plan &plan, World &world)
     : options(options), plan(plan), world(world), mesh(plan), shape(plan) {
   together(world, "the check of the weights", [&] {
     source = chooseWeights(options, plan);
-    reference = chooseReference(options, plan);
+    reference = chooseReference(options, plan, *source);
   });
 }
 
@@ -94,7 +85,7 @@ void Job::start() {
                ? "the reference is the model itself. Give --reference-weights "
                  "for another."
                : "the reference is " +
-                     (reference->model.empty() ? "random" : reference->model));
+                     (reference->seed ? "random" : reference->model));
   HostShare share = findHostShare(world);
   if (options.given("threads"))
     share.threads = static_cast<int>(options.integer("threads"));

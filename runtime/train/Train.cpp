@@ -123,7 +123,7 @@ private:
       StepResult result = readResult(number);
       result.totals = step.totals;
       result.ranking.add(job.executor(), programs::update, step.totals.pairs);
-      noteEndings(step);
+      answerEndings.merge(step.answerEndings());
       result.seconds = stopwatch.seconds();
 
       if (job.world.isRoot())
@@ -133,14 +133,6 @@ private:
       if (evaluates)
         evaluateAt(number);
     }
-  }
-
-  void noteEndings(const Step &step) {
-    for (const Pass &pass : step.passes)
-      for (const Row &row : pass)
-        for (const Sequence &sequence : row)
-          for (const Answer &answer : sequence.answers)
-            answerEndings.insert(answer.last);
   }
 
   StepResult readResult(int64_t step) {
@@ -169,6 +161,7 @@ private:
 
   void evaluateAt(int64_t step) {
     Evaluation evaluation = evaluate(job, evalCorpus->source());
+    answerEndings.merge(evaluation.answerEndings);
     if (job.world.isRoot())
       appendLine(out / evalFileName, fmt::format(R"({{"step": {}, {}}})", step,
                                                  evaluation.fields()));

@@ -26,6 +26,7 @@ def refuse(work, plan, records, **options):
         ("reward", {"prompt_ids": [1], "ranked_ids": [1, 2]}, "ranked_ids[0] must be"),
         ("reward", make_groups([[1] * 34])[0], "no room for a token of each"),
         ("reward", {**PAIR, KEY: [1]}, "which is for the task lm"),
+        ("reward", {**PAIR, "causal": False}, "which is for the task lm"),
         ("dpo", {**PAIR, "prompt_ids": []}, "prompt_ids is empty"),
         ("lm", PAIR, "compile with --task reward or --task dpo"),
         ("lm", {**IDS, "causal": "no"}, "causal must be true or false"),

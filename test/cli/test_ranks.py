@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.models import make_records
+from harness.models import make_llama, make_records
 from harness.programs import BIN, ROOT, flags, read_lines, run
 
 RECORDS = make_records([9, 12, 30])
@@ -52,11 +52,16 @@ def test_standard_input_reaches_every_rank(work, llama):
     assert piped.stdout == run("sprun", "eval", plan, data=data).stdout
 
 
-def test_a_stopped_rank_is_named_and_ends_the_job(work, llama):
-    out = work.path("out")
+@pytest.mark.parametrize(
+    ("target", "peer"), [("cpu", r"rank \d"), ("sm_80", "the other ranks")]
+)
+def test_a_stopped_rank_ends_the_job(work, target, peer):
+    model, out = make_llama(work.path("model"), head_dim=8), work.path("out")
+    plan = work.compile(model, mesh="sp=2", target=target, dtype="bf16")
+    emulator = [] if target == "cpu" else [BIN / "sp-emulate"]
     options = flags(data=work.data(RECORDS), out=out, steps=10**9, timeout=3)
     job = subprocess.Popen(
-        [BIN / "sprun", "train", work.compile(llama, mesh="sp=2"), *options],
+        [*emulator, BIN / "sprun", "train", plan, *options],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -71,6 +76,6 @@ def test_a_stopped_rank_is_named_and_ends_the_job(work, llama):
         job.terminate()
     assert job.returncode == 1
     assert re.search(
-        r"waited 3 s \(--timeout\) for rank \d in the all_\w+ over sp", message
+        rf"waited 3 s \(--timeout\) for {peer} in the all_\w+ over sp", message
     )
     assert read_lines(out / "metrics.jsonl")[0]["step"] == 1

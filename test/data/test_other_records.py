@@ -1,5 +1,7 @@
 """Preferences and masks are the same records in a store, a stream and a file."""
 
+import json
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -18,7 +20,9 @@ GROUPS = make_groups([(9, 12, 11), (1, 3, 1), (8, 2, 6, 3, 4), (40, 4, 5)])
 KEY = "startend_row_indices"
 
 
-@pytest.mark.parametrize(("task", "records"), [("lm", MASKED), ("reward", GROUPS)])
+@pytest.mark.parametrize(
+    ("task", "records"), [("lm", MASKED), ("reward", GROUPS + make_groups([(0, 2, 3)]))]
+)
 def test_every_source_gives_the_same_scores(work, model, store, encode, task, records):
     plan = work.compile(model, task=task, mesh="sp=2")
 
@@ -67,3 +71,15 @@ def test_a_damaged_store(work, model, store, task, records, tensor):
 def test_a_store_of_another_task(work, model, store):
     plan = work.compile(model, task="reward")
     assert 'holds "lm" records' in refused("sprun", "eval", plan, data=store(MASKED))
+
+
+@pytest.mark.parametrize("is_eos", [False, True])
+def test_a_reward_model_takes_the_stores_pad_token(
+    work, model, tokenizer, store, is_eos
+):
+    pad = tokenizer.eos_token if is_eos else tokenizer.bos_token
+    pair = {"prompt": "a", "chosen": " b", "rejected": " c"}
+    data, out = store([pair], "--task", "reward", "--pad-token", pad), work.path("out")
+    run("sprun", "train", work.compile(model, task="reward"), data=data, out=out)
+    exported = json.loads((out / "config.json").read_text())["pad_token_id"]
+    assert exported == (None if is_eos else tokenizer.bos_token_id)

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification
 from harness import preferences, reference
 from harness.models import make_llama
 from harness.preferences import Reference, make_group, make_groups
-from harness.programs import run
+from harness.programs import read_lines, refused, run
 
 TASKS = ["reward", "dpo"]
 MESHES = ["dp=1", "sp=4", "tp=4", "dp=2,sp=2,tp=2"]
@@ -74,11 +74,34 @@ def test_later_steps_and_the_scores_of_the_export(work, models, task, mesh):
 def test_dpo_evaluates_against_the_reference_that_is_named(work, llama):
     other = make_llama(work.path("other"), seed=5)
     plan = work.compile(llama, task="dpo")
-    same, _ = work.evaluate(plan, GROUPS, weights=other, reference_weights=other)
+    same, _ = work.evaluate(plan, GROUPS, weights=other)
     assert same["loss"] == pytest.approx(math.log(2), rel=1e-6)
-    forth, _ = work.evaluate(plan, GROUPS, weights=other)
+    forth, _ = work.evaluate(plan, GROUPS, weights=other, reference_weights=llama)
     back, _ = work.evaluate(plan, GROUPS, reference_weights=other)
-    assert forth["margin"] == pytest.approx(-back["margin"]) != 0
+    assert forth["margin"] == pytest.approx(-back["margin"])
+    assert forth["margin"] != 0
+
+
+@pytest.mark.parametrize("start", ["weights", "init"])
+def test_a_dpo_export_remembers_its_reference(work, llama, start):
+    other = make_llama(work.path("other"), seed=5)
+    plan, data = work.compile(llama, task="dpo"), work.data(GROUPS)
+    options = {start: other if start == "weights" else "random", "seed": 3}
+    out = work.train(plan, GROUPS, lr=1e-3, eval_data=data, **options).out
+    (during,) = read_lines(out / "eval.jsonl")
+    after, _ = work.evaluate(plan, GROUPS, weights=out)
+    assert after["loss"] == during["loss"] < 0.69
+    if start == "weights":
+        other.rename(work.path("moved"))
+        message = refused("sprun", "eval", plan, data=data, weights=out)
+        assert "so give --reference-weights" in message
+
+
+def test_training_needs_the_pad_token_that_the_plan_has(work, models):
+    plan = work.compile(make_llama(work.path("model"), pad_token_id=5), task="reward")
+    files = {"data": work.data(GROUPS), "out": work.path("out")}
+    message = refused("sprun", "train", plan, weights=models["reward"], **files)
+    assert "pad_token_id is not set, but the plan was compiled with 5" in message
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -104,14 +127,18 @@ def test_a_reward_model_needs_no_prompt(work, models):
     Reference("reward", models["reward"]).assert_first_step_matches(training, groups)
 
 
-@pytest.mark.parametrize(("pad", "exported"), [(5, 5), (6, None), (2, None)])
+@pytest.mark.parametrize(
+    ("pad", "exported"), [(5, 5), (6, None), (2, None), (11, None)]
+)
 def test_a_new_head_and_a_pad_token_that_ends_no_answer(work, pad, exported):
     config = {"pad_token_id": pad, "eos_token_id": 2, "attention_dropout": 0.1}
     source = make_llama(work.path("model"), tie_word_embeddings=True, **config)
     groups = [make_group([3, 5, 4], [5, 7, 6], [9, 8])]
     plan = work.compile(source, task="reward", mesh="tp=2")
     out = work.path("out")
-    said = run("sprun", "train", plan, data=work.data(groups), out=out, lr=1e-2).stderr
+    held_out = work.data([make_group([3], [11], [9])])
+    files = {"data": work.data(groups), "eval_data": held_out, "out": out}
+    said = run("sprun", "train", plan, lr=1e-2, **files).stderr
     assert "has no score.weight, so that head starts from random weights" in said
     assert ("the export has no pad token" in said) == (exported is None)
 

@@ -45,6 +45,8 @@ def translate_nvcc(command: str, stubs: Path) -> list[str]:
     host = next(word for word in words if word.startswith("-ccbin="))
     flags = ["-xcuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
     flags += [f"--cuda-path={Path(nvcc).parents[1]}", f"-idirafter{stubs}"]
+    # CUTLASS asks nvcc's version before it offers anything for Hopper.
+    flags += ["-DCUTLASS_SM90_COLLECTIVE_BUILDER_SUPPORTED"]
     toolchain = Path(host.removeprefix("-ccbin="))
     triple = toolchain.name.removesuffix("-g++")
     flags += [f"--gcc-toolchain={toolchain.parents[1]}", f"--target={triple}"]

@@ -7,4 +7,4 @@ dependencies:
   - cuda-nvcc-impl
   - cuda-cudart-dev
   - libcublas-dev
-  - nccl=2.28
+  - nccl=2.29

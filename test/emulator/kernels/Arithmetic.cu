@@ -48,8 +48,8 @@ void expectClose(const char *name, const std::vector<T> &values, int ulps,
 
 /// Of every size, and never zero.
 template <typename T>
-std::vector<T> integers() {
-  std::mt19937_64 random(1);
+std::vector<T> integers(unsigned seed = 1) {
+  std::mt19937_64 random(seed);
   std::vector<T> values(2 * count);
   for (T &value : values)
     do
@@ -59,8 +59,9 @@ std::vector<T> integers() {
 }
 
 template <typename T>
-std::vector<T> reals(int lowestExponent, int highestExponent, bool hasSigns) {
-  std::mt19937 random(2);
+std::vector<T> reals(int lowestExponent, int highestExponent, bool hasSigns,
+                     unsigned seed = 2) {
+  std::mt19937 random(seed);
   std::uniform_real_distribution<double> exponent(lowestExponent,
                                                   highestExponent);
   std::vector<T> values(2 * count);
@@ -70,7 +71,10 @@ std::vector<T> reals(int lowestExponent, int highestExponent, bool hasSigns) {
 }
 
 #define BOTH(Type, expression)                                                 \
-  [] __host__ __device__(Type a, [[maybe_unused]] Type b) { return expression; }
+  [] __host__ __device__(Type a, Type b) {                                     \
+    static_cast<void>(b);                                                      \
+    return expression;                                                         \
+  }
 #define SAME(Type, values, expression)                                         \
   expectSame(#expression, values, BOTH(Type, expression))
 #define CLOSE(Type, values, function, ulps)                                    \

@@ -18,9 +18,10 @@ __global__ void applyToWarp(const unsigned *in, unsigned *out,
 
 /// `reference` sees the values of the whole warp.
 template <typename Function, typename Reference>
-void test(const char *name, Function function, Reference reference) {
+void test(const char *name, Function function, Reference reference,
+          unsigned seed = 3) {
   constexpr unsigned warps = 8;
-  std::mt19937 random(3);
+  std::mt19937 random(seed);
   std::vector<unsigned> values(warps * lanes), expected;
   for (unsigned &value : values)
     value = unsigned(int(random()) >> random() % 32);

@@ -159,6 +159,14 @@ class Encoder:
         def read(key: str) -> Ids:
             return self.check_ids(fields.items(key), key)
 
+        def read_prompt() -> Ids:
+            is_empty = self.task == "reward" and not fields.items("prompt_ids")
+            return ids([]) if is_empty else read("prompt_ids")
+
+        if self.task != "lm" and (
+            "startend_row_indices" in fields or fields.values.get("causal") is False
+        ):
+            raise RecordError("brings its own mask, which is for the task lm")
         if "ranked_ids" in fields:
             answers = [
                 self.check_ids(item, "ranked_ids")
@@ -166,19 +174,15 @@ class Encoder:
             ]
             if len(answers) < 2:
                 raise RecordError("ranked_ids must have at least two answers")
-            return Preference(read("prompt_ids"), answers)
+            return Preference(read_prompt(), answers)
         if self.task in ("reward", "dpo"):
-            return Preference(
-                read("prompt_ids"), [read("chosen_ids"), read("rejected_ids")]
-            )
+            return Preference(read_prompt(), [read("chosen_ids"), read("rejected_ids")])
 
         if "attention_mask" in fields and 0 in fields.integers("attention_mask"):
             raise RecordError("attention_mask marks padding. Leave the padding out.")
         record = Sequence(read("input_ids"))
         if self.task == "lm":
             read_mask(fields, record)
-        elif "startend_row_indices" in fields:
-            raise RecordError("has startend_row_indices, which is for the task lm")
         if self.task == "classify":
             record.label = shapes.read_label(fields, self.label_names)
         elif "labels" in fields:
