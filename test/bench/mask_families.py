@@ -1,7 +1,8 @@
 """On the CPU: does attention's time follow the tiles that a mask keeps?
 
 A shared machine's speed changes within seconds, so each timing of a family stands
-between two of unmasked attention, and a figure is the median over the rounds.
+between two of unmasked attention, and a figure is the median over the rounds. On a
+long row one timing takes many seconds, so all the families stand between two.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from bench.masks import FAMILIES
 from harness.programs import BIN
 
 TILE = 64
+LONG_ROW = 16384
 WAYS = ("forward", "backward")
 
 
@@ -27,7 +29,8 @@ def time_a_tile(family: str, length: int, args: argparse.Namespace) -> np.ndarra
     with tempfile.NamedTemporaryFile() as file:
         mask.planes.tofile(file.name)
         program = BIN.parent / "test" / "attention-bench"
-        shape = f"{args.heads},{args.heads},{args.head_size},1"
+        heads = 1 if length > LONG_ROW else 2
+        shape = f"{heads},{heads},{args.head_size},1"
         command = [program, "cpu", str(args.seconds), shape, Path(file.name)]
         result = json.loads(subprocess.check_output(command))
     if not result["sampled_error"] < 1e-2:
@@ -39,14 +42,17 @@ def time_a_tile(family: str, length: int, args: argparse.Namespace) -> np.ndarra
 def measure(length: int, args: argparse.Namespace) -> None:
     print(f"{length} tokens: a kept tile's time over an unmasked one's")
     print(f"{'':26}{'forward':>10}{'backward':>10}{'both':>10}")
+    is_long, families = length > LONG_ROW, list(FAMILIES)[1:]
+    turns = [families] if is_long else [[x] for x in families] * args.rounds
+    ratios = {family: [] for family in families}
     before = time_a_tile("unmasked", length, args)
-    for family in list(FAMILIES)[1:]:
-        rounds = []
-        for _ in range(args.rounds if length <= 16384 else 1):
-            own = time_a_tile(family, length, args)
-            after = time_a_tile("unmasked", length, args)
-            plain, before = (before + after) / 2, after
-            rounds.append([*(own / plain), own.sum() / plain.sum()])
+    for turn in turns:
+        times = {family: time_a_tile(family, length, args) for family in turn}
+        after = time_a_tile("unmasked", length, args)
+        plain, before = (before + after) / 2, after
+        for family, own in times.items():
+            ratios[family].append([*(own / plain), own.sum() / plain.sum()])
+    for family, rounds in ratios.items():
         medians = map(statistics.median, zip(*rounds, strict=True))
         print(f"{family:26}" + "".join(f"{x:10.2f}" for x in medians), flush=True)
 
@@ -57,7 +63,6 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--lengths", type=int, nargs="+", default=[8192, 65536], help="of the row")
-    add("--heads", type=int, default=2, help="of queries, and of keys")
     add("--head-size", type=int, default=64, help="in bf16")
     add("--seconds", type=float, default=0.2, help="that each timing fills")
     add("--rounds", type=int, default=3, help="for rows of up to 16K; longer have one")

@@ -25,12 +25,16 @@ def settings():
     return settings
 
 
+def toolchain_of(settings):
+    return Path(settings["CMAKE_CXX_COMPILER"]).parents[1]
+
+
 @pytest.fixture(scope="module")
 def bundle(settings, tmp_path_factory):
     made = tmp_path_factory.mktemp("bundle") / "made"
     maker = [sys.executable, ROOT / "test/gpu/make_bundle.py", made]
     subprocess.run(
-        [*maker, "--toolchain", settings["CMAKE_PREFIX_PATH"]],
+        [*maker, "--toolchain", toolchain_of(settings)],
         env={**os.environ, "PYTHONPATH": str(ROOT / "test")},
         check=True,
     )
@@ -52,7 +56,7 @@ def run_bundle(bundle, out, *words, env=None):
 
 @pytest.fixture(scope="module")
 def results(settings, bundle):
-    toolchain = Path(settings["CMAKE_PREFIX_PATH"])
+    toolchain = toolchain_of(settings)
     env = {
         "PATH": f"{toolchain}/bin:{os.environ['PATH']}",
         "CXX": settings["CMAKE_CXX_COMPILER"],

@@ -1,0 +1,71 @@
+// The warps that add terms to the queries' gradients, each in its turn.
+
+#ifndef SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDWRITER_CUH
+#define SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDWRITER_CUH
+
+#include "backend/cuda/kernels/hopper/BackwardShared.cuh"
+
+namespace sprun::cuda::backward {
+
+__device__ inline int loadTurn(const int32_t *turn) {
+  int value;
+  asm volatile("ld.acquire.gpu.global.b32 %0, [%1];"
+               : "=r"(value)
+               : "l"(turn)
+               : "memory");
+  return value;
+}
+
+__device__ inline void awaitTurn(const int32_t *turn, int awaited) {
+  while (awaited != 0 && loadTurn(turn) != awaited)
+    ;
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
+
+/// The first term replaces the sum. Returns once `term` has been read.
+__device__ inline void sendTerm(Term &sum, const Term &term, bool isFirst) {
+  asm volatile(
+      "{\n"
+      ".reg .pred isFirst;\n"
+      "setp.ne.b32 isFirst, %3, 0;\n"
+      "@isFirst cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\n"
+      "@!isFirst cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 "
+      "[%0], [%1], %2;\n"
+      "cp.async.bulk.commit_group;\n"
+      "cp.async.bulk.wait_group.read 0;\n"
+      "}" ::"l"(sum),
+      "r"(sharedAddress(term)), "n"(sizeof term), "r"(int{isFirst})
+      : "memory");
+}
+
+__device__ inline void passTurn(int32_t *turn, int next) {
+  asm volatile("cp.async.bulk.wait_group 0;\n"
+               "fence.proxy.async.global;\n"
+               "st.release.gpu.global.b32 [%0], %1;" ::"l"(turn),
+               "r"(next)
+               : "memory");
+}
+
+template <int Size>
+__device__ __forceinline__ void writeTerms(Sums sums, Shared<Size> &shared,
+                                           int stage) {
+  for (uint32_t use = stage;; use += stages) {
+    shared.queryRing.await(use);
+    Step step = shared.steps[stage];
+    if (step.flags & IsEnd)
+      return;
+    shared.queryRing.release(use);
+    if (laneIndex() == 0) {
+      awaitTurn(sums.turns + step.block, step.awaitedTurn);
+      shared.termFilled[stage].await(static_cast<int>(use / stages));
+      sendTerm(sums.terms[step.block], shared.term, step.awaitedTurn == 0);
+      shared.termEmptied.arrive();
+      passTurn(sums.turns + step.block, step.ownTurn);
+    }
+    __syncwarp();
+  }
+}
+
+} // namespace sprun::cuda::backward
+
+#endif // SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDWRITER_CUH
