@@ -69,7 +69,8 @@ void exportModel(Job &job, const Path &folder,
     if (job.shape.objective == Objective::Dpo)
       files[std::string(referenceFileName)] = describeReference(job.weights());
     // An overwritten run of another task may have left these.
-    for (Path name : {Path(referenceFileName), Path("generation_config.json")})
+    for (const Path &name :
+         {Path(referenceFileName), Path("generation_config.json")})
       if (!files.contains(name))
         remove(folder / name);
     for (const auto &[name, bytes] : files) {
