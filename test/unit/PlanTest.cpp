@@ -53,7 +53,7 @@ TEST(PlanChecker, RefusesPlantedFaults) {
       {"outside the arena",
        [](Plan &p) { firstMatmul(p).reads[0].view->strides[0] = INT64_MAX; }},
       {"misaligned", [](Plan &p) { ++firstMatmul(p).reads[0].view->offset; }},
-      {"not b:T:kn|",
+      {"not b:A:kn|",
        [](Plan &p) { --firstMatmul(p).reads[0].view->shape[1]; }},
       {"lacks its argument b",
        [](Plan &p) { firstMatmul(p).reads.pop_back(); }},
