@@ -71,7 +71,7 @@ void exportModel(Job &job, const Path &folder,
     // An overwritten run of another task may have left these.
     for (const Path &name :
          {Path(referenceFileName), Path("generation_config.json")})
-      if (!files.contains(name))
+      if (job.options.flag("overwrite") && !files.contains(name))
         remove(folder / name);
     for (const auto &[name, bytes] : files) {
       create_directories((folder / name).parent_path());

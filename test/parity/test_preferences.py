@@ -164,3 +164,13 @@ def test_an_emitted_graph_keeps_its_task(work, models, task):
     assert said.startswith("passed")
     refusal = run("spcc", graph, "-o", plan, seq_len=8, task="lm", status=2).stderr
     assert f"is the graph of the task {task}" in refusal
+
+
+def test_only_an_overwritten_run_loses_its_generation_config(work, llama):
+    plan, out = work.compile(llama, task="reward"), work.path("out")
+    out.mkdir()
+    (out / "generation_config.json").write_text("{}")
+    for overwrites in (False, True):
+        words = ["--overwrite"] * overwrites
+        run("sprun", "train", plan, *words, data=work.data(GROUPS), out=out)
+        assert (out / "generation_config.json").exists() != overwrites
