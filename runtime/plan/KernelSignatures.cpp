@@ -1,5 +1,6 @@
 #include "plan/KernelSignatures.h"
 
+#include "schema/Activation.h"
 #include "schema/KernelLayout.h"
 #include "support/Error.h"
 #include "support/Text.h"
@@ -23,9 +24,13 @@ struct Bindings {
       argument = findNamed(launch->writes, name);
     return argument ? argument->view.get() : nullptr;
   }
+  const double *scalar(std::string_view name) const {
+    const schema::ScalarT *found = findNamed(launch->scalars, name);
+    return found ? &found->value : nullptr;
+  }
 };
 
-/// An argument is `name:type:dims`, and `name?` is optional.
+/// An argument is `name:type:dims`. With `name?`, it or a scalar is optional.
 ///
 /// The type is f (f32), i (i32), or a capital that stands for f32 or bf16. A
 /// is the activations' type, which on a GPU is bf16. A dimension is a letter or
@@ -63,11 +68,23 @@ bool tilesFit(const Bindings &b) {
   return b['t'] == count && b['f'] == fields;
 }
 
+bool knowsFunction(const Bindings &b) {
+  double function = *b.scalar("function");
+  return function >= 0 && function < activationCount &&
+         function == static_cast<int>(function);
+}
+
+bool dropoutFits(const Bindings &b) {
+  const double *probability = b.scalar("dropout");
+  return !b.view("noise") == !probability && !b.view("salts") == !probability &&
+         (!probability || (*probability >= 0 && *probability < 1));
+}
+
 template <int64_t (*Needed)(Target, AttentionShape)>
 bool attentionFits(const Bindings &b) {
   AttentionShape shape{b['b'], b['s'], b['h'],
                        b['k'], b['d'], sizeOf(b.types.at('A'))};
-  return tilesFit(b) && supportsHeadSize(b.target, b['d']) &&
+  return tilesFit(b) && dropoutFits(b) && supportsHeadSize(b.target, b['d']) &&
          b['w'] >= Needed(b.target, shape);
 }
 
@@ -84,6 +101,16 @@ constexpr Signature signatures[] = {
      "epsilon", residualHasSum},
     {"rms_norm_grad", "x:A:r|hw weight:f:w dy:A:r|hw residual?:A:r|hw",
      "dx:A:r|hw dweight:f:w", "epsilon"},
+    {"layer_norm", "x:A:r|1w residual?:A:r|1w weight:f:w bias:f:w",
+     "sum?:A:r|1w y:A:r|1w", "epsilon", residualHasSum},
+    {"layer_norm_grad", "x:A:r|1w weight:f:w dy:A:r|1w residual?:A:r|1w",
+     "dx:A:r|1w dweight:f:w", "epsilon"},
+    {"activation", "x:A:r|w", "y:A:r|w", "function", knowsFunction},
+    {"activation_grad", "x:A:r|w dy:A:r|w", "dx:A:r|w", "function",
+     knowsFunction},
+    {"scale", "x:A:r|w", "y:A:r|w", "factor"},
+    {"dropout", "x:A:r|w noise:i:r salts:i:1", "y:A:r|w", "dropout",
+     dropoutFits},
     {"rotary_table", "positions:i:r frequencies:f:n", "table:f:r|d", "",
      [](const Bindings &b) { return b['d'] == 2 * b['n']; }},
     {"rope", "x:A:rg|hd table:f:r|d", "y:A:rg|hd", "inverse",
@@ -93,13 +120,14 @@ constexpr Signature signatures[] = {
      ""},
     {"mask_tiles", "mask:i:b5s", "tiles:i:btf", "", tilesFit},
     {"flash_mask",
-     "q:A:bs|hd k:A:bs|kd v:A:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf",
-     "out:A:bs|hd lse:f:bhs workspace:f:w", "scale",
+     "q:A:bs|hd k:A:bs|kd v:A:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf "
+     "noise?:i:bs salts?:i:h",
+     "out:A:bs|hd lse:f:bhs workspace:f:w", "scale dropout?",
      attentionFits<forwardWorkspace>},
     {"flash_mask_grad",
      "q:A:bs|hd k:A:bs|kd v:A:bs|kd kv_heads:i:h mask:i:b5s tiles:i:btf "
-     "out:A:bs|hd lse:f:bhs dout:A:bs|hd",
-     "dq:A:bs|hd dk:A:bs|kd dv:A:bs|kd workspace:f:w", "scale",
+     "out:A:bs|hd lse:f:bhs dout:A:bs|hd noise?:i:bs salts?:i:h",
+     "dq:A:bs|hd dk:A:bs|kd dv:A:bs|kd workspace:f:w", "scale dropout?",
      attentionFits<backwardWorkspace>},
     {"softmax_statistics", "logits:A:r|v labels:i:r range:i:2",
      "statistics:f:r2", ""},
@@ -167,6 +195,17 @@ void bindArguments(std::string_view spec,
     throw badInput("has an argument that the kernel does not take");
 }
 
+bool hasScalars(std::string_view spec, const Bindings &bindings) {
+  size_t known = 0;
+  for (std::string_view entry : words(spec)) {
+    bool isGiven = bindings.scalar(entry.substr(0, entry.find('?')));
+    if (!isGiven && !entry.ends_with('?'))
+      return false;
+    known += isGiven;
+  }
+  return known == bindings.launch->scalars.size();
+}
+
 } // namespace
 
 void checkLaunch(const Launch &launch, Target target) {
@@ -184,11 +223,7 @@ void checkLaunch(const Launch &launch, Target target) {
                                             type != bindings.types.end() &&
                                             type->second != DType::BF16)
     throw badInput("must be in bf16 on a GPU");
-  std::vector<std::string_view> scalars = words(signature->scalars);
-  if (scalars.size() != launch.scalars.size() ||
-      !std::ranges::all_of(scalars, [&](std::string_view name) {
-        return findNamed(launch.scalars, name) != nullptr;
-      }))
+  if (!hasScalars(signature->scalars, bindings))
     throw badInput("must have just the scalars [{}]", signature->scalars);
   if ((signature->holds && !signature->holds(bindings)) ||
       (hasScratch && bindings['z'] < cuda::scratchWords))

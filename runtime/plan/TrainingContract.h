@@ -22,6 +22,9 @@ constexpr std::string_view evaluate = "evaluate";
 namespace inputs {
 constexpr std::string_view tokens = "tokens";
 constexpr std::string_view positions = "positions";
+constexpr std::string_view tokenTypes = "token_types";
+constexpr std::string_view noise = "noise";
+/// The name of a mask with a window goes on from this.
 constexpr std::string_view mask = "mask";
 constexpr std::string_view targetPositions = "target_positions";
 constexpr std::string_view targetLabels = "target_labels";
@@ -39,7 +42,9 @@ constexpr std::string_view accuracy = "accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
 inline std::string gradient(const Parameter &parameter) {
-  return "gradient/" + parameter.name;
+  int64_t start = parameter.checkpoint_start;
+  return "gradient/" + parameter.name +
+         (start ? ":" + std::to_string(start) : "");
 }
 } // namespace outputs
 

@@ -25,6 +25,7 @@ using KernelTable = std::map<std::string_view, Kernel>;
 /// Those that have vector code add the best version that this CPU can run.
 void addMovementKernels(KernelTable &table);
 void addElementwiseKernels(KernelTable &table);
+void addActivationKernels(KernelTable &table);
 void addNormKernels(KernelTable &table);
 void addLossKernels(KernelTable &table);
 void addRankingKernels(KernelTable &table);

@@ -54,6 +54,7 @@ using KernelTable =
 
 void addMovementKernels(KernelTable &table);
 void addElementwiseKernels(KernelTable &table);
+void addActivationKernels(KernelTable &table);
 void addNormKernels(KernelTable &table);
 void addLossKernels(KernelTable &table);
 void addRankingKernels(KernelTable &table);
