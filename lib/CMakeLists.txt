@@ -19,6 +19,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/IR/Sharding.cpp
   Dialect/Graph/IR/ShardingOps.cpp
   Dialect/Graph/IR/ShardingRule.cpp
+  Dialect/Graph/Transforms/AddAdapters.cpp
   Dialect/Graph/Transforms/Backward.cpp
   Dialect/Graph/Transforms/CheckMesh.cpp
   Dialect/Graph/Transforms/CombineAllToAlls.cpp
@@ -39,10 +40,15 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/Allocate.cpp
   Dialect/Plan/Transforms/Liveness.cpp
   Dialect/Plan/Transforms/Schedule.cpp
+  Import/Bert.cpp
   Import/Config.cpp
+  Import/Gpt2.cpp
   Import/Import.cpp
   Import/Llama.cpp
+  Import/Mistral.cpp
   Import/ModelBuilder.cpp
+  Import/Qwen.cpp
+  Import/Readers.cpp
   Import/Rope.cpp
   Import/Tasks.cpp
   Pipeline/Driver.cpp

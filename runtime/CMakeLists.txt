@@ -51,6 +51,7 @@ add_library(sprun_plan STATIC
   plan/Mesh.cpp
   plan/PlanChecker.cpp
   plan/PlanFile.cpp
+  plan/StoredTensors.cpp
   plan/TrainingContract.cpp)
 target_link_libraries(sprun_plan PUBLIC sprun_support)
 
@@ -58,6 +59,7 @@ add_library(sprun_runtime STATIC
   backend/Backend.cpp
   checkpoint/ExportedConfig.cpp
   checkpoint/ModelFolder.cpp
+  checkpoint/Peft.cpp
   checkpoint/Pretrained.cpp
   checkpoint/Reference.cpp
   checkpoint/Safetensors.cpp
@@ -69,6 +71,7 @@ add_library(sprun_runtime STATIC
   data/BatchBuilder.cpp
   data/JsonLines.cpp
   data/Loader.cpp
+  data/Masking.cpp
   data/MemoryDataset.cpp
   data/Mixture.cpp
   data/Packer.cpp
@@ -92,6 +95,7 @@ add_library(sprun_runtime STATIC
   train/RunFolder.cpp
   train/Schedule.cpp
   train/SelfTest.cpp
+  train/TensorFile.cpp
   train/Train.cpp
   world/Host.cpp
   world/Launcher.cpp

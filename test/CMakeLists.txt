@@ -6,11 +6,13 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/LoaderTest.cpp
   unit/PlanTest.cpp
   unit/SafetensorsTest.cpp
+  unit/conformance/ActivationTest.cpp
   unit/conformance/AttentionTest.cpp
   unit/conformance/CollectiveTest.cpp
   unit/conformance/Device.cpp
   unit/conformance/LayerTest.cpp
   unit/conformance/MovementTest.cpp
+  unit/conformance/NormTest.cpp
   unit/conformance/RankingTest.cpp
   unit/conformance/TrainingTest.cpp)
 # Like build/bin, this is a sibling of the folder that holds the modules.

@@ -7,6 +7,7 @@ dependencies:
   - pytorch-cpu=2.13
   - transformers=5.17
   - datasets=5.0
+  - peft=0.18
   - pytest=9.1
   - clang-format=22.1
   - clang-tools=22.1

@@ -51,17 +51,37 @@ Json inOneSpelling(Json config) {
 
 } // namespace
 
-Config::Config(std::filesystem::path path)
-    : path(std::move(path)),
-      root(std::make_unique<Json>(sprun::readJsonObject(this->path))) {}
+Config::Config(std::filesystem::path path, const sprun::Options &options)
+    : options(options), path(std::move(path)),
+      root(std::make_unique<Json>(sprun::readJsonObject(this->path))),
+      edits(std::make_unique<Json>()) {}
 
 Config::~Config() = default;
 
+const Json *Config::peek(const Key &key) const {
+  return sprun::findFirst(*root, key.paths).value;
+}
+
+void Config::editExport(const std::string &name, const Json &value) {
+  (*edits)[name] = value;
+}
+
+void Config::replace(const std::string &name, const Json &value,
+                     const std::string &origin) {
+  editExport(name, value);
+  if (value.is_null())
+    root->erase(name);
+  else
+    (*root)[name] = value;
+  origins[name] = origin;
+}
+
 Json Config::read(const Key &key, const Json &fallback) {
-  const Json *found = sprun::findFirst(*root, key.paths).value;
+  const Json *found = peek(key);
   Json value = canonicalNumbers(found ? *found : fallback);
-  Fact fact{key.paths, canonicalNumbers(fallback).dump(), value.dump()};
-  if (!llvm::is_contained(facts, fact))
+  Fact fact{key.paths, canonicalNumbers(fallback).dump(), value.dump(),
+            matters == Matters::InTraining};
+  if (matters != Matters::Never && !llvm::is_contained(facts, fact))
     facts.push_back(fact);
   return value;
 }
@@ -75,10 +95,13 @@ Json Config::require(const Key &key, const Json &fallback) {
 
 sprun::Error Config::refuse(const Key &key, llvm::StringRef reason) const {
   sprun::JsonMatch match = sprun::findFirst(*root, key.paths);
+  const std::string &spelling = match.value ? match.key : key.paths.front();
+  auto origin = origins.find(spelling.substr(0, spelling.find_first_of(".|")));
+  std::string where = origin == origins.end() ? path.string() : origin->second;
   if (!match.value)
-    return sprun::badInput("{}: {} is missing: {}", path.string(), match.key,
+    return sprun::badInput("{}: {} is missing: {}", where, match.key,
                            reason.str());
-  return sprun::badInput("{}: {} is {}: {}", path.string(), match.key,
+  return sprun::badInput("{}: {} is {}: {}", where, match.key,
                          sprun::excerpt(*match.value), reason.str());
 }
 
@@ -91,8 +114,9 @@ int64_t Config::count(const Key &key, std::optional<int64_t> fallback,
   return value.get<int64_t>();
 }
 
-std::optional<int64_t> Config::optionalInteger(const Key &key) {
-  Json value = read(key, nullptr);
+std::optional<int64_t>
+Config::optionalInteger(const Key &key, std::optional<int64_t> fallback) {
+  Json value = read(key, toJson(fallback));
   if (value.is_null())
     return std::nullopt;
   if (!value.is_number_integer())
@@ -111,12 +135,6 @@ double Config::positive(const Key &key, std::optional<double> fallback) {
   double value = real(key, fallback);
   if (value == 0)
     throw refuse(key, "it must be above 0");
-  return value;
-}
-
-double Config::advisory(const Key &key, double fallback) {
-  double value = real(key, fallback);
-  facts.pop_back();
   return value;
 }
 
@@ -139,7 +157,7 @@ std::string Config::choice(const Key &key,
 }
 
 void Config::checkObject(const Key &key) const {
-  const Json *value = sprun::findFirst(*root, key.paths).value;
+  const Json *value = peek(key);
   if (value && !value->is_object())
     throw refuse(key, "it must be an object or null");
 }
@@ -156,12 +174,13 @@ graph::ModelAttr Config::describe(mlir::MLIRContext *context,
     llvm::SmallVector<mlir::StringAttr> paths;
     for (const std::string &path : fact.paths)
       paths.push_back(mlir::StringAttr::get(context, path));
-    attrs.push_back(
-        graph::FactAttr::get(context, paths, fact.fallback, fact.value));
+    attrs.push_back(graph::FactAttr::get(context, paths, fact.fallback,
+                                         fact.value, fact.isForTraining));
   }
   return graph::ModelAttr::get(
       context, source, inOneSpelling(*root).dump(), attrs,
-      edits.empty() ? nullptr : mlir::StringAttr::get(context, edits));
+      edits->empty() ? nullptr : mlir::StringAttr::get(context, edits->dump()),
+      trainedLength);
 }
 
 } // namespace spcc::import

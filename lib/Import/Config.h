@@ -4,8 +4,11 @@
 #ifndef SPCC_LIB_IMPORT_CONFIG_H
 #define SPCC_LIB_IMPORT_CONFIG_H
 
+#include "options/Options.h"
 #include "spcc/Dialect/Graph/IR/GraphDialect.h"
 #include "support/Error.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -21,17 +24,21 @@ struct Key {
   std::vector<std::string> paths;
 };
 
+/// When other weights must agree on a value.
+enum class Matters { Always, InTraining, Never };
+
 /// The getters throw sprun::Error at a value of the wrong kind. Without a
 /// fallback, the key is required.
 class Config {
 public:
-  explicit Config(std::filesystem::path path);
+  Config(std::filesystem::path path, const sprun::Options &options);
   ~Config();
 
   /// From 1 to `max`.
   int64_t count(const Key &key, std::optional<int64_t> fallback,
                 int64_t max = 1 << 24);
-  std::optional<int64_t> optionalInteger(const Key &key);
+  std::optional<int64_t> optionalInteger(const Key &key,
+                                         std::optional<int64_t> fallback = {});
   /// At least 0.
   double real(const Key &key, std::optional<double> fallback);
   /// Above 0.
@@ -45,10 +52,24 @@ public:
   /// Refuses a config that has the key at all.
   void forbid(const Key &key, llvm::StringRef reason);
 
-  /// For a value that changes no result, so weights need not agree on it.
-  double advisory(const Key &key, double fallback);
-  /// Gives the exported model's config this JSON merge patch.
-  void editExport(std::string patch) { edits = std::move(patch); }
+  /// Any value, or `fallback`.
+  nlohmann::json read(const Key &key, const nlohmann::json &fallback);
+  /// Null if it is absent. This makes no fact.
+  const nlohmann::json *peek(const Key &key) const;
+
+  /// What is read while the result lives matters only so much.
+  llvm::SaveAndRestore<Matters> readAs(Matters howMuch) {
+    return {matters, howMuch};
+  }
+
+  /// Sets a key of the exported model's config, or removes it with null.
+  void editExport(const std::string &name, const nlohmann::json &value);
+  /// The same, and for what is read from now on. Messages name `origin`.
+  void replace(const std::string &name, const nlohmann::json &value,
+               const std::string &origin);
+  bool isReplaced(const std::string &name) const {
+    return origins.contains(name);
+  }
 
   sprun::Error refuse(const Key &key, llvm::StringRef reason) const;
 
@@ -56,21 +77,26 @@ public:
   graph::ModelAttr describe(mlir::MLIRContext *context,
                             llvm::StringRef source) const;
 
+  const sprun::Options &options;
+  /// The longest document that rotary positions are made for.
+  int64_t trainedLength = 0;
+
 private:
   struct Fact {
     std::vector<std::string> paths;
     std::string fallback, value;
+    bool isForTraining;
 
     bool operator==(const Fact &) const = default;
   };
 
-  nlohmann::json read(const Key &key, const nlohmann::json &fallback);
   nlohmann::json require(const Key &key, const nlohmann::json &fallback);
 
   std::filesystem::path path;
-  std::unique_ptr<nlohmann::json> root;
+  std::unique_ptr<nlohmann::json> root, edits;
   std::vector<Fact> facts;
-  std::string edits;
+  Matters matters = Matters::Always;
+  std::map<std::string, std::string> origins;
 };
 
 } // namespace spcc::import

@@ -1,5 +1,6 @@
-// A family builds a model up to its last hidden state, from a config. It has
-// no sharding code, no backward pass, and no head: a task adds that.
+// A family builds a model from a config, with no sharding code and no backward
+// pass. A decoder stops at its last hidden state, and a task adds the head. A
+// missing key takes the default that transformers has for that family.
 
 #ifndef SPCC_LIB_IMPORT_FAMILIES_H
 #define SPCC_LIB_IMPORT_FAMILIES_H
@@ -14,17 +15,24 @@ struct Decoder {
   Dim vocab, embed;
   /// The embedding, if the output layer is tied to it.
   mlir::Value tiedTable;
-  /// How transformers' classes for it start: "Llama".
-  llvm::StringRef className;
 };
 
-using Family = Decoder (*)(Config &, ModelBuilder &);
+using DecoderBuilder = Decoder(Config &, ModelBuilder &);
+/// An encoder's heads are its own, so it goes on to the loss.
+using EncoderBuilder = graph::LinearCrossEntropyOp(Config &, ModelBuilder &);
 
-Decoder buildLlama(Config &config, ModelBuilder &model);
+struct Family {
+  /// How transformers' classes for it start: "Llama".
+  llvm::StringRef className;
+  DecoderBuilder *decoder = nullptr;
+  EncoderBuilder *maskedModel = nullptr, *classifier = nullptr;
+};
 
-/// Builds the whole forward graph for a value of --task.
-void buildTask(llvm::StringRef task, Family family, Config &config,
-               ModelBuilder &model);
+DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2;
+EncoderBuilder buildMaskedBert, buildBertClassifier;
+
+/// Builds the whole forward graph for the options' task.
+void buildTask(const Family &family, Config &config, ModelBuilder &model);
 
 } // namespace spcc::import
 

@@ -3,6 +3,8 @@
 #include "Families.h"
 #include "support/ModelLocation.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <map>
 
 using namespace mlir;
@@ -10,20 +12,46 @@ using namespace mlir;
 namespace spcc {
 namespace {
 
-OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
-                                  const sprun::ModelLocation &location,
-                                  StringRef task) {
-  // By model_type, matched exactly: a mixture of experts has every dense key.
-  const std::map<StringRef, import::Family> families = {
-      {"llama", import::buildLlama}};
+/// By model_type, matched exactly: a mixture of experts has every dense key.
+import::Family chooseFamily(import::Config &config) {
+  using namespace import;
+  const std::map<StringRef, Family> families = {
+      {"bert", {"Bert", nullptr, buildMaskedBert, buildBertClassifier}},
+      {"gpt2", {"GPT2", buildGpt2}},
+      {"llama", {"Llama", buildLlama}},
+      {"ministral", {"Ministral", buildMistral}},
+      {"mistral", {"Mistral", buildMistral}},
+      {"qwen2", {"Qwen2", buildQwen2}},
+      {"qwen3", {"Qwen3", buildQwen3}}};
+  auto names = llvm::to_vector(llvm::make_first_range(families));
+  std::string type = config.choice("model_type", std::nullopt, names);
 
-  import::Config config(location.config);
-  std::string family =
-      config.choice("model_type", std::nullopt,
-                    llvm::to_vector(llvm::make_first_range(families)));
-  config.forbid("quantization_config", "quantised weights are not supported");
-  config.forbid("auto_map.AutoModelForCausalLM|AutoModel",
-                "models with remote code are not supported");
+  const std::pair<Key, StringRef> features[] = {
+      {"num_local_experts|num_experts|n_routed_experts", "mixtures of experts"},
+      {"attn_logit_softcapping|final_logit_softcapping", "soft caps"},
+      {"quantization_config", "quantised weights"},
+      {"auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
+       "AutoModelForSequenceClassification|AutoModel",
+       "models with remote code"}};
+  for (const auto &[key, feature] : features)
+    config.forbid(key,
+                  (feature +
+                   " are not supported. Supported: the dense, unquantised " +
+                   llvm::join(names, ", ") + " of transformers itself.")
+                      .str());
+  return families.at(type);
+}
+
+double readDeviation(import::Config &config) {
+  auto scope = config.readAs(import::Matters::Never);
+  return config.real("initializer_range", 0.02);
+}
+
+OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
+                                  const sprun::Options &options) {
+  sprun::ModelLocation location = sprun::locateModel(options.text("model"));
+  import::Config config(location.config, options);
+  import::Family family = chooseFamily(config);
 
   Location loc = UnknownLoc::get(&context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
@@ -31,9 +59,12 @@ OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
   auto program =
       graph::ProgramOp::create(builder, loc, graph::forwardProgramName);
   program.getRegion().emplaceBlock();
-  import::ModelBuilder model(program,
-                             config.advisory("initializer_range", 0.02));
-  buildTask(task, families.at(family), config, model);
+  import::ModelBuilder model(program, readDeviation(config));
+  buildTask(family, config, model);
+  for (const char *name : {"rope-scaling", "rope-theta"})
+    if (options.given(name) && config.trainedLength == 0)
+      throw sprun::badInput("{}: {} has learned positions, and no RoPE",
+                            options.find(name)->origin, family.className.str());
   (*module)->setAttr(graph::modelAttrName,
                      config.describe(&context, location.source));
   return module;
@@ -42,10 +73,10 @@ OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
 } // namespace
 
 OwningOpRef<ModuleOp> importModel(MLIRContext &context,
-                                  const std::string &model, StringRef task) {
+                                  const sprun::Options &options) {
   context.loadDialect<graph::GraphDialect>();
   try {
-    return buildModule(context, sprun::locateModel(model), task);
+    return buildModule(context, options);
   } catch (const sprun::Error &error) {
     emitError(UnknownLoc::get(&context), error.what());
     return {};

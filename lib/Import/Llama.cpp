@@ -1,100 +1,109 @@
-// LlamaModel. A missing key takes LlamaConfig's default.
+#include "Llama.h"
 
-#include "Families.h"
+#include "Readers.h"
 #include "Rope.h"
+
+#include <cmath>
 
 using mlir::Value;
 
 namespace spcc::import {
 namespace {
 
-constexpr int64_t maxHeads = 4096, maxHeadSize = 4096, maxLayers = 4096;
+/// Null asks for as many as there are query heads, whatever the default is.
+int64_t readKvHeads(Config &config, const LlamaStyle &style, int64_t heads) {
+  constexpr const char *key = "num_key_value_heads";
+  bool isMissing = !config.peek("num_key_value_heads?");
+  int64_t count =
+      config.count(key, isMissing ? style.kvHeads.value_or(heads) : heads);
+  if (heads % count != 0)
+    throw config.refuse(
+        key, fmt::format("it must divide num_attention_heads, {}", heads));
+  return count;
+}
 
-struct Llama {
-  explicit Llama(Config &config)
-      : vocab{"vocab", config.count("vocab_size", 32000)},
+struct Llama : LlamaStyle {
+  Llama(Config &config, const LlamaStyle &style)
+      : LlamaStyle(style), tokens{"vocab", config.count("vocab_size", vocab)},
         embed{"embed", config.count("hidden_size", 4096)},
-        mlp{"mlp", config.count("intermediate_size", 11008)},
+        units{"mlp", config.count("intermediate_size", mlp)},
         heads{"heads", config.count("num_attention_heads", 32, maxHeads)},
-        kvHeads{"kv_heads", config.count("num_key_value_heads", heads.extent)},
-        headSize{
-            "head_size",
-            config.count("head_dim", embed.extent / heads.extent, maxHeadSize)},
-        layers(config.count("num_hidden_layers", 32, maxLayers)),
+        keyHeads{"kv_heads", readKvHeads(config, style, heads.extent)},
+        size{"head_size",
+             config.count("head_dim",
+                          headSize.value_or(embed.extent / heads.extent),
+                          maxHeadSize)},
         epsilon(config.real("rms_norm_eps", 1e-6)),
-        attentionBias(config.flag("attention_bias", false)),
-        mlpBias(config.flag("mlp_bias", false)),
-        isTied(config.flag("tie_word_embeddings", false)) {
-    if (heads.extent % kvHeads.extent != 0)
-      throw config.refuse(
-          "num_key_value_heads",
-          fmt::format("it must divide num_attention_heads, {}", heads.extent));
-    if (headSize.extent % 2 != 0)
+        dropout(readDropout(config, "attention_dropout", 0)) {
+    if (size.extent % 2 != 0)
       throw config.refuse(
           {"head_dim", "hidden_size"},
-          fmt::format("RoPE needs an even head size, not {}", headSize.extent));
+          fmt::format("RoPE needs an even head size, not {}", size.extent));
     config.choice("hidden_act", "silu", {"silu", "swish"});
+    rope = readRope(config, size.extent, positions);
   }
 
   Value attention(ModelBuilder &model, const std::string &name, Value x,
-                  Value rotary) const {
+                  Value rotary, int64_t window) const {
     auto project = [&](const char *part, Dim count) {
-      return model.linear(name + part, x, {count, headSize}, embed,
-                          attentionBias);
+      return model.linear(name + part + "_proj", x, {count, size}, embed,
+                          hasQkvBias);
     };
-    Value query = model.rope(project(".q_proj", heads), rotary);
-    Value key = model.rope(project(".k_proj", kvHeads), rotary);
-    Value value = project(".v_proj", kvHeads);
-    return model.linear(name + ".o_proj", model.attention(query, key, value),
-                        embed, {heads, headSize}, attentionBias);
+    auto rotate = [&](const char *part, Dim count) {
+      Value y = project(part, count);
+      return model.rope(
+          normsHeads ? model.rmsNorm(name + part + "_norm", y, epsilon) : y,
+          rotary);
+    };
+    Value query = rotate(".q", heads);
+    Value key = rotate(".k", keyHeads);
+    Value value = project(".v", keyHeads);
+    // The gain is of both Q and K.
+    double scale = rope.gain * rope.gain / std::sqrt(size.extent);
+    return model.linear(
+        name + ".o_proj",
+        model.attention(query, key, value, scale, dropout, window), embed,
+        {heads, size}, hasOutputBias);
   }
 
   Value feedForward(ModelBuilder &model, const std::string &name,
                     Value x) const {
-    Value gate = model.linear(name + ".gate_proj", x, mlp, embed, mlpBias);
-    Value up = model.linear(name + ".up_proj", x, mlp, embed, mlpBias);
-    return model.linear(name + ".down_proj", model.swiGlu(gate, up), embed, mlp,
-                        mlpBias);
+    Value gate = model.linear(name + ".gate_proj", x, units, embed, hasMlpBias);
+    Value up = model.linear(name + ".up_proj", x, units, embed, hasMlpBias);
+    return model.linear(name + ".down_proj", model.swiGlu(gate, up), embed,
+                        units, hasMlpBias);
   }
 
-  Dim vocab, embed, mlp, heads, kvHeads, headSize;
-  int64_t layers;
-  double epsilon;
-  bool attentionBias, mlpBias, isTied;
+  Dim tokens, embed, units, heads, keyHeads, size;
+  double epsilon, dropout;
+  Rope rope;
 };
-
-/// As in torch.nn.Embedding, a negative index counts from the end.
-std::optional<int64_t> readPaddingIndex(Config &config, int64_t vocab) {
-  std::optional<int64_t> index = config.optionalInteger("pad_token_id");
-  if (!index)
-    return std::nullopt;
-  if (*index < -vocab || *index >= vocab)
-    throw config.refuse("pad_token_id",
-                        fmt::format("it must be below vocab_size, {}", vocab));
-  return (*index + vocab) % vocab;
-}
 
 } // namespace
 
-Decoder buildLlama(Config &config, ModelBuilder &model) {
-  Llama llama(config);
-  if (model.hasDropout && config.real("attention_dropout", 0) != 0)
-    throw config.refuse("attention_dropout",
-                        "dropout is not supported. Set it to 0.");
-  model.enter("model.rotary_emb");
-  Value rotary =
-      model.rotaryTable(readRopeFrequencies(config, llama.headSize.extent));
-  model.enter("model.embed_tokens");
-  Value table = model.matrix("model.embed_tokens", llama.vocab, llama.embed,
-                             llama.isTied ? "lm_head" : "");
-  Value x = model.embed(table, readPaddingIndex(config, llama.vocab.extent));
+int64_t readLayerCount(Config &config) {
+  return config.count("num_hidden_layers", 32, maxLayers);
+}
 
-  for (int64_t index = 0; index < llama.layers; ++index) {
+Decoder buildLlamaStyle(Config &config, ModelBuilder &model,
+                        const LlamaStyle &style) {
+  Llama llama(config, style);
+  llama.windows.resize(readLayerCount(config));
+  bool isTied = config.flag("tie_word_embeddings", false);
+  model.enter("model.rotary_emb");
+  Value rotary = model.rotaryTable(llama.rope.frequencies);
+  model.enter("model.embed_tokens");
+  Value table = model.matrix("model.embed_tokens", llama.tokens, llama.embed,
+                             {.alias = isTied ? "lm_head" : ""});
+  Value x = model.embed(table, graph::InputRole::Tokens,
+                        readPaddingIndex(config, llama.tokens));
+
+  for (auto [index, window] : llvm::enumerate(llama.windows)) {
     std::string layer = fmt::format("model.layers.{}", index);
     model.enter(layer + ".self_attn");
     Value normed = model.rmsNorm(layer + ".input_layernorm", x, llama.epsilon);
-    x = model.add(x,
-                  llama.attention(model, layer + ".self_attn", normed, rotary));
+    x = model.add(x, llama.attention(model, layer + ".self_attn", normed,
+                                     rotary, window));
     model.enter(layer + ".mlp");
     normed =
         model.rmsNorm(layer + ".post_attention_layernorm", x, llama.epsilon);
@@ -102,8 +111,15 @@ Decoder buildLlama(Config &config, ModelBuilder &model) {
   }
 
   model.enter("lm_head");
-  return {model.rmsNorm("model.norm", x, llama.epsilon), llama.vocab,
-          llama.embed, llama.isTied ? table : Value(), "Llama"};
+  return {model.rmsNorm("model.norm", x, llama.epsilon), llama.tokens,
+          llama.embed, isTied ? table : Value()};
+}
+
+Decoder buildLlama(Config &config, ModelBuilder &model) {
+  LlamaStyle style{.vocab = 32000, .mlp = 11008, .positions = 2048};
+  style.hasQkvBias = style.hasOutputBias = config.flag("attention_bias", false);
+  style.hasMlpBias = config.flag("mlp_bias", false);
+  return buildLlamaStyle(config, model, style);
 }
 
 } // namespace spcc::import

@@ -1,7 +1,5 @@
 #include "ModelBuilder.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace spcc::graph;
 
@@ -17,6 +15,10 @@ SmallVector<int64_t> extentsOf(ArrayRef<Dim> dims) {
 
 int64_t sizeOf(ArrayRef<Dim> dims) {
   return ShapedType::getNumElements(extentsOf(dims));
+}
+
+Dim lastDim(Value value) {
+  return {"embed", tensorType(value).getShape().back()};
 }
 
 } // namespace
@@ -36,16 +38,38 @@ Type ModelBuilder::activation(ArrayRef<int64_t> features) {
   return RankedTensorType::get(shape, builder.getF32Type());
 }
 
-Value ModelBuilder::input(InputRole role, ArrayRef<int64_t> shape,
-                          Type element) {
-  Value &value = inputs[role];
+Value ModelBuilder::input(InputRole role, ArrayRef<int64_t> shape, Type element,
+                          int64_t window) {
+  Value &value = inputs[{role, window}];
   if (!value)
-    value = InputOp::create(builder, loc, RankedTensorType::get(shape, element),
-                            role);
+    value = InputOp::create(
+        builder, loc, RankedTensorType::get(shape, element), role,
+        window ? builder.getI64IntegerAttr(window) : nullptr);
   return value;
 }
 
-Value ModelBuilder::parameter(CheckpointAttr checkpoint, ArrayRef<Dim> dims) {
+Value ModelBuilder::ids(InputRole role) {
+  return input(role, {any, any}, builder.getI32Type());
+}
+
+Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
+                              ArrayRef<Dim> out, ArrayRef<Dim> in,
+                              const Storage &storage, double mean) {
+  SmallVector<Dim> dims(out);
+  llvm::append_range(dims, in);
+  bool isMatrix = !in.empty(), isTransposed = isMatrix && storage.isTransposed;
+  SmallVector<int64_t> shape = {sizeOf(out) * storage.parts};
+  if (isMatrix)
+    shape.insert(isTransposed ? shape.begin() : shape.end(), sizeOf(in));
+  auto checkpoint = CheckpointAttr::get(
+      builder.getContext(), builder.getStringAttr(name + suffix), shape,
+      isMatrix ? nullptr : builder.getF64FloatAttr(mean),
+      isMatrix ? builder.getF64FloatAttr(deviation * storage.spread) : nullptr,
+      /*bound=*/nullptr,
+      storage.alias.empty()
+          ? nullptr
+          : builder.getArrayAttr(builder.getStringAttr(storage.alias + suffix)),
+      isHead, storage.part * sizeOf(dims), isTransposed, /*adapts=*/nullptr);
   return ParameterOp::create(
       builder, loc,
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
@@ -55,53 +79,57 @@ Value ModelBuilder::parameter(CheckpointAttr checkpoint, ArrayRef<Dim> dims) {
 }
 
 Value ModelBuilder::matrix(const Twine &name, ArrayRef<Dim> out,
-                           ArrayRef<Dim> in, StringRef alias) {
-  SmallVector<Dim> dims(out);
-  llvm::append_range(dims, in);
-  ArrayAttr aliases;
-  if (!alias.empty())
-    aliases = builder.getArrayAttr(builder.getStringAttr(alias + ".weight"));
-  return parameter(
-      CheckpointAttr::get(
-          builder.getContext(), builder.getStringAttr(name + ".weight"),
-          {sizeOf(out), sizeOf(in)}, /*mean=*/nullptr,
-          builder.getF64FloatAttr(deviation), aliases, /*head=*/false),
-      dims);
+                           ArrayRef<Dim> in, const Storage &storage) {
+  return parameter(name, ".weight", out, in, storage);
 }
 
-Value ModelBuilder::vector(const Twine &name, ArrayRef<Dim> dims,
-                           double start) {
-  return parameter(
-      CheckpointAttr::get(builder.getContext(), builder.getStringAttr(name),
-                          sizeOf(dims), builder.getF64FloatAttr(start),
-                          /*deviation=*/nullptr, nullptr, /*head=*/false),
-      dims);
+Value ModelBuilder::bias(const Twine &name, ArrayRef<Dim> out,
+                         const Storage &storage) {
+  return parameter(name, ".bias", out, {}, storage);
 }
 
-Value ModelBuilder::embed(Value table, std::optional<int64_t> paddingIndex) {
-  Value tokens = input(InputRole::Tokens, {any, any}, builder.getI32Type());
+Value ModelBuilder::embed(Value table, InputRole role,
+                          std::optional<int64_t> paddingIndex) {
   return EmbeddingOp::create(
-      builder, loc, activation(tensorType(table).getDimSize(1)), table, tokens,
+      builder, loc, activation(tensorType(table).getDimSize(1)), table,
+      ids(role),
       paddingIndex ? builder.getI64IntegerAttr(*paddingIndex) : nullptr);
 }
 
 Value ModelBuilder::linear(const Twine &name, Value input, ArrayRef<Dim> out,
-                           ArrayRef<Dim> in, bool hasBias) {
+                           ArrayRef<Dim> in, bool hasBias,
+                           const Storage &storage) {
   Type type = activation(extentsOf(out));
-  Value output =
-      LinearOp::create(builder, loc, type, input, matrix(name, out, in))
-          ->getResult(0);
+  Value output = LinearOp::create(builder, loc, type, input,
+                                  matrix(name, out, in, storage))
+                     ->getResult(0);
   if (!hasBias)
     return output;
   return AddBiasOp::create(builder, loc, type, output,
-                           vector(name + ".bias", out, 0));
+                           bias(name, out, storage));
 }
 
 Value ModelBuilder::rmsNorm(const Twine &name, Value input, double epsilon) {
-  Value weight = vector(name + ".weight",
-                        Dim{"embed", tensorType(input).getShape().back()}, 1);
+  Value weight = parameter(name, ".weight", lastDim(input), {}, {}, 1);
   return RmsNormOp::create(builder, loc, input.getType(), input, weight,
                            APFloat(epsilon));
+}
+
+Value ModelBuilder::layerNorm(const Twine &name, Value input, double epsilon) {
+  Value weight = parameter(name, ".weight", lastDim(input), {}, {}, 1);
+  return LayerNormOp::create(builder, loc, input.getType(), input, weight,
+                             bias(name, lastDim(input)), APFloat(epsilon));
+}
+
+Value ModelBuilder::activate(Function function, Value input) {
+  return ActivationOp::create(builder, loc, input.getType(), function, input);
+}
+
+Value ModelBuilder::dropout(Value input, double probability) {
+  if (!hasDropout || probability == 0)
+    return input;
+  return DropoutOp::create(builder, loc, input.getType(), input,
+                           ids(InputRole::Noise), APFloat(probability));
 }
 
 Value ModelBuilder::add(Value lhs, Value rhs) {
@@ -113,43 +141,38 @@ Value ModelBuilder::swiGlu(Value gate, Value up) {
 }
 
 Value ModelBuilder::rotaryTable(ArrayRef<float> frequencies) {
-  Value positions =
-      input(InputRole::Positions, {any, any}, builder.getI32Type());
   return RotaryTableOp::create(builder, loc,
                                activation(2 * std::ssize(frequencies)),
-                               positions, frequencies);
+                               ids(InputRole::Positions), frequencies);
 }
 
 Value ModelBuilder::rope(Value input, Value table) {
   return RopeOp::create(builder, loc, input.getType(), input, table);
 }
 
-Value ModelBuilder::attention(Value query, Value key, Value value) {
-  Value mask =
-      input(InputRole::Mask, {any, maskPlanes, any}, builder.getI32Type());
-  double scale = 1 / std::sqrt(tensorType(query).getShape().back());
-  return AttentionOp::create(builder, loc, query.getType(), query, key, value,
-                             mask, APFloat(scale));
+Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
+                              double dropout, int64_t window) {
+  Value mask = input(InputRole::Mask, {any, maskPlanes, any},
+                     builder.getI32Type(), window);
+  bool drops = hasDropout && dropout > 0;
+  return AttentionOp::create(
+      builder, loc, query.getType(), query, key, value, mask,
+      drops ? ids(InputRole::Noise) : Value(), APFloat(scale),
+      drops ? builder.getF64FloatAttr(dropout) : nullptr);
 }
 
 Value ModelBuilder::targets() {
   return input(InputRole::Targets, {any, any}, builder.getType<TargetsType>());
 }
 
-LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight) {
+LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight,
+                                                Value bias) {
   return LinearCrossEntropyOp::create(
       builder, loc, RankedTensorType::get({}, builder.getF32Type()),
-      activation({}), hidden, weight, targets());
+      activation({}), hidden, weight, targets(), bias);
 }
 
-Value ModelBuilder::score(const Twine &name, Value hidden, Dim embed) {
-  Value weight =
-      parameter(CheckpointAttr::get(builder.getContext(),
-                                    builder.getStringAttr(name + ".weight"),
-                                    {1, embed.extent}, /*mean=*/nullptr,
-                                    builder.getF64FloatAttr(deviation), nullptr,
-                                    /*head=*/true),
-                {{"scores", 1}, embed});
+Value ModelBuilder::score(Value hidden, Value weight) {
   return LinearScoreOp::create(builder, loc, activation({}), hidden, weight,
                                targets());
 }

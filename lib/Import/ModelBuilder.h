@@ -13,6 +13,17 @@ struct Dim {
   int64_t extent;
 };
 
+/// How a checkpoint holds a layer's weight and bias.
+struct Storage {
+  /// The layer that is tied to this one.
+  llvm::StringRef alias;
+  bool isTransposed = false;
+  /// The layer's outputs are one of several equal parts of the stored layer's.
+  int64_t part = 0, parts = 1;
+  /// The deviation of random weights, as a multiple of the model's.
+  double spread = 1;
+};
+
 /// A `name` is a module's path in transformers, such as "model.norm".
 class ModelBuilder {
 public:
@@ -26,41 +37,56 @@ public:
 
   /// An [out, in] matrix whose sides may each have several dimensions.
   Value matrix(const llvm::Twine &name, llvm::ArrayRef<Dim> out,
-               llvm::ArrayRef<Dim> in, llvm::StringRef alias = {});
+               llvm::ArrayRef<Dim> in, const Storage &storage = {});
+  Value bias(const llvm::Twine &name, llvm::ArrayRef<Dim> out,
+             const Storage &storage = {});
 
-  Value embed(Value table, std::optional<int64_t> paddingIndex);
+  Value embed(Value table, graph::InputRole role,
+              std::optional<int64_t> paddingIndex = {});
   Value linear(const llvm::Twine &name, Value input, llvm::ArrayRef<Dim> out,
-               llvm::ArrayRef<Dim> in, bool hasBias);
+               llvm::ArrayRef<Dim> in, bool hasBias,
+               const Storage &storage = {});
   Value rmsNorm(const llvm::Twine &name, Value input, double epsilon);
+  Value layerNorm(const llvm::Twine &name, Value input, double epsilon);
   Value add(Value lhs, Value rhs);
+  Value activate(graph::Function function, Value input);
   Value swiGlu(Value gate, Value up);
+  Value dropout(Value input, double probability);
   Value rotaryTable(llvm::ArrayRef<float> frequencies);
   Value rope(Value input, Value table);
-  Value attention(Value query, Value key, Value value);
+  /// A `window` of 0 is none.
+  Value attention(Value query, Value key, Value value, double scale,
+                  double dropout, int64_t window = 0);
 
-  graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight);
-  /// A new head, which scores the targets' tokens.
-  Value score(const llvm::Twine &name, Value hidden, Dim embed);
+  graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight,
+                                           Value bias = {});
+  /// Scores the targets' tokens.
+  Value score(Value hidden, Value weight);
   graph::RankingLossOp rankingLoss(Value scores, Value reference);
   void output(llvm::StringRef name, Value value);
 
   /// Whether what follows is the frozen reference.
   bool isFrozen = false;
+  /// Whether what follows is a task's head, which the weights may lack.
+  bool isHead = false;
   bool hasDropout = true;
 
 private:
   /// Built once, at its first use.
   Value input(graph::InputRole role, llvm::ArrayRef<int64_t> shape,
-              mlir::Type element);
+              mlir::Type element, int64_t window = 0);
+  Value ids(graph::InputRole role);
   Value targets();
-  Value parameter(graph::CheckpointAttr checkpoint, llvm::ArrayRef<Dim> dims);
-  Value vector(const llvm::Twine &name, llvm::ArrayRef<Dim> dims, double start);
+  /// A vector if `in` is empty, and it then starts as `mean`.
+  Value parameter(const llvm::Twine &name, llvm::StringRef suffix,
+                  llvm::ArrayRef<Dim> out, llvm::ArrayRef<Dim> in,
+                  const Storage &storage, double mean = 0);
   mlir::Type activation(llvm::ArrayRef<int64_t> features);
 
   mlir::OpBuilder builder;
   mlir::Location loc;
   double deviation;
-  llvm::SmallDenseMap<graph::InputRole, Value> inputs;
+  llvm::SmallDenseMap<std::pair<graph::InputRole, int64_t>, Value> inputs;
 };
 
 } // namespace spcc::import

@@ -3,8 +3,12 @@
 
 #include "Rope.h"
 
+#include "support/Json.h"
+
 #include <cmath>
 #include <numbers>
+
+using sprun::Json;
 
 namespace spcc::import {
 namespace {
@@ -17,17 +21,68 @@ std::string inSection(const char *key) {
   return fmt::format("{}.{}", section, key);
 }
 
+double readOriginalLength(Config &config, int64_t positions) {
+  return static_cast<double>(
+      config.count({"original_max_position_embeddings",
+                    inSection("original_max_position_embeddings"),
+                    "max_position_embeddings"},
+                   positions, INT32_MAX));
+}
+
+std::string readType(Config &config) {
+  return config.choice({inSection("rope_type"), inSection("type")}, "default",
+                       {"default", "linear", "llama3", "yarn"});
+}
+
+/// Leaves the config in the older spelling, which every transformers reads.
+void applyOverrides(Config &config, int64_t positions) {
+  const sprun::Setting *scaling = config.options.find("rope-scaling");
+  const sprun::Setting *theta = config.options.find("rope-theta");
+  if ((!scaling && !theta) || config.isReplaced("rope_parameters"))
+    return;
+  auto scope = config.readAs(Matters::Never);
+  const std::string &origin = (scaling ? scaling : theta)->origin;
+  Json base = config.read({inSection("rope_theta"), "rope_theta"}, 10000);
+  Json rope = scaling ? Json::parse(scaling->value)
+                      : config.read(section, Json::object());
+  if (scaling && rope.contains("rope_theta"))
+    base = rope["rope_theta"];
+  if (theta)
+    base = config.options.real("rope-theta");
+  rope.erase("rope_theta");
+  if (scaling && !rope.empty() && !rope.contains("rope_type") &&
+      !rope.contains("type"))
+    throw sprun::badInput(
+        R"({}: has no rope_type, as in {{"rope_type": "yarn", "factor": 4}})",
+        origin);
+
+  config.replace("rope_parameters", nullptr, origin);
+  config.replace("rope_theta",
+                 base.is_number() ? Json(base.get<double>()) : base,
+                 theta ? theta->origin : origin);
+  config.replace("rope_scaling", rope, origin);
+  std::string type = readType(config);
+  if (scaling && type == "yarn") {
+    // Some versions take the factor to be the ratio of these two.
+    double original = readOriginalLength(config, positions);
+    double factor = config.positive({inSection("factor")}, std::nullopt);
+    rope["original_max_position_embeddings"] = std::llround(original);
+    config.replace(
+        "max_position_embeddings",
+        std::llround(std::clamp<double>(original * factor, 1, INT32_MAX)),
+        origin);
+  }
+  rope.erase("type");
+  rope["rope_type"] = type;
+  config.replace("rope_scaling", type == "default" ? Json() : rope, origin);
+}
+
 /// Slows the long wavelengths by `factor`, keeps the short ones, and blends
 /// those between.
-void applyLlama3(Config &config, std::vector<float> &frequencies,
-                 float factor) {
+void applyLlama3(Config &config, std::vector<float> &frequencies, float factor,
+                 double trained) {
   double low = config.positive({inSection("low_freq_factor")}, std::nullopt);
   double high = config.positive({inSection("high_freq_factor")}, std::nullopt);
-  double trained =
-      config.positive({"original_max_position_embeddings",
-                       inSection("original_max_position_embeddings"),
-                       "max_position_embeddings"},
-                      2048);
   if (high <= low)
     throw config.refuse({inSection("high_freq_factor")},
                         "it must be above low_freq_factor");
@@ -43,34 +98,114 @@ void applyLlama3(Config &config, std::vector<float> &frequencies,
   }
 }
 
+double readYarnGain(Config &config, double factor) {
+  auto gainAt = [&](double strength) {
+    return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+  };
+  double own = config.real({inSection("mscale")}, 0);
+  double overall = config.real({inSection("mscale_all_dim")}, 0);
+  return config.positive({inSection("attention_factor")},
+                         own > 0 && overall > 0 ? gainAt(own) / gainAt(overall)
+                                                : gainAt(1));
+}
+
+/// Like llama3, but it blends by a pair's index. `periods` are the inverses of
+/// the frequencies.
+void applyYarn(Config &config, Rope &rope, llvm::ArrayRef<float> periods,
+               double theta, double factor, double trained) {
+  auto size = static_cast<double>(2 * periods.size());
+  // The index of the pair that turns so many times over the trained length.
+  auto indexAt = [&](const char *key, double fallback) {
+    double turns = config.real({inSection(key)}, fallback);
+    turns = turns == 0 ? fallback : turns;
+    return size * std::log(trained / (turns * 2 * std::numbers::pi)) /
+           (2 * std::log(theta));
+  };
+  double low = indexAt("beta_fast", 32), high = indexAt("beta_slow", 1);
+  if (config.flag({inSection("truncate")}, true)) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, size - 1);
+  auto width = static_cast<float>(high == low ? 0.001 : high - low);
+  for (auto [index, frequency] : llvm::enumerate(rope.frequencies)) {
+    float kept =
+        1 - std::clamp((static_cast<float>(index) - static_cast<float>(low)) /
+                           width,
+                       0.0F, 1.0F);
+    frequency = 1 / (static_cast<float>(factor) * periods[index]) * (1 - kept) +
+                frequency * kept;
+  }
+  rope.gain = readYarnGain(config, factor);
+}
+
 } // namespace
 
-std::vector<float> readRopeFrequencies(Config &config, int64_t headSize) {
+Rope readRope(Config &config, int64_t headSize, int64_t positions) {
   config.checkObject(section);
-  std::string type = config.choice({inSection("rope_type"), inSection("type")},
-                                   "default", {"default", "linear", "llama3"});
+  for (const char *kind : {"full_attention", "sliding_attention"})
+    config.forbid({inSection(kind)},
+                  "RoPE that differs by layer is not supported");
   Key share = {inSection("partial_rotary_factor"), "partial_rotary_factor"};
-  if (config.real(share, 1) != 1)
-    throw config.refuse(share, "rotating part of a head is not supported");
+  const sprun::Options &options = config.options;
+  bool overridesTheta =
+      options.given("rope-theta") ||
+      (options.given("rope-scaling") &&
+       Json::parse(options.text("rope-scaling")).contains("rope_theta"));
+  auto refusePartial = [&] {
+    if (config.real(share, 1) != 1)
+      throw config.refuse(share, "rotating part of a head is not supported");
+  };
+  refusePartial();
+  applyOverrides(config, positions);
+  refusePartial();
 
-  auto theta = static_cast<float>(
-      config.positive({inSection("rope_theta"), "rope_theta"}, 10000));
-  std::vector<float> frequencies;
+  auto unless = [&](bool isOverridden) {
+    return config.readAs(isOverridden ? Matters::Never : Matters::Always);
+  };
+  double theta = 0;
+  {
+    auto scope = unless(overridesTheta);
+    Key key = {inSection("rope_theta"), "rope_theta"};
+    theta = config.real(key, 10000);
+    if (theta <= 1)
+      throw config.refuse(key, "it must be above 1");
+  }
+  Rope rope;
+  std::vector<float> periods;
   for (int64_t index = 0; index < headSize; index += 2) {
     double exponent = static_cast<float>(index) / static_cast<float>(headSize);
-    frequencies.push_back(1 / static_cast<float>(std::pow(theta, exponent)));
+    periods.push_back(
+        static_cast<float>(std::pow(static_cast<float>(theta), exponent)));
+    rope.frequencies.push_back(1 / periods.back());
   }
-  if (type == "default")
-    return frequencies;
 
-  auto factor =
-      static_cast<float>(config.positive({inSection("factor")}, std::nullopt));
-  if (type == "llama3")
-    applyLlama3(config, frequencies, factor);
-  else
-    for (float &frequency : frequencies)
-      frequency /= factor;
-  return frequencies;
+  double reach = 0;
+  {
+    auto scope = unless(true);
+    reach = static_cast<double>(
+        config.count("max_position_embeddings", positions, INT32_MAX));
+  }
+  auto scope = unless(options.given("rope-scaling"));
+  std::string type = readType(config);
+  double factor = type == "default"
+                      ? 1
+                      : config.positive({inSection("factor")}, std::nullopt);
+  if (type == "linear") {
+    for (float &frequency : rope.frequencies)
+      frequency /= static_cast<float>(factor);
+    reach *= factor;
+  } else if (type == "llama3") {
+    applyLlama3(config, rope.frequencies, static_cast<float>(factor),
+                readOriginalLength(config, positions));
+  } else if (type == "yarn") {
+    double original = readOriginalLength(config, positions);
+    applyYarn(config, rope, periods, theta, factor, original);
+    reach = std::max(reach, original * factor);
+  }
+  config.trainedLength = std::llround(std::clamp<double>(reach, 1, INT32_MAX));
+  return rope;
 }
 
 } // namespace spcc::import

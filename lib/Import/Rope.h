@@ -5,8 +5,16 @@
 
 namespace spcc::import {
 
-/// The angle per position of each pair of a head's elements.
-std::vector<float> readRopeFrequencies(Config &config, int64_t headSize);
+struct Rope {
+  /// The angle per position of each pair of a head's elements.
+  std::vector<float> frequencies;
+  /// What YaRN multiplies the cosines and sines by.
+  double gain = 1;
+};
+
+/// Takes --rope-scaling and --rope-theta into the config, and sets its trained
+/// length. `positions` is the family's default for max_position_embeddings.
+Rope readRope(Config &config, int64_t headSize, int64_t positions);
 
 } // namespace spcc::import
 

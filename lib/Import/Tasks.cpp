@@ -1,6 +1,8 @@
 // The head and the loss of each task, on any family.
 
 #include "Families.h"
+#include "Readers.h"
+#include "support/Json.h"
 
 using mlir::Value;
 
@@ -15,8 +17,7 @@ graph::LinearCrossEntropyOp predictTokens(const Decoder &decoder,
                                                        decoder.embed));
 }
 
-void buildLanguageModel(Family family, Config &config, ModelBuilder &model) {
-  auto losses = predictTokens(family(config, model), model);
+void outputLosses(ModelBuilder &model, graph::LinearCrossEntropyOp losses) {
   model.output(graph::lossOutputName, losses.getLoss());
   model.output("slot_losses", losses.getSlotLosses());
 }
@@ -30,21 +31,22 @@ void rank(ModelBuilder &model, Value scores, Value reference = {}) {
   model.output("rewards", ranking.getRewards());
 }
 
-void buildRewardModel(Family family, Config &config, ModelBuilder &model) {
-  Decoder decoder = family(config, model);
+void buildRewardModel(const Family &family, Config &config,
+                      ModelBuilder &model) {
+  Decoder decoder = family.decoder(config, model);
   model.enter("score");
-  rank(model, model.score("score", decoder.hidden, decoder.embed));
-  config.editExport(fmt::format(
-      R"({{"architectures": ["{}ForSequenceClassification"], "num_labels": null, )"
-      R"("id2label": {{"0": "LABEL_0"}}, "label2id": {{"LABEL_0": 0}}}})",
-      decoder.className.str()));
+  model.isHead = true;
+  rank(model,
+       model.score(decoder.hidden,
+                   model.matrix("score", Dim{"scores", 1}, decoder.embed)));
+  exportClasses(config, {"LABEL_0"});
 }
 
 /// The reference goes first, so that none of it is live beside the policy.
-void buildDpo(Family family, Config &config, ModelBuilder &model) {
+void buildDpo(const Family &family, Config &config, ModelBuilder &model) {
   auto answerLosses = [&](bool isFrozen) {
     model.isFrozen = isFrozen;
-    return predictTokens(family(config, model), model).getSlotLosses();
+    return predictTokens(family.decoder(config, model), model).getSlotLosses();
   };
   Value reference = answerLosses(true);
   rank(model, answerLosses(false), reference);
@@ -52,13 +54,30 @@ void buildDpo(Family family, Config &config, ModelBuilder &model) {
 
 } // namespace
 
-void buildTask(llvm::StringRef task, Family family, Config &config,
-               ModelBuilder &model) {
+void buildTask(const Family &family, Config &config, ModelBuilder &model) {
+  std::string task = config.options.text("task");
+  bool needsEncoder = task == "mlm" || task == "classify";
+  if (needsEncoder != !family.decoder)
+    throw config.refuse(
+        "model_type",
+        fmt::format("that has no task {}. Give --task {}.", task,
+                    family.decoder ? "lm, reward or dpo" : "mlm or classify"));
   // Dropout would add noise to the very difference that a pair's loss is of.
-  model.hasDropout = task == "lm";
-  (task == "reward" ? buildRewardModel
-   : task == "dpo"  ? buildDpo
-                    : buildLanguageModel)(family, config, model);
+  model.hasDropout = task != "reward" && task != "dpo";
+  if (task == "lm")
+    outputLosses(model, predictTokens(family.decoder(config, model), model));
+  else if (needsEncoder)
+    outputLosses(model, (task == "mlm" ? family.maskedModel
+                                       : family.classifier)(config, model));
+  else
+    (task == "dpo" ? buildDpo : buildRewardModel)(family, config, model);
+
+  if (task != "lm" && task != "dpo")
+    config.editExport(
+        "architectures",
+        sprun::Json::array(
+            {family.className.str() +
+             (task == "mlm" ? "ForMaskedLM" : "ForSequenceClassification")}));
 }
 
 } // namespace spcc::import

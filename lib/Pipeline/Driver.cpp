@@ -49,7 +49,7 @@ OwningOpRef<ModuleOp> readModel(const Options &options,
                                 MLIRContext &context) {
   std::string model = options.text("model");
   if (!model.ends_with(".mlir"))
-    return importModel(context, model, options.text("task"));
+    return importModel(context, options);
   std::string text = sprun::readFile(model);
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(
                                  sprun::asUtf8Text(text, model), model),
@@ -57,9 +57,27 @@ OwningOpRef<ModuleOp> readModel(const Options &options,
   return parseSourceFile<ModuleOp>(sources, &context);
 }
 
+/// Refuses an option that the graph is past the point of. One written by hand
+/// may leave its task open.
+void checkImportOptions(const Options &given, const Settings &built) {
+  for (std::string_view name : importOptions) {
+    const sprun::Setting *asked = given.find(name);
+    auto found = built.find(name);
+    if (asked && found != built.end() && found->second.value != asked->value)
+      throw badInput("{} is {}, but {} is the graph of the {} {}",
+                     asked->origin, sprun::printable(asked->value),
+                     given.text("model"), name,
+                     sprun::printable(found->second.value));
+    if (asked && found == built.end() && name.starts_with("rope"))
+      throw badInput("{}: {} has its own rotary frequencies. Change those, or "
+                     "compile the model's config.",
+                     asked->origin, given.text("model"));
+  }
+}
+
 /// `given`, with what it leaves open taken from the graph.
 Options addGraphDefaults(const Options &given, ModuleOp module) {
-  Settings settings = given.jobFile();
+  Settings built;
   if (auto defaults =
           module->getAttrOfType<DictionaryAttr>(graph::optionsAttrName)) {
     for (NamedAttribute entry : defaults) {
@@ -70,14 +88,13 @@ Options addGraphDefaults(const Options &given, ModuleOp module) {
       if (!spec || !spec->shapesPlan || !value)
         throw badInput("{}: is not an option of spcc's, with a string value",
                        origin);
-      if (name == "task" && given.given(name) && given.text(name) != value)
-        throw badInput("{} is {}, but {} is the graph of the task {}",
-                       given.find(name)->origin, given.text(name),
-                       given.text("model"), sprun::printable(value.str()));
-      settings.try_emplace(name,
-                           sprun::makeSetting(*spec, {{value.str()}}, origin));
+      built[name] = sprun::makeSetting(*spec, {{value.str()}}, origin);
     }
   }
+  if (given.text("model").ends_with(".mlir"))
+    checkImportOptions(given, built);
+  Settings settings = given.jobFile();
+  settings.merge(built);
   return {given.command(), given.commandLine(), settings};
 }
 
@@ -91,13 +108,19 @@ void recordGraphDefaults(const Options &options, ModuleOp module) {
   module->setAttr(graph::optionsAttrName, defaults.getDictionary(context));
 }
 
-/// Each tile reads and writes the output layer's whole gradient. A GPU's GEMM
-/// is so fast that only a larger tile hides that.
-Options addTargetDefaults(const Options &options) {
+/// The defaults that depend on other options.
+Options addDerivedDefaults(const Options &options) {
   Settings settings = options.jobFile();
+  // Each tile reads and writes the output layer's whole gradient. A GPU's GEMM
+  // is so fast that only a larger tile hides that.
   settings.try_emplace(
       "loss-tile",
       sprun::Setting{options.text("target") == "cpu" ? "1024" : "4096"});
+  if (options.given("lora-rank"))
+    settings.try_emplace("lora-alpha", sprun::Setting{std::to_string(
+                                           2 * options.integer("lora-rank"))});
+  else if (options.given("lora-alpha"))
+    throw badInput("{} needs --lora-rank", options.find("lora-alpha")->origin);
   return {options.command(), options.commandLine(), settings};
 }
 
@@ -112,6 +135,12 @@ PipelineOptions getPipelineOptions(const Options &options) {
               .tp = mesh.tp},
       .lowering = {.lossTile = options.integer("loss-tile"),
                    .target = options.text("target")}};
+  // As in PEFT, a head that replaces the language model's is trained in full.
+  if (options.given("lora-rank"))
+    pipeline.adapters = {.rank = options.integer("lora-rank"),
+                         .alpha = options.real("lora-alpha"),
+                         .trainsHead = options.text("task") == "reward" ||
+                                       options.text("task") == "classify"};
   if (!pipeline.job.bf16 && options.text("target") != "cpu")
     throw badInput("{}: f32 is for --target cpu. GPUs compute in bf16, with "
                    "sums and weights in f32.",
@@ -165,7 +194,7 @@ void emitPlan(ModuleOp module, const Options &options) {
 
   PlanOptions recorded;
   for (const sprun::OptionSpec &spec : sprun::optionTable())
-    if (spec.shapesPlan)
+    if (spec.shapesPlan && (options.given(spec.name) || !spec.fallback.empty()))
       recorded.emplace(spec.name, options.text(spec.name));
   if (options.given("plan"))
     sprun::writeFile(options.text("plan"), writePlan(module, recorded));
@@ -191,7 +220,7 @@ ExitStatus compile(const Options &given) {
 
   Options options = addGraphDefaults(given, *module);
   recordGraphDefaults(options, *module);
-  options = addTargetDefaults(options);
+  options = addDerivedDefaults(options);
   std::string lastStage = options.given("emit") ? options.text("emit")
                                                 : getStageNames().back().str();
   // The imported graph is the same for every job, so it needs no --seq-len.

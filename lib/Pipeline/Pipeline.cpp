@@ -20,7 +20,8 @@ SmallVector<Stage, 0> getStages(const PipelineOptions &options) {
   return {
       {"graph", {}},
       {"specialise",
-       {[=] { return createSpecialisePass(options.job); }, createCheckMeshPass,
+       {[=] { return createAddAdaptersPass(options.adapters); },
+        [=] { return createSpecialisePass(options.job); }, createCheckMeshPass,
         createLowerAttentionPass}},
       // On the heads tp must be the slower axis, so it goes first.
       {"annotate",

@@ -143,7 +143,13 @@ sprun::Parameter convertParameter(plan::ParameterOp op) {
   parameter.master = convertShard(op);
   parameter.init_mean = orZero(checkpoint.getMean());
   parameter.init_deviation = orZero(checkpoint.getDeviation());
+  parameter.init_bound = orZero(checkpoint.getBound());
   parameter.is_head = checkpoint.getHead();
+  parameter.checkpoint_start = checkpoint.getStart();
+  parameter.is_transposed = checkpoint.getTransposed();
+  parameter.is_frozen = op.getFrozen();
+  if (checkpoint.getAdapts())
+    parameter.adapts = checkpoint.getAdapts().str();
   return parameter;
 }
 
@@ -153,6 +159,7 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
     return model;
   model->source = attr.getSource();
   model->config = attr.getConfig();
+  model->trained_length = attr.getTrainedLength();
   if (attr.getEdits())
     model->export_edits = attr.getEdits().str();
   for (graph::FactAttr source : attr.getFacts()) {
@@ -161,6 +168,7 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
       fact.paths.push_back(path.str());
     fact.fallback = source.getFallback();
     fact.value = source.getValue();
+    fact.is_for_training = source.getTraining();
   }
   return model;
 }
@@ -188,6 +196,7 @@ std::string writePlan(ModuleOp module, const PlanOptions &options) {
     input.name = op.getName();
     input.shard = convertShard(op);
     input.limit = static_cast<int64_t>(op.getLimit().value_or(0));
+    input.window = static_cast<int64_t>(op.getWindow().value_or(0));
   }
   for (auto op : module.getOps<plan::ConstantOp>()) {
     ArrayRef<char> data = cast<DenseArrayAttr>(op.getData()).getRawData();

@@ -59,9 +59,12 @@ Report buildReport(ModuleOp module) {
   report.mesh = graph::getMesh(module);
   report.deviceBytes = plan::getArenaBytes(module);
   report.peakBytes = getPeakBytes(module);
-  for (auto parameter : module.getOps<plan::ParameterOp>())
-    report.parameters +=
-        ShapedType::getNumElements(parameter.getName().getShape());
+  report.deal = module->getAttrOfType<graph::DealAttr>(graph::dealAttrName);
+  for (auto parameter : module.getOps<plan::ParameterOp>()) {
+    int64_t count = parameter.getGlobal().getNumElements();
+    report.parameters += parameter.getName().getAdapts() ? 0 : count;
+    report.trainedParameters += parameter.getFrozen() ? 0 : count;
+  }
   for (auto program : module.getOps<plan::ProgramOp>())
     if (program.getName() == "micro_batch" || program.getName() == "update")
       countCollectives(program, report.collectives);
@@ -74,11 +77,21 @@ std::string formatJson(const Report &report) {
   llvm::json::OStream json(stream, /*IndentSize=*/2);
   json.object([&] {
     json.attribute("parameters", report.parameters);
+    json.attribute("trained_parameters", report.trainedParameters);
     json.attributeObject("mesh", [&] {
       json.attribute("dp", report.mesh.getDp());
       json.attribute("sp", report.mesh.getSp());
       json.attribute("tp", report.mesh.getTp());
     });
+    if (graph::DealAttr deal = report.deal)
+      json.attributeObject("attention", [&] {
+        json.attribute("heads", deal.getHeads());
+        json.attribute("kv_heads", deal.getKvHeads());
+        json.attribute("ranks", deal.getRanks());
+        json.attribute("heads_per_rank", deal.getSlots());
+        json.attribute("kv_heads_per_rank", deal.getKvSlots());
+        json.attribute("imbalance", deal.getImbalance());
+      });
     json.attributeObject("memory", [&] {
       json.attribute("device_bytes", report.deviceBytes);
       for (auto [kind, bytes] : report.peakBytes)
@@ -109,13 +122,22 @@ std::string formatMemory(const Report &report) {
 
 std::string formatSummary(const Report &report) {
   graph::MeshAttr mesh = report.mesh;
+  std::string model = sprun::formatCount(report.parameters, "parameter");
+  if (report.trainedParameters != report.parameters)
+    model +=
+        ", with " + sprun::formatCount(report.trainedParameters) + " to train";
   std::string text = llvm::formatv(
       "model   {0}\nmesh    dp={1} sp={2} tp={3} ({4})\n"
       "memory  {5} per device ({6})\n",
-      sprun::formatCount(report.parameters, "parameter"), mesh.getDp(),
-      mesh.getSp(), mesh.getTp(),
+      model, mesh.getDp(), mesh.getSp(), mesh.getTp(),
       sprun::formatCount(mesh.getDp() * mesh.getSp() * mesh.getTp(), "rank"),
       sprun::formatBytes(report.deviceBytes), formatMemory(report));
+  if (graph::DealAttr deal = report.deal; deal && deal.getImbalance() > 1)
+    text += llvm::formatv("heads   {0} on {1} ranks, up to {2} each: that "
+                          "imbalance makes attention "
+                          "{3:F2} times as much work as an even share\n",
+                          deal.getHeads(), deal.getRanks(), deal.getSlots(),
+                          deal.getImbalance());
   for (const Report::Traffic &traffic : report.collectives)
     text += llvm::formatv("sends   {0} in {1} {2} over {3}\n",
                           sprun::formatBytes(traffic.bytes), traffic.count,

@@ -14,11 +14,14 @@ static Json parseFile(const ModelFiles &files, const std::string &name) {
              : parseJsonObject(asUtf8Text(found->second, name), name);
 }
 
-void editConfig(ModelFiles &files, const std::string &patch) {
-  if (patch.empty() || !files.contains(configName))
+void editConfig(ModelFiles &files, const std::string &edits) {
+  if (edits.empty() || !files.contains(configName))
     return;
   Json config = parseFile(files, configName);
-  config.merge_patch(parseJsonObject(patch, "the plan's edits of the config"));
+  Json patch = parseJsonObject(edits, "the plan's edits of the config");
+  for (const auto &[key, value] : patch.items())
+    config.erase(key);
+  config.merge_patch(patch);
   files[configName] = config.dump(2) + "\n";
 }
 

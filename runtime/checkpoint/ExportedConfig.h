@@ -10,8 +10,9 @@
 
 namespace sprun {
 
-/// Applies a JSON merge patch, which may be empty.
-void editConfig(ModelFiles &files, const std::string &patch);
+/// `edits` is a JSON object, or empty. Its keys replace the config's, and a
+/// null removes one.
+void editConfig(ModelFiles &files, const std::string &edits);
 
 /// transformers scores the last token that is not padding, so a reward model's
 /// pad token must end no answer. Returns a note if it had to be taken away.

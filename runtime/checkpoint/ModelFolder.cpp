@@ -35,9 +35,7 @@ void checkConfig(const Plan &plan, const Path &config, bool needsGradients) {
   };
   Json root = readJsonObject(config);
   for (const schema::ConfigFactT &fact : plan.model->facts) {
-    // It changes gradients alone, and a reward model's export may have another.
-    if (!needsGradients &&
-        fact.paths == std::vector<std::string>{"pad_token_id"})
+    if (fact.is_for_training && !needsGradients)
       continue;
     JsonMatch match = findFirst(root, fact.paths);
     if ((match.value ? *match.value : parse(fact.fallback)) ==

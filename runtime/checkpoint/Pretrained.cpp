@@ -1,6 +1,7 @@
 // Weights in a Hugging Face folder: one safetensors file, or an index of many.
 
 #include "checkpoint/ModelFolder.h"
+#include "checkpoint/Peft.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
 #include "support/Text.h"
@@ -29,6 +30,8 @@ std::set<Path> readIndex(const Path &index) {
 }
 
 std::set<Path> findWeightFiles(const Path &folder) {
+  if (is_regular_file(folder))
+    return {folder};
   if (exists(folder / "model.safetensors"))
     return {folder / "model.safetensors"};
   if (exists(folder / "model.safetensors.index.json"))
@@ -44,28 +47,49 @@ std::set<Path> findWeightFiles(const Path &folder) {
                  folder.string());
 }
 
+/// The names that transformers takes for a tensor's: with no prefix for the
+/// base model, as in a checkpoint with no head, and with TensorFlow's names for
+/// a layer norm's.
+std::vector<std::string> listSpellings(const Parameter &parameter) {
+  std::vector<std::string> names = parameter.aliases;
+  names.insert(names.begin(), parameter.name);
+  if (std::ranges::count(parameter.name, '.') > 1)
+    names.push_back(parameter.name.substr(parameter.name.find('.') + 1));
+  for (const std::string &name : std::vector(names))
+    for (auto [now, old] : {std::pair("weight", "gamma"), {"bias", "beta"}})
+      if (name.ends_with(fmt::format("LayerNorm.{}", now)))
+        names.push_back(name.substr(0, name.rfind('.') + 1) + old);
+  return names;
+}
+
 class Pretrained final : public WeightSource {
 public:
-  Pretrained(const Plan &plan, const Path &folder, uint64_t seed)
-      : folder(folder) {
+  /// `adapter` is a folder whose tensors come before the model's, or empty.
+  Pretrained(const Plan &plan, const Path &folder, const Path &adapter,
+             uint64_t seed)
+      : folder(folder), fresh(makeRandomWeights(plan, seed)) {
     files = readModelFiles(folder);
-    for (const Path &path : findWeightFiles(folder)) {
-      const SafetensorsFile &file = opened.emplace_back(path);
-      for (const auto &[name, tensor] : file.tensors())
-        if (!unclaimed.try_emplace(name, &tensor, &file).second)
-          throw badInput("{}: tensor {} is in another shard too", path.string(),
-                         printable(name));
-    }
+    if (!adapter.empty())
+      takeAdapter(plan, adapter);
+    for (const Path &path : findWeightFiles(folder))
+      open(path, "");
+    std::set<std::string> heads;
     for (const Parameter &parameter : plan.parameters) {
-      if (const StoredTensor *tensor = claim(parameter)) {
-        tensors[parameter.name] = tensor;
+      if (tensors.contains(parameter.name) || claim(parameter) ||
+          !parameter.adapts.empty())
         continue;
-      }
-      heads = makeRandomWeights(plan, seed);
+      if (!parameter.is_head || parameter.is_frozen)
+        throw badInput("{}: the weights have no tensor {}", folder.string(),
+                       printable(parameter.name));
+      heads.insert(printable(parameter.name));
+    }
+    if (!heads.empty())
       notices.push_back(
           fmt::format("{} has no {}, so that head starts from random weights",
-                      folder.string(), printable(parameter.name)));
-    }
+                      folder.string(), fmt::join(heads, ", ")));
+    std::erase_if(unclaimed, [&](const auto &entry) {
+      return tensors.contains(entry.first);
+    });
     if (!unclaimed.empty())
       notices.push_back(fmt::format(
           "{} has {} that the model does not use, such as {}", folder.string(),
@@ -75,10 +99,21 @@ public:
 
   void read(const Parameter &parameter, int64_t start,
             std::span<float> values) const override {
-    if (auto found = tensors.find(parameter.name); found != tensors.end())
-      found->second->read(start, values);
-    else
-      heads->read(parameter, start, values);
+    auto found = tensors.find(parameter.name);
+    if (found == tensors.end())
+      return fresh->read(parameter, start, values);
+    start += parameter.checkpoint_start;
+    if (!parameter.is_transposed)
+      return found->second->read(start, values);
+    int64_t in = parameter.checkpoint_shape[0],
+            out = parameter.checkpoint_shape[1];
+    while (!values.empty()) {
+      int64_t count = std::min(std::ssize(values), in - start % in);
+      found->second->read(start % in * out + start / in, values.first(count),
+                          out);
+      values = values.subspan(count);
+      start += count;
+    }
   }
 
   void release() const override {
@@ -96,12 +131,35 @@ public:
   }
 
 private:
+  void open(const Path &path, std::string_view prefix) {
+    const SafetensorsFile &file = opened.emplace_back(path);
+    for (const auto &[name, tensor] : file.tensors())
+      if (!unclaimed
+               .try_emplace(
+                   name.substr(name.starts_with(prefix) ? prefix.size() : 0),
+                   &tensor, &file)
+               .second)
+        throw badInput("{}: tensor {} is in another shard too", path.string(),
+                       printable(name));
+  }
+
+  /// Leaving out any of its tensors would give another model.
+  void takeAdapter(const Plan &plan, const Path &adapter) {
+    for (auto &[name, bytes] : readModelFiles(adapter))
+      files[name] = std::move(bytes);
+    open(adapter / peft::weightsName, peft::prefix);
+    for (const Parameter &parameter : plan.parameters)
+      if (!parameter.is_frozen)
+        claim(parameter);
+    if (!unclaimed.empty())
+      throw badInput("{}: has the tensor {}, which the plan does not train",
+                     adapter.string(), printable(unclaimed.begin()->first));
+  }
+
   /// A tied tensor may be stored under any of its names, or under several.
-  const StoredTensor *claim(const Parameter &parameter) {
-    std::vector<std::string> names = parameter.aliases;
-    names.insert(names.begin(), parameter.name);
+  bool claim(const Parameter &parameter) {
     const StoredTensor *chosen = nullptr;
-    for (const std::string &name : names) {
+    for (const std::string &name : listSpellings(parameter)) {
       auto node = unclaimed.extract(name);
       if (!node)
         continue;
@@ -120,19 +178,18 @@ private:
                        where, printable(parameter.name));
       chosen = tensor;
     }
-    if (!chosen && !parameter.is_head)
-      throw badInput("{}: the weights have no tensor {}", folder.string(),
-                     printable(parameter.name));
-    return chosen;
+    if (chosen)
+      tensors[parameter.name] = chosen;
+    return chosen != nullptr;
   }
 
   Path folder;
+  std::unique_ptr<WeightSource> fresh;
   std::list<SafetensorsFile> opened;
   std::map<std::string,
            std::pair<const StoredTensor *, const SafetensorsFile *>>
       unclaimed;
   std::map<std::string, const StoredTensor *> tensors;
-  std::unique_ptr<WeightSource> heads;
 };
 
 } // namespace
@@ -141,13 +198,23 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                                              const std::string &model,
                                              uint64_t seed,
                                              bool needsGradients) {
-  ModelLocation location = locateModel(model);
-  if (location.folder.empty())
-    throw badInput("{}: is a config, which has no weights. Give --weights a "
-                   "model's folder, or --init random.",
-                   model);
-  checkConfig(plan, location.config, needsGradients);
-  auto weights = std::make_unique<Pretrained>(plan, location.folder, seed);
+  Path adapter = peft::isAdapter(model) ? model : "";
+  std::string base = adapter.empty() ? model : peft::readBase(plan, adapter);
+  ModelLocation location;
+  // The weights of a graph that was written by hand need no config.
+  if (std::error_code ignored;
+      plan.model->facts.empty() && exists(Path(base), ignored)) {
+    location.source = location.folder = canonical(Path(base));
+  } else {
+    location = locateModel(base);
+    if (location.folder.empty())
+      throw badInput("{}: is a config, which has no weights. Give --weights a "
+                     "model's folder, or --init random.",
+                     base);
+    checkConfig(plan, location.config, needsGradients);
+  }
+  auto weights =
+      std::make_unique<Pretrained>(plan, location.folder, adapter, seed);
   weights->model = location.source;
   return weights;
 }

@@ -15,7 +15,9 @@ std::unique_ptr<WeightSource> openRecordedReference(const Plan &plan,
                                                     const WeightSource &tuned) {
   if (tuned.seed)
     return nullptr;
-  Path path = locateModel(tuned.model).folder / referenceFileName;
+  Path folder = tuned.model;
+  Path path = (exists(folder) ? folder : locateModel(tuned.model).folder) /
+              referenceFileName;
   if (!exists(path))
     return nullptr;
   Json record = readJsonObject(path);

@@ -18,12 +18,12 @@ int64_t sizeOf(StoredType type) { return type == StoredType::F32 ? 4 : 2; }
 
 /// A file's data need not be aligned.
 template <typename Stored>
-void widen(std::string_view bytes, int64_t start, std::span<float> values) {
-  const char *next = &bytes[start * sizeof(Stored)];
+void widen(std::string_view bytes, int64_t start, std::span<float> values,
+           int64_t stride) {
   for (float &value : values) {
     Stored stored;
-    std::memcpy(&stored, std::exchange(next, next + sizeof stored),
-                sizeof stored);
+    std::memcpy(&stored, &bytes[start * sizeof stored], sizeof stored);
+    start += stride;
     value = static_cast<float>(stored);
   }
 }
@@ -78,13 +78,14 @@ std::optional<StoredType> StoredTensor::floatType() const {
   return static_cast<StoredType>(name - typeNames);
 }
 
-void StoredTensor::read(int64_t start, std::span<float> values) const {
+void StoredTensor::read(int64_t start, std::span<float> values,
+                        int64_t stride) const {
   if (floatType() == StoredType::F32)
-    widen<float>(bytes, start, values);
+    widen<float>(bytes, start, values, stride);
   else if (floatType() == StoredType::F16)
-    widen<_Float16>(bytes, start, values);
+    widen<_Float16>(bytes, start, values, stride);
   else
-    widen<BFloat16>(bytes, start, values);
+    widen<BFloat16>(bytes, start, values, stride);
 }
 
 SafetensorsFile::SafetensorsFile(const Path &path)

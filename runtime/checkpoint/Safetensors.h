@@ -20,8 +20,9 @@ struct StoredTensor {
 
   /// Nothing for a type that weights cannot have.
   std::optional<StoredType> floatType() const;
-  /// Widens the elements from row-major index `start` on. Needs a float type.
-  void read(int64_t start, std::span<float> values) const;
+  /// Widens every `stride`-th element from row-major index `start` on. Needs a
+  /// float type.
+  void read(int64_t start, std::span<float> values, int64_t stride = 1) const;
 };
 
 class SafetensorsFile {

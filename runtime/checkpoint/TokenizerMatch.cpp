@@ -70,6 +70,44 @@ void checkTokenizer(const StoreTokenizer &store, const ModelFiles &model) {
                      id, printable(token), printable(other->second));
 }
 
+Masking readMasking(const ModelFiles &model) {
+  auto parse = [&](const std::string &name) {
+    return model.contains(name)
+               ? parseJsonObject(asUtf8Text(model.at(name), name), name)
+               : Json::object();
+  };
+  std::map<std::string, std::string> names = {{"cls_token", "[CLS]"},
+                                              {"mask_token", "[MASK]"},
+                                              {"pad_token", "[PAD]"},
+                                              {"sep_token", "[SEP]"},
+                                              {"unk_token", "[UNK]"}};
+  for (const char *file :
+       {"special_tokens_map.json", "tokenizer_config.json"}) {
+    Json config = parse(file);
+    for (auto &[key, name] : names)
+      if (Json &entry =
+              config[key].is_object() ? config[key]["content"] : config[key];
+          entry.is_string())
+        name = entry;
+  }
+
+  std::map<int64_t, std::string> vocabulary;
+  if (model.contains(tokenizerFile))
+    vocabulary = readVocabulary(model.at(tokenizerFile), tokenizerFile);
+  else if (model.contains("vocab.txt"))
+    for (std::string_view line : split(model.at("vocab.txt"), '\n'))
+      vocabulary.emplace(vocabulary.size(), trim(line));
+  Masking masking;
+  for (const auto &[id, token] : vocabulary) {
+    for (const auto &[key, name] : names)
+      if (token == name)
+        masking.specialTokens.insert(static_cast<int32_t>(id));
+    if (token == names["mask_token"])
+      masking.token = id;
+  }
+  return masking;
+}
+
 void adoptTokenizer(const StoreTokenizer &store, ModelFiles &model) {
   auto isTokenizers = [](const auto &file) {
     return file.first != "config.json" &&

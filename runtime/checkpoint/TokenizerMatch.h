@@ -4,6 +4,7 @@
 #define SPRUN_CHECKPOINT_TOKENIZERMATCH_H
 
 #include "checkpoint/WeightSource.h"
+#include "data/Masking.h"
 #include "data/TokenStore.h"
 
 namespace sprun {
@@ -15,6 +16,9 @@ void checkTokenizer(const StoreTokenizer &store, const ModelFiles &model);
 /// Gives the model the store's tokenizer, if the user changed that one or the
 /// model has none.
 void adoptTokenizer(const StoreTokenizer &store, ModelFiles &model);
+
+/// A tokenizer's mask token, if it has one, and its special tokens.
+Masking readMasking(const ModelFiles &model);
 
 } // namespace sprun
 

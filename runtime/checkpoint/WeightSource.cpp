@@ -3,6 +3,7 @@
 #include "checkpoint/ModelFolder.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
+#include "support/BFloat16.h"
 #include "support/Hash.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
@@ -39,9 +40,13 @@ public:
   void read(const Parameter &parameter, int64_t start,
             std::span<float> values) const override {
     Random own = random.fork(hashBytes(parameter.name));
-    for (float &value : values)
-      value =
-          parameter.init_mean + parameter.init_deviation * own.normal(start++);
+    start += parameter.checkpoint_start;
+    for (float &value : values) {
+      value = parameter.init_mean +
+              parameter.init_deviation * own.normal(start) +
+              parameter.init_bound * own.uniform(~start);
+      ++start;
+    }
   }
 
   StoredType typeOf(const Parameter &) const override { return type; }
@@ -70,7 +75,12 @@ void loadWeights(const Plan &plan, const WeightSource &source,
                   std::span(values).subspan(run.local, run.count));
     });
     source.release();
-    executor.write(*shard.view, std::as_bytes(std::span(values)));
+    if (shard.view->dtype == DType::F32) {
+      executor.write(*shard.view, std::as_bytes(std::span(values)));
+    } else {
+      std::vector<BFloat16> rounded(values.begin(), values.end());
+      executor.write(*shard.view, std::as_bytes(std::span(rounded)));
+    }
   }
   executor.run(programs::loadWeights);
 }

@@ -33,8 +33,9 @@ public:
   std::vector<std::string> notices;
 };
 
-/// The safetensors of a Hugging Face model, checked against the plan. A head
-/// that it lacks is drawn from the seed.
+/// The safetensors of a Hugging Face model, checked against the plan, or
+/// those of an adapter and its model. A head or an adapter that they lack is
+/// drawn from the seed.
 std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                                              const std::string &model,
                                              uint64_t seed,

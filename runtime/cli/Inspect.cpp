@@ -3,6 +3,7 @@
 #include "cli/MaskPicture.h"
 #include "data/Loader.h"
 #include "data/RowMask.h"
+#include "plan/StoredTensors.h"
 #include "schema/KernelLayout.h"
 #include "support/Text.h"
 #include "train/Corpus.h"
@@ -31,7 +32,7 @@ static std::string describeProgram(const Program &program) {
 static std::string describePlan(const Plan &plan) {
   int64_t parameters = 0;
   for (const Parameter &parameter : plan.parameters)
-    parameters += elementCount(parameter.checkpoint_shape);
+    parameters += elementCount(parameter.master->global_shape);
 
   std::string text;
   auto line = [&](std::string_view label, std::string_view value) {
@@ -42,7 +43,7 @@ static std::string describePlan(const Plan &plan) {
        plan.model->source.empty() ? "none named" : plan.model->source);
   line("parameters",
        fmt::format("{} in {}", formatCount(parameters),
-                   formatCount(std::ssize(plan.parameters), "tensor")));
+                   formatCount(std::ssize(groupByTensor(plan)), "tensor")));
   line("ranks", formatCount(Mesh(plan).rankCount()));
   line("memory", formatBytes(plan.arena_bytes) + " per device");
   for (const schema::OptionT &option : plan.options)
@@ -52,7 +53,8 @@ static std::string describePlan(const Plan &plan) {
   return text;
 }
 
-/// The rows are those of an evaluation, so no seed changes them.
+/// The rows are those of an evaluation, so no seed changes them. The mask is
+/// that of the layers with the narrowest window.
 static void drawRow(const Options &given, const Plan &plan) {
   Options options = withRandomWeights(given);
   if (options.given("svg"))
@@ -70,7 +72,8 @@ static void drawRow(const Options &given, const Plan &plan) {
   }
 
   std::vector<int32_t> planes(maskPlanes * job.shape.rowLength);
-  fillRowMask(batch.rows.front(), job.shape.objective, planes);
+  fillRowMask(batch.rows.front(), job.shape.objective,
+              job.shape.attentionWindow, planes);
   MaskPicture picture(std::move(planes), isGpu(targetOf(plan))
                                              ? cuda::maskTile
                                              : cpu::attentionTile);

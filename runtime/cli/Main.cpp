@@ -20,13 +20,16 @@ namespace {
 /// Refuses a job file that would compile to another plan than this one.
 void checkJobFile(const Options &options, const Plan &plan) {
   const Settings &job = options.jobFile();
-  for (const schema::OptionT &compiled : plan.options)
-    if (auto given = job.find(compiled.name);
-        given != job.end() && given->second.value != compiled.value)
-      throw badInput("{} is {}, but {} was compiled with {}. Run spcc with "
+  for (const auto &[name, given] : job) {
+    const schema::OptionT *compiled = findNamed(plan.options, name);
+    if (findOption(name)->shapesPlan &&
+        (!compiled || compiled->value != given.value))
+      throw badInput("{} is {}, but {} was compiled {}. Run spcc with "
                      "this job file again.",
-                     given->second.origin, given->second.value,
-                     options.text("plan"), printable(compiled.value));
+                     given.origin, printable(given.value), options.text("plan"),
+                     compiled ? "with " + printable(compiled->value)
+                              : "without it");
+  }
   if (auto model = job.find("model");
       model != job.end() && !model->second.value.ends_with(".mlir"))
     checkConfig(plan, locateModel(model->second.value).config);

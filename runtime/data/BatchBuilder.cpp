@@ -3,9 +3,9 @@
 #include "data/RowMask.h"
 #include "plan/TrainingContract.h"
 #include "support/Error.h"
+#include "support/Random.h"
 
 #include <bit>
-#include <map>
 
 namespace sprun {
 
@@ -14,19 +14,28 @@ BatchShape::BatchShape(const Plan &plan) : objective(objectiveOf(plan)) {
   rows = tokens.global_shape[0];
   rowsPerRank = tokens.view->shape[0];
   rowLength = tokens.global_shape[1];
+  auto limitOf = [&](std::string_view name) -> int64_t {
+    const Input *input = findNamed(plan.inputs, name);
+    return input && input->limit > 0 ? input->limit : INT32_MAX;
+  };
+  classes = limitOf(inputs::targetLabels);
+  vocabulary = limitOf(inputs::tokens);
+  if (objective != Objective::Classify)
+    vocabulary = classes = std::min(vocabulary, classes);
+  positions = limitOf(inputs::positions);
+  tokenTypes = limitOf(inputs::tokenTypes);
   for (const Input &input : plan.inputs)
-    if (input.limit > 0)
-      vocabulary = std::min(vocabulary, input.limit);
+    if (input.window > 0)
+      attentionWindow = std::min(attentionWindow, input.window);
 }
 
 BatchBuilder::BatchBuilder(const Plan &plan, int rank, float beta)
-    : rowLength(BatchShape(plan).rowLength),
-      vocabulary(BatchShape(plan).vocabulary), objective(objectiveOf(plan)),
-      rewardScale(objective == Objective::Dpo ? beta : 1) {
-  const std::map<std::string_view, Field *> fields = {
+    : shape(plan), rewardScale(shape.objective == Objective::Dpo ? beta : 1) {
+  std::map<std::string_view, Field *> fields = {
       {inputs::tokens, &tokens},
       {inputs::positions, &positions},
-      {inputs::mask, &mask},
+      {inputs::tokenTypes, &tokenTypes},
+      {inputs::noise, &noise},
       {inputs::rankings, &rankings},
       {inputs::targetPositions, &targetPositions},
       {inputs::targetLabels, &targetLabels},
@@ -34,6 +43,8 @@ BatchBuilder::BatchBuilder(const Plan &plan, int rank, float beta)
       {inputs::targetSlots, &targetSlots}};
   int64_t end = 0;
   for (const Input &input : plan.inputs) {
+    if (input.name.starts_with(inputs::mask))
+      fields[input.name] = &masks[input.window];
     if (!fields.contains(input.name))
       continue;
     const View &view = *input.shard->view;
@@ -66,18 +77,21 @@ void BatchBuilder::clear() {
   targetCount = 0;
 }
 
+template <typename ValueAt>
+void BatchBuilder::place(Field &field, int64_t count, Seat seat,
+                         ValueAt valueAt) {
+  auto [begin, end] = field.clip(seat.column, count);
+  if (field.hasRow(seat.row))
+    for (int64_t column = begin; column < end; ++column)
+      field.values[field.index(seat.row, column)] =
+          static_cast<int32_t>(valueAt(column - seat.column));
+}
+
 template <typename List>
 void BatchBuilder::placeTokens(const List &ids, int64_t count, int64_t position,
                                Seat seat) {
-  auto fill = [&](Field &field, auto valueAt) {
-    auto [begin, end] = field.clip(seat.column, count);
-    if (field.hasRow(seat.row))
-      for (int64_t column = begin; column < end; ++column)
-        field.values[field.index(seat.row, column)] =
-            static_cast<int32_t>(valueAt(column - seat.column));
-  };
-  fill(tokens, [&](int64_t at) { return ids[at]; });
-  fill(positions, [&](int64_t at) { return position + at; });
+  place(tokens, count, seat, [&](int64_t at) { return ids[at]; });
+  place(positions, count, seat, [&](int64_t at) { return position + at; });
 }
 
 template <typename List>
@@ -86,7 +100,7 @@ void BatchBuilder::placeTargets(const List &next, int64_t count, Seat seat,
   if (!targetLabels.hasRow(seat.row))
     return;
   auto slot = static_cast<int32_t>(
-      (seat.row - targetLabels.firstRow) * rowLength + seat.slot);
+      (seat.row - targetLabels.firstRow) * shape.rowLength + seat.slot);
   auto [begin, end] = targetLabels.clip(seat.column, count);
   for (int64_t column = begin; column < end; ++column) {
     int32_t label = next[column - seat.column];
@@ -104,14 +118,15 @@ void BatchBuilder::placeTargets(const List &next, int64_t count, Seat seat,
 void BatchBuilder::placeRankings(int64_t answers, Seat seat, float weight) {
   if (!rankings.hasRow(seat.row))
     return;
-  for (int64_t place = 0; place < answers; ++place) {
-    const float planes[rankingPlanes] = {
-        static_cast<float>(place), static_cast<float>(answers - 1 - place),
-        weight, rewardScale};
-    int64_t at = (seat.row - rankings.firstRow) * rankingPlanes * rowLength +
-                 seat.slot + place;
+  for (int64_t rank = 0; rank < answers; ++rank) {
+    const float planes[rankingPlanes] = {static_cast<float>(rank),
+                                         static_cast<float>(answers - 1 - rank),
+                                         weight, rewardScale};
+    int64_t at =
+        (seat.row - rankings.firstRow) * rankingPlanes * shape.rowLength +
+        seat.slot + rank;
     for (int64_t plane = 0; plane < rankingPlanes; ++plane)
-      rankings.values[at + plane * rowLength] =
+      rankings.values[at + plane * shape.rowLength] =
           std::bit_cast<int32_t>(planes[plane]);
   }
 }
@@ -119,55 +134,77 @@ void BatchBuilder::placeRankings(int64_t answers, Seat seat, float weight) {
 /// Each answer's positions go on from the prompt's, and it has a slot.
 void BatchBuilder::placeGroup(const Sequence &group, Seat seat, float weight) {
   placeRankings(std::ssize(group.answers), seat, weight);
-  int64_t shared = sharedLength(group, objective);
-  placeTokens(group.tokens, shared, 0, seat);
-  seat.column += shared;
-  for (const Answer &answer : group.answers) {
-    int64_t length = answer.length();
-    if (objective == Objective::Dpo) {
-      placeTokens(group.tokens.last(1), 1, shared, seat);
-      placeTokens(answer, length - 1, shared + 1, {seat.row, seat.column + 1});
-      placeTargets(answer, length, seat, 1);
-    } else {
-      placeTokens(answer, length, shared, seat);
-      placeTargets(&answer.last, 1,
-                   {seat.row, seat.column + length - 1, seat.slot}, 1);
+  int64_t shared = sharedLength(group, shape.objective);
+  group.forEachCopy([&](std::span<const Answer> answers) {
+    placeTokens(group.tokens, shared, 0, seat);
+    seat.column += shared;
+    for (const Answer &answer : answers) {
+      int64_t length = answer.length();
+      if (shape.objective == Objective::Dpo) {
+        placeTokens(group.tokens.last(1), 1, shared, seat);
+        placeTokens(answer, length - 1, shared + 1,
+                    {seat.row, seat.column + 1});
+        placeTargets(answer, length, seat, 1);
+      } else {
+        placeTokens(answer, length, shared, seat);
+        placeTargets(&answer.last, 1,
+                     {seat.row, seat.column + length - 1, seat.slot}, 1);
+      }
+      seat.column += length;
+      ++seat.slot;
     }
-    seat.column += length;
-    ++seat.slot;
-  }
+  });
+}
+
+void BatchBuilder::placeSequence(const Sequence &sequence, Seat seat,
+                                 float weight) {
+  place(noise, sequence.length(), seat,
+        [&, random = Random(sequence.seed)](int64_t at) {
+          return random.bits(sequence.start + at);
+        });
+  if (ranksAnswers(shape.objective))
+    return placeGroup(sequence, seat, weight);
+  placeTokens(sequence.tokens, sequence.length(), 0, seat);
+  place(tokenTypes, std::ssize(sequence.tokenTypes), seat,
+        [&](int64_t at) { return sequence.tokenTypes[at]; });
+  placeTargets(sequence.labels, std::ssize(sequence.labels), seat, weight);
+}
+
+static int64_t largestOf(std::span<const int32_t> ids) {
+  uint32_t largest = 0;
+  for (int32_t id : ids)
+    largest = std::max(largest, static_cast<uint32_t>(id));
+  return largest;
 }
 
 /// A store's tokens are first read here, long after its manifest vouched for
 /// them.
 void BatchBuilder::checkIds() const {
-  for (std::span<const int32_t> ids :
-       {tokens.values, targetLabels.values.first(targetCount)}) {
-    uint32_t largest = 0;
-    for (int32_t id : ids)
-      largest = std::max(largest, static_cast<uint32_t>(id));
-    if (largest >= vocabulary)
-      throw badInput("the token store is damaged: it has the token {}, outside "
-                     "the vocabulary. Run spdata again.",
-                     static_cast<int32_t>(largest));
-  }
+  int64_t token = largestOf(tokens.values);
+  if (shape.objective != Objective::Classify)
+    token = std::max(token, largestOf(targetLabels.values.first(targetCount)));
+  if (token >= shape.vocabulary)
+    throw badInput("the token store is damaged: it has the token {}, outside "
+                   "the vocabulary. Run spdata again.",
+                   static_cast<int32_t>(token));
+  if (int64_t type = largestOf(tokenTypes.values); type >= shape.tokenTypes)
+    throw badInput("the token store has the token type {}, and the model's are "
+                   "from 0 to {}",
+                   static_cast<int32_t>(type), shape.tokenTypes - 1);
 }
 
 int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
   clear();
+  int64_t maskSize = maskPlanes * shape.rowLength;
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    if (int64_t size = maskPlanes * rowLength; mask.hasRow(row))
-      fillRowMask(rows[row], objective,
-                  mask.values.subspan((row - mask.firstRow) * size, size));
+    for (auto &[window, mask] : masks)
+      if (mask.hasRow(row))
+        fillRowMask(
+            rows[row], shape.objective, window,
+            mask.values.subspan((row - mask.firstRow) * maskSize, maskSize));
     Seat seat{row, 0, 0};
     for (const Sequence &sequence : rows[row]) {
-      if (ranksAnswers(objective)) {
-        placeGroup(sequence, seat, weight);
-      } else {
-        placeTokens(sequence.tokens, sequence.length(), 0, seat);
-        placeTargets(sequence.nextLabels, std::ssize(sequence.nextLabels), seat,
-                     weight);
-      }
+      placeSequence(sequence, seat, weight);
       seat.column += sequence.length();
       seat.slot += std::max<int64_t>(std::ssize(sequence.answers), 1);
     }

@@ -6,6 +6,8 @@
 #include "data/Packer.h"
 #include "plan/Mesh.h"
 
+#include <map>
+
 namespace sprun {
 
 /// What a plan asks of the data.
@@ -16,7 +18,9 @@ struct BatchShape {
   int64_t rows;
   int64_t rowsPerRank;
   int64_t rowLength;
-  int64_t vocabulary = INT32_MAX;
+  /// The sizes of the model's tables, and its narrowest window.
+  int64_t vocabulary, classes, positions, tokenTypes,
+      attentionWindow = INT32_MAX;
   Objective objective;
 };
 
@@ -65,20 +69,25 @@ private:
 
   void clear();
   void checkIds() const;
+  /// Gives a field's `count` columns from the seat on `valueAt(0)` and so on.
+  template <typename ValueAt>
+  static void place(Field &field, int64_t count, Seat seat, ValueAt valueAt);
   /// `ids` and `next` are lists of `count` tokens.
   template <typename List>
   void placeTokens(const List &ids, int64_t count, int64_t position, Seat seat);
   template <typename List>
   void placeTargets(const List &next, int64_t count, Seat seat, float weight);
+  void placeSequence(const Sequence &sequence, Seat seat, float weight);
   void placeGroup(const Sequence &group, Seat seat, float weight);
   void placeRankings(int64_t answers, Seat seat, float weight);
 
-  int64_t rowLength, vocabulary;
-  Objective objective;
+  BatchShape shape;
   float rewardScale;
   const View *first = nullptr;
   std::vector<int32_t> staging;
-  Field tokens, positions, mask, rankings;
+  Field tokens, positions, tokenTypes, noise, rankings;
+  /// By their windows.
+  std::map<int64_t, Field> masks;
   Field targetPositions, targetLabels, targetWeights, targetSlots;
   int64_t targetCount = 0;
 };

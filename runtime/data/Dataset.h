@@ -29,19 +29,21 @@ struct RecordMask {
 struct Record {
   /// Where there are answers, the prompt.
   std::span<const int32_t> tokens;
-  /// Aligned with the tokens. Empty for plain text, which is its own labels.
+  /// Aligned with the tokens, or just one for a record's class. Empty for plain
+  /// text, which is its own labels.
   std::span<const int32_t> labels;
   /// How many of its tokens have a next token to predict.
   int64_t targets = 0;
   RecordMask mask;
   /// The answers' tokens, joined, the best first.
   std::span<const int32_t> answers, answerLengths;
+  /// Aligned with the tokens, or empty if all are 0.
+  std::span<const int32_t> tokenTypes;
 };
 
-/// The targets in a run of labels, whose first is never predicted.
-inline int64_t countTargets(std::span<const int32_t> labels) {
+inline int64_t countLabels(std::span<const int32_t> labels) {
   return std::ranges::count_if(
-      labels.subspan(1), [](int32_t label) { return label != ignoredLabel; });
+      labels, [](int32_t label) { return label != ignoredLabel; });
 }
 
 class Dataset {

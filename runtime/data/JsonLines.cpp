@@ -14,9 +14,9 @@ std::string suggestTokenizing(const std::string &path,
       "sprun takes token ids. To make them, run\n"
       "  spdata {} --tokenizer {}{} -o {}\nand give that to --data.",
       shellWord(path), shellWord(rules.model.empty() ? "MODEL" : rules.model),
-      rules.objective == Objective::Reward ? " --task reward"
-      : rules.objective == Objective::Dpo  ? " --task dpo"
-                                           : "",
+      rules.objective == Objective::NextToken
+          ? ""
+          : fmt::format(" --task {}", nameOf(rules.objective)),
       shellWord(store));
 }
 

@@ -12,6 +12,18 @@ void Loader::open() {
   opened += current.counts;
 }
 
+/// For all ranks' rows, since every rank needs the step's count of targets.
+void Loader::drawMasks(Batch &batch) {
+  for (Row &row : batch.rows) {
+    for (Sequence &sequence : row) {
+      if (!sequence.labels.empty())
+        continue;
+      batch.owners.push_back(source.rules.masking.apply(sequence));
+      opened.targets += sequence.targets;
+    }
+  }
+}
+
 Batch Loader::next(int64_t rows) {
   Batch batch;
   while (std::ssize(batch.rows) < rows && !current.rows.empty()) {
@@ -24,6 +36,8 @@ Batch Loader::next(int64_t rows) {
       batch.owners.push_back(current.owner);
     batch.rows.push_back(std::move(current.rows[at.row++]));
   }
+  if (source.rules.objective == Objective::MaskedToken)
+    drawMasks(batch);
   return batch;
 }
 

@@ -9,7 +9,8 @@ namespace sprun {
 
 struct Batch {
   std::vector<Row> rows;
-  std::vector<std::shared_ptr<const Dataset>> owners;
+  /// What the rows point into, where the source does not keep it.
+  std::vector<std::shared_ptr<const void>> owners;
 };
 
 /// With the data, the seed and the packing rules, this fixes every later batch.
@@ -37,6 +38,7 @@ public:
 
 private:
   void open();
+  void drawMasks(Batch &batch);
 
   WindowSource &source;
   LoaderPosition at;

@@ -4,13 +4,14 @@ namespace sprun {
 
 template <typename AnyRecord>
 static auto listsOf(AnyRecord &record) {
-  return std::array{&record.tokens, &record.labels, &record.mask.bounds,
-                    &record.answers, &record.answerLengths};
+  return std::array{&record.tokens,  &record.labels,        &record.mask.bounds,
+                    &record.answers, &record.answerLengths, &record.tokenTypes};
 }
 
 void MemoryDataset::add(const Record &record, int64_t line) {
-  int64_t targets = record.labels.empty() ? std::ssize(record.tokens) - 1
-                                          : countTargets(record.labels);
+  int64_t targets = record.labels.empty()
+                        ? std::ssize(record.tokens) - 1
+                        : countLabels(record.labels.subspan(1));
   Entry entry{std::ssize(values),
               line,
               {},

@@ -26,8 +26,8 @@ private:
   /// A record's lists follow each other in `values`.
   struct Entry {
     int64_t start, line;
-    /// The sizes of its tokens, labels, bounds, answers and their lengths.
-    std::array<int32_t, 5> sizes;
+    /// The size of each of its lists.
+    std::array<int32_t, 6> sizes;
     int32_t targets, maskWidth, isCausal;
   };
 

@@ -4,6 +4,7 @@
 #define SPRUN_DATA_PACKER_H
 
 #include "data/Dataset.h"
+#include "data/Masking.h"
 #include "plan/Objective.h"
 
 #include <vector>
@@ -25,9 +26,9 @@ struct Answer {
 /// a prompt with its answers.
 struct Sequence {
   std::span<const int32_t> tokens;
-  /// What each token but the last is to predict. Labels are shifted here, so
-  /// never across documents, and before any sharding.
-  std::span<const int32_t> nextLabels;
+  /// What each token is to predict, from the first on. Labels are shifted here,
+  /// so never across documents, and before any sharding.
+  std::span<const int32_t> labels;
   int64_t targets;
   /// Its record's place in the epoch.
   int64_t record;
@@ -35,9 +36,24 @@ struct Sequence {
   RecordMask mask;
   int64_t start = 0;
   std::vector<Answer> answers;
+  /// Under a window, a mask has room for two answers to each copy of a prompt.
+  bool repeatsPrompt = false;
+  std::span<const int32_t> tokenTypes;
+  /// Its record's own in this epoch, for dropout and masking.
+  uint64_t seed = 0;
+
+  /// Calls `body` with the answers that follow each copy of `tokens`.
+  template <typename Body>
+  void forEachCopy(Body body) const {
+    std::span<const Answer> rest = answers;
+    for (; repeatsPrompt && rest.size() > 2; rest = rest.subspan(2))
+      body(rest.first(2));
+    body(rest);
+  }
 
   int64_t length() const {
-    int64_t total = std::ssize(tokens);
+    int64_t total = 0;
+    forEachCopy([&](auto) { total += std::ssize(tokens); });
     for (const Answer &answer : answers)
       total += answer.length();
     return total;
@@ -63,6 +79,10 @@ enum class LongRecords {
 struct DataCounts {
   int64_t records = 0, tokens = 0, targets = 0, pairs = 0;
   int64_t splitRecords = 0, truncatedRecords = 0, droppedTokens = 0;
+  /// Records whose labels are drawn only when they are used.
+  int64_t maskedRecords = 0;
+  /// The most positions that a document takes.
+  int64_t longest = 0;
 
   /// What the loss is the mean over.
   int64_t terms() const { return pairs > 0 ? pairs : targets; }
@@ -79,6 +99,9 @@ struct PackingRules {
   LongRecords longRecords = LongRecords::Auto;
   int64_t windowRecords = 8192;
   Objective objective = Objective::NextToken;
+  /// The size of the model's table of positions, and its narrowest window.
+  int64_t positions = INT32_MAX, attentionWindow = INT32_MAX;
+  Masking masking;
 };
 
 /// Collects a window of records, and packs it by best fit, longest first.

@@ -9,7 +9,7 @@ int64_t attentionCost(const Row &row) {
   int64_t cost = 0;
   for (const Sequence &sequence : row) {
     int64_t shared = std::ssize(sequence.tokens);
-    cost += shared * shared;
+    sequence.forEachCopy([&](auto) { cost += shared * shared; });
     for (const Answer &answer : sequence.answers)
       cost += answer.length() * (answer.length() + 2 * shared);
   }

@@ -15,7 +15,8 @@ namespace dom = simdjson::dom;
 class Parser final : public RecordParser {
 public:
   explicit Parser(const RecordRules &rules)
-      : vocabulary(rules.vocabulary), objective(rules.objective) {
+      : vocabulary(rules.vocabulary), objective(rules.objective),
+        classes(rules.classes), typeCount(rules.tokenTypes) {
     constexpr size_t maxNesting = 64;
     if (parser.allocate(1 << 16, maxNesting + 1))
       throw std::bad_alloc();
@@ -40,12 +41,60 @@ private:
       throw lacks("input_ids");
     if (tokens.empty())
       throw badInput("input_ids is empty");
-    if (readIds("labels", labels) && labels.size() != tokens.size())
+    if (objective == Objective::Classify)
+      labels = {readClass()};
+    else if (readIds("labels", labels) && labels.size() != tokens.size())
       throw badInput("has {} input_ids and {} labels. Give a label for each "
                      "token, unshifted, with -100 to ignore one.",
                      tokens.size(), labels.size());
     refuseUnreadMasks();
+    if (isBidirectional(objective)) {
+      refuseOwnMask();
+      return {
+          .tokens = tokens, .labels = labels, .tokenTypes = readTokenTypes()};
+    }
     return {.tokens = tokens, .labels = labels, .mask = readMask()};
+  }
+
+  int32_t readClass() const {
+    // transformers' collators take either name.
+    std::optional<dom::element> value =
+        find("label") ? find("label") : find("labels");
+    if (!value)
+      throw lacks("label");
+    std::optional<int64_t> label = toInteger(*value);
+    if (!label || *label < 0 || *label >= classes)
+      throw badInput(
+          "label is {}, and the plan's labels are the integers from 0 to {}. "
+          "spcc's --num-labels sets how many.",
+          show(*value), classes - 1);
+    return static_cast<int32_t>(*label);
+  }
+
+  std::span<const int32_t> readTokenTypes() {
+    constexpr std::string_view key = "token_type_ids";
+    std::optional<dom::element> value = find(key);
+    if (!value)
+      return {};
+    types.clear();
+    for (dom::element item : asList(*value, key, "integers")) {
+      int64_t type = asInteger(item, key, types.size());
+      if (type < 0 || type >= typeCount)
+        throw badInput(
+            "{}[{}] is {}, and the model's token types are from 0 to {}", key,
+            types.size(), type, typeCount - 1);
+      types.push_back(static_cast<int32_t>(type));
+    }
+    if (types.size() != tokens.size())
+      throw badInput("has {} input_ids and {} {}", tokens.size(), types.size(),
+                     key);
+    return types;
+  }
+
+  void refuseOwnMask() {
+    if (find("startend_row_indices") ||
+        (find("causal") && readMask().isCausal == isBidirectional(objective)))
+      throw badInput("brings its own mask, which is for the task lm");
   }
 
   Record readGroup() {
@@ -54,8 +103,7 @@ private:
     if (tokens.empty() && objective == Objective::Dpo)
       throw badInput(
           "prompt_ids is empty, so nothing predicts an answer's first token");
-    if (find("startend_row_indices") || !readMask().isCausal)
-      throw badInput("brings its own mask, which is for the task lm");
+    refuseOwnMask();
     answers.clear();
     answerLengths.clear();
     if (std::optional<dom::element> ranked = find("ranked_ids")) {
@@ -171,16 +219,22 @@ private:
     return list;
   }
 
-  static int64_t asInteger(dom::element item, std::string_view name,
-                           size_t index) {
+  static std::optional<int64_t> toInteger(dom::element item) {
     if (int64_t value = 0; !item.get(value))
       return value;
     // Tables that went through a data frame have 5.0 for 5.
     double real = 0;
     if (item.get(real) || real != std::floor(real) || std::abs(real) > 1e18)
-      throw badInput("{}[{}] must be an integer, not {}", name, index,
-                     show(item));
+      return std::nullopt;
     return static_cast<int64_t>(real);
+  }
+
+  static int64_t asInteger(dom::element item, std::string_view name,
+                           size_t index) {
+    if (std::optional<int64_t> value = toInteger(item))
+      return *value;
+    throw badInput("{}[{}] must be an integer, not {}", name, index,
+                   show(item));
   }
 
   void appendIds(dom::element value, std::string_view name,
@@ -227,7 +281,8 @@ private:
 
   int64_t vocabulary;
   Objective objective;
-  std::vector<int32_t> tokens, labels, bounds, answers, answerLengths;
+  int64_t classes, typeCount;
+  std::vector<int32_t> tokens, labels, types, bounds, answers, answerLengths;
   dom::parser parser;
   dom::object record;
 };

@@ -17,6 +17,8 @@ struct RecordRules {
   /// The model whose tokenizer to suggest for raw text.
   std::string model;
   Objective objective = Objective::NextToken;
+  /// Likewise for a record's class, and for token types.
+  int64_t classes = INT32_MAX, tokenTypes = INT32_MAX;
 };
 
 class RecordParser {

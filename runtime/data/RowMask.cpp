@@ -8,8 +8,9 @@ namespace {
 class RowMask {
 public:
   /// Starts as padding: keys that every query is masked from.
-  explicit RowMask(std::span<int32_t> planes)
-      : planes(planes), length(std::ssize(planes) / maskPlanes) {
+  RowMask(std::span<int32_t> planes, int64_t window)
+      : planes(planes), length(std::ssize(planes) / maskPlanes),
+        window(window > 0 ? window : length) {
     fill(Causal, 0, length, 1);
     fill(FirstStart, 0, length, 0);
     for (MaskPlane plane : {FirstEnd, SecondStart, SecondEnd})
@@ -18,16 +19,24 @@ public:
 
   /// Causal keys, which the queries up to `end` see.
   void addCausal(int64_t column, int64_t count, int64_t end) {
-    fill(FirstStart, column, count, end);
+    for (int64_t key = column; key < column + count; ++key)
+      at(FirstStart, key) = static_cast<int32_t>(std::min(end, key + window));
   }
 
-  void addGroup(const Sequence &group, int64_t shared, int64_t column) {
+  /// Returns the column after the last answer.
+  int64_t addGroup(int64_t shared, std::span<const Answer> answers,
+                   int64_t column) {
     int64_t end = column + shared;
-    for (const Answer &answer : group.answers) {
+    for (const Answer &answer : answers) {
       addCausal(end, answer.length(), end + answer.length());
       end += answer.length();
     }
     addCausal(column, shared, end);
+    if (answers.size() > 1 && window < end - column)
+      for (int64_t back = 1; back <= std::min(shared, window - 1); ++back)
+        reachIntoAnswers(column + shared - back, window - back, answers,
+                         column + shared);
+    return end;
   }
 
   void addOwnMask(const Sequence &sequence, int64_t start) {
@@ -44,16 +53,37 @@ public:
       if (mask.width == 4)
         set(key, {0, bound(0), bound(1), bound(2), bound(3)});
       else if (!mask.isCausal)
-        set(key, {0, mask.width ? bound(0) : end, length, 0,
-                  mask.width ? bound(1) : start});
+        set(key,
+            {0, std::min(key + window, mask.width ? bound(0) : end), length, 0,
+             std::max(key - window + 1, mask.width ? bound(1) : start)});
       else if (mask.width == 2)
-        set(key, {1, end, length, bound(0), bound(1)});
+        set(key, {1, std::min(key + window, end), length, bound(0), bound(1)});
       else
         addCausal(key, 1, bound(0));
     }
   }
 
 private:
+  /// A window counts positions, so a key near the prompt's end is seen by the
+  /// first `reach` tokens of each answer. The packer has made sure that at most
+  /// one answer before the last is longer.
+  void reachIntoAnswers(int64_t key, int64_t reach,
+                        std::span<const Answer> answers, int64_t start) {
+    for (const Answer &answer : answers.first(answers.size() - 1)) {
+      if (reach < answer.length()) {
+        at(SecondStart, key) = static_cast<int32_t>(start + reach);
+        at(SecondEnd, key) = static_cast<int32_t>(start + answer.length());
+      }
+      start += answer.length();
+    }
+    at(FirstStart, key) =
+        static_cast<int32_t>(start + std::min(reach, answers.back().length()));
+  }
+
+  int32_t &at(MaskPlane plane, int64_t key) {
+    return planes[plane * length + key];
+  }
+
   void fill(MaskPlane plane, int64_t column, int64_t count, int64_t value) {
     std::ranges::fill(planes.subspan(plane * length + column, count), value);
   }
@@ -64,20 +94,23 @@ private:
   }
 
   std::span<int32_t> planes;
-  int64_t length;
+  int64_t length, window;
 };
 
 } // namespace
 
-void fillRowMask(const Row &row, Objective objective,
+void fillRowMask(const Row &row, Objective objective, int64_t window,
                  std::span<int32_t> planes) {
-  RowMask mask(planes);
+  RowMask mask(planes, window);
   int64_t column = 0;
   for (const Sequence &sequence : row) {
     if (sequence.mask.width > 0 || !sequence.mask.isCausal)
       mask.addOwnMask(sequence, column);
     else
-      mask.addGroup(sequence, sharedLength(sequence, objective), column);
+      sequence.forEachCopy([&, next = column](
+                               std::span<const Answer> answers) mutable {
+        next = mask.addGroup(sharedLength(sequence, objective), answers, next);
+      });
     column += sequence.length();
   }
 }

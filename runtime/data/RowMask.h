@@ -15,8 +15,9 @@ inline int64_t sharedLength(const Sequence &sequence, Objective objective) {
   return std::ssize(sequence.tokens) - (objective == Objective::Dpo);
 }
 
-/// Fills the five planes of a row's mask.
-void fillRowMask(const Row &row, Objective objective,
+/// Fills the five planes of a row's mask. Tokens that are `window` positions
+/// apart do not see each other, unless that is 0.
+void fillRowMask(const Row &row, Objective objective, int64_t window,
                  std::span<int32_t> planes);
 
 } // namespace sprun

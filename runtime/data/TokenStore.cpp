@@ -31,9 +31,11 @@ std::span<const Integer> getList(const SafetensorsFile &file,
   return {data, count};
 }
 
-bool isSequence(const Record &record) {
+bool isSequence(const Record &record, Objective objective) {
   size_t length = record.tokens.size();
-  return (record.labels.empty() || record.labels.size() == length) &&
+  size_t labelCount = objective == Objective::Classify ? 1 : length;
+  return (record.labels.empty() || record.labels.size() == labelCount) &&
+         (record.tokenTypes.empty() || record.tokenTypes.size() == length) &&
          record.targets >= 0 && std::cmp_less(record.targets, length) &&
          record.mask.isForm() &&
          record.mask.bounds.size() == length * record.mask.width;
@@ -53,9 +55,8 @@ bool TokenStore::isOne(const Path &folder) {
   return exists(folder / manifestName, ignored);
 }
 
-TokenStore::TokenStore(const Path &folder, int64_t vocabulary,
-                       Objective objective)
-    : folder(folder), objective(objective) {
+TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
+    : folder(folder), rules(rules) {
   Path path = folder / manifestName;
   const Json manifest = readJsonObject(path);
   try {
@@ -64,10 +65,11 @@ TokenStore::TokenStore(const Path &folder, int64_t vocabulary,
                      "Upgrade sprun, or run spdata again.",
                      path.string(), excerpt(manifest["format_version"]),
                      formatVersion);
-    if (manifest.at("task") != (ranksAnswers(objective) ? "preference" : "lm"))
+    std::string task(nameOf(rules.objective));
+    if (manifest.at("task") !=
+        (ranksAnswers(rules.objective) ? "preference" : task))
       throw badInput("{}: holds {} records, and the plan's task is {}",
-                     folder.string(), excerpt(manifest["task"]),
-                     ranksAnswers(objective) ? "to rank answers" : "lm");
+                     folder.string(), excerpt(manifest["task"]), task);
 
     const Json &tokenizer = manifest.at("tokenizer");
     madeBy = {folder / "tokenizer", tokenizer.at("name"),
@@ -75,10 +77,11 @@ TokenStore::TokenStore(const Path &folder, int64_t vocabulary,
     for (const char *key : {"eos_token_id", "pad_token_id"})
       if (tokenizer["overrides"].contains(key))
         madeBy.specialIds[key] = tokenizer["overrides"][key];
-    if (int64_t largest = manifest.at("largest_token"); largest >= vocabulary)
+    if (int64_t largest = manifest.at("largest_token");
+        largest >= rules.vocabulary)
       throw badInput("{}: has the token {}, outside the model's vocabulary of "
                      "{}. It was made with the tokenizer {}.",
-                     folder.string(), largest, vocabulary,
+                     folder.string(), largest, rules.vocabulary,
                      printable(madeBy.name));
 
     for (const Json &shard : manifest.at("shards")) {
@@ -113,10 +116,17 @@ void TokenStore::addShard(const Path &path, int64_t records) {
     return values;
   };
   Part part{records};
-  if (ranksAnswers(objective)) {
+  if (ranksAnswers(rules.objective)) {
     part.tokens = getRagged("prompt_ids");
     part.answers = getRagged("answer_ids");
     part.answerLengths = getRagged("answer_lengths");
+  } else if (isBidirectional(rules.objective)) {
+    part.tokens = getRagged("input_ids");
+    part.tokenTypes = getRagged("token_type_ids");
+    if (rules.objective == Objective::Classify)
+      part.classes = getEach("label");
+    else
+      part.labels = getRagged("labels");
   } else {
     part.tokens = getRagged("input_ids");
     part.labels = getRagged("labels");
@@ -126,23 +136,37 @@ void TokenStore::addShard(const Path &path, int64_t records) {
       part.causal = getEach("causal");
     }
   }
-  for (int64_t index = 0; index < records; ++index) {
-    Record record = part[index];
-    if (!(ranksAnswers(objective) ? isGroup : isSequence)(record))
-      throw damaged(path, fmt::format("its record {} is malformed", index + 1));
-    if (objective == Objective::Dpo && record.tokens.empty())
-      throw badInput(
-          "{}: has no prompt, so nothing predicts an answer's first token",
-          locate(size() + index));
-  }
+  for (int64_t index = 0; index < records; ++index)
+    checkRecord(part[index], path, index);
   parts.push_back(part);
   ends.push_back((ends.empty() ? 0 : ends.back()) + records);
 }
 
+/// `index` counts in the shard that is being added.
+void TokenStore::checkRecord(const Record &record, const Path &path,
+                             int64_t index) const {
+  if (ranksAnswers(rules.objective) ? !isGroup(record)
+                                    : !isSequence(record, rules.objective))
+    throw damaged(path, fmt::format("its record {} is malformed", index + 1));
+  if (rules.objective == Objective::Dpo && record.tokens.empty())
+    throw badInput(
+        "{}: has no prompt, so nothing predicts an answer's first token",
+        locate(size() + index));
+  if (rules.objective == Objective::Classify &&
+      (record.labels[0] < 0 || record.labels[0] >= rules.classes))
+    throw badInput(
+        "{}: has the label {}, and the plan's labels are from 0 to {}. "
+        "spcc's --num-labels sets how many.",
+        locate(size() + index), record.labels[0], rules.classes - 1);
+}
+
 Record TokenStore::Part::operator[](int64_t index) const {
   Record record{
-      tokens[index],   labels[index],  targets.empty() ? 0 : targets[index],
-      {bounds[index]}, answers[index], answerLengths[index]};
+      tokens[index],    labels[index],  targets.empty() ? 0 : targets[index],
+      {bounds[index]},  answers[index], answerLengths[index],
+      tokenTypes[index]};
+  if (!classes.empty())
+    record.labels = classes.subspan(index, 1);
   if (!causal.empty() && !record.tokens.empty()) {
     record.mask.width =
         static_cast<int32_t>(record.mask.bounds.size() / record.tokens.size());

@@ -4,8 +4,7 @@
 #define SPRUN_DATA_TOKENSTORE_H
 
 #include "checkpoint/Safetensors.h"
-#include "data/Dataset.h"
-#include "plan/Objective.h"
+#include "data/RecordParser.h"
 
 #include <list>
 
@@ -24,8 +23,7 @@ struct StoreTokenizer {
 /// Maps the shards. Opening reads their offsets, and none of their tokens.
 class TokenStore final : public Dataset {
 public:
-  TokenStore(const Path &folder, int64_t vocabulary,
-             Objective objective = Objective::NextToken);
+  TokenStore(const Path &folder, const RecordRules &rules);
 
   static bool isOne(const Path &folder);
 
@@ -51,17 +49,18 @@ private:
 
   struct Part {
     int64_t records;
-    Ragged tokens, labels, bounds, answers, answerLengths;
-    /// Either may be empty.
-    std::span<const int32_t> targets, causal;
+    Ragged tokens, labels, bounds, answers, answerLengths, tokenTypes;
+    /// Any may be empty.
+    std::span<const int32_t> targets, causal, classes;
 
     Record operator[](int64_t index) const;
   };
 
   void addShard(const Path &path, int64_t records);
+  void checkRecord(const Record &record, const Path &path, int64_t index) const;
 
   Path folder;
-  Objective objective;
+  RecordRules rules;
   StoreTokenizer madeBy;
   std::list<SafetensorsFile> files;
   std::vector<Part> parts;

@@ -25,8 +25,8 @@ struct Window {
 class WindowSource {
 public:
   /// Without a seed, records keep their order.
-  WindowSource(const PackingRules &rules, std::optional<uint64_t> seed)
-      : rules(rules), seed(seed) {}
+  WindowSource(PackingRules rules, std::optional<uint64_t> seed)
+      : rules(std::move(rules)), seed(seed) {}
   virtual ~WindowSource() = default;
 
   /// The window that starts at the epoch's record `first`.
@@ -36,6 +36,8 @@ public:
   virtual std::optional<DataCounts> counts() const = 0;
   /// False for a pipe, which has one epoch.
   virtual bool canRepeat() const { return true; }
+
+  const PackingRules rules;
 
 protected:
   /// Where in the data an epoch's places are.
@@ -49,12 +51,14 @@ protected:
   /// Packing sorts by length, so the rows are shuffled again.
   Window finish(Packer &packer, int64_t epoch, int64_t first) const {
     Window window{packer.pack(), packer.counts()};
+    Random ofEpoch = Random(seed.value_or(0)).fork(~epoch);
+    for (Row &row : window.rows)
+      for (Sequence &sequence : row)
+        sequence.seed = ofEpoch.bits(sequence.record);
     if (seed)
       Random(~*seed).fork(epoch).fork(first).shuffle(std::span(window.rows));
     return window;
   }
-
-  PackingRules rules;
 
 private:
   std::optional<uint64_t> seed;

@@ -13,9 +13,9 @@ namespace {
 
 /// The keys that are only spdata's. A test keeps this in step with its --help.
 constexpr std::string_view tokenizingKeys[] = {
-    "inputs",     "tokenizer", "columns",       "label-names", "text-by",
-    "split",      "subset",    "chat-template", "eos-token",   "pad-token",
-    "eval-split", "show",      "workers"};
+    "inputs",    "tokenizer",  "columns",       "text-by",
+    "split",     "subset",     "chat-template", "eos-token",
+    "pad-token", "eval-split", "show",          "workers"};
 
 std::string replaced(std::string_view text, char from, char to) {
   std::string result(text);

@@ -17,8 +17,8 @@ constexpr OptionSpec table[] = {
     {"plan", Compile | runs | Inspect | SelfTest, Path, "FILE", "",
      "the plan file"},
 
-    {"task", Compile, Choice, "lm|reward|dpo", "lm", "head and loss",
-     shapesPlan},
+    {"task", Compile, Choice, "lm|reward|dpo|mlm|classify", "lm",
+     "head and loss", shapesPlan},
     {"seq-len", Compile, Count, "N", "", "tokens in a packed row (required)",
      shapesPlan},
     {"micro-batch", Compile, Count, "N", "1",
@@ -36,6 +36,24 @@ constexpr OptionSpec table[] = {
     {"zero", Compile, Choice, "0", "0", "ZeRO stage", shapesPlan},
     {"recompute", Compile, Choice, "none", "none", "activation recomputation",
      shapesPlan},
+    {"lora-rank", Compile, Count, "N", "",
+     "freeze the model, and train adapters of this rank on the blocks' linear "
+     "layers (default: train it all)",
+     shapesPlan},
+    {"lora-alpha", Compile, Real, "X", "",
+     "the adapters' scale times their rank (default: twice the rank)",
+     shapesPlan},
+    {"rope-scaling", Compile, Object, "JSON", "",
+     R"(replace the model's, in the export too, as with {"rope_type": "yarn", "factor": 4})",
+     shapesPlan},
+    {"rope-theta", Compile, Real, "X", "",
+     "replace the model's, in the export too", shapesPlan},
+    {"num-labels", Compile, Count, "N", "",
+     "for classify, how many labels there are (default: as in --label-names, "
+     "or the config, or 2)",
+     shapesPlan},
+    {"label-names", Compile, Text, "A,B", "",
+     "for classify, the labels in order, for the export", shapesPlan},
     {"loss-tile", Compile, Count, "N", "",
      "labelled tokens whose logits exist at one time (default: 1024, or 4096 "
      "on a GPU)",
@@ -58,6 +76,9 @@ constexpr OptionSpec table[] = {
      "DPO's reference (default: what --weights was tuned from by DPO, or else "
      "--weights itself)"},
     {"beta", runs, Real, "X", "0.1", "DPO's beta"},
+    {"mask-token-id", runs, Natural, "N", "",
+     "for mlm records without labels, the token that hides others (default: "
+     "the tokenizer's)"},
     {"data", runs | Inspect, Path, "PATH", "",
      "a token store, JSON Lines of records, or - for a stream of them; repeat "
      "it as PATH:WEIGHT to mix. inspect draws a row's mask with it, and the "
@@ -70,12 +91,15 @@ constexpr OptionSpec table[] = {
      "count the bad records of JSON Lines and go on"},
     {"long-records", runs | Inspect, Choice, "auto|split|truncate|refuse",
      "auto",
-     "what to do with a record longer than a row; auto splits those without "
+     "what to do with a record longer than a row or than the model's table of "
+     "positions; auto splits those without "
      "labels and truncates the rest"},
     {"out", Train, Path, "DIR", "",
      "folder for the tuned model and the metrics (required)"},
     {"overwrite", Train, Flag, "", "false",
      "replace a run or a model that --out already holds"},
+    {"merge-lora", Train, Flag, "", "false",
+     "export the model with its adapters added in, and not the adapters"},
     {"global-batch", Train, Count, "N", "",
      "rows per optimizer step, a multiple of dp x micro-batch (default: that "
      "product)"},
@@ -109,7 +133,7 @@ constexpr OptionSpec table[] = {
     {"reference", SelfTest, Path, "FILE", "",
      "a plan of the same model and --seq-len for one rank (required)"},
     {"seed", runs | SelfTest, Natural, "N", "0",
-     "seeds data order and random weights"},
+     "seeds data order, dropout, masking and random weights"},
     {"threads", runs | SelfTest, Count, "N", "",
      "threads per rank (default: the cores divided among the host's ranks)"},
     {"timeout", runs | SelfTest, Real, "SECONDS", "600",

@@ -38,6 +38,8 @@ enum class OptionKind {
   /// A size such as 80GiB.
   Bytes,
   Mesh,
+  /// A JSON object.
+  Object,
 };
 
 struct OptionSpec {

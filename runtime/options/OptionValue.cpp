@@ -1,6 +1,7 @@
 #include "options/OptionValue.h"
 
 #include "support/Error.h"
+#include "support/Json.h"
 #include "support/Text.h"
 
 #include <fmt/ranges.h>
@@ -84,7 +85,7 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
     return std::to_string(integer);
   case OptionKind::Real:
     expect(real >= 0, "a number of at least 0");
-    break;
+    return fmt::format("{}", real);
   case OptionKind::Fraction:
     expect(real >= 0 && real <= 1, "a number from 0 to 1");
     break;
@@ -93,6 +94,8 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
     expect(bytes > 0, "a size such as 80GiB or 512MB");
     return std::to_string(bytes);
   }
+  case OptionKind::Object:
+    return text == "null" ? "{}" : parseJsonObject(text, origin).dump();
   case OptionKind::Mesh: {
     MeshDegrees mesh = parseMesh(text, origin);
     return fmt::format("dp={},sp={},tp={}", mesh.dp, mesh.sp, mesh.tp);

@@ -2,6 +2,7 @@
 
 #include "plan/KernelSignatures.h"
 #include "plan/Mesh.h"
+#include "plan/StoredTensors.h"
 #include "plan/TrainingContract.h"
 #include "support/Error.h"
 #include "support/Text.h"
@@ -59,14 +60,22 @@ public:
             "its arena has no possible size");
     checkEach("parameter", plan.parameters, [&](const Parameter &parameter) {
       checkShard(*parameter.master);
-      require(
-          parameter.master->view->dtype == DType::F32 &&
-              std::ranges::all_of(parameter.checkpoint_shape,
+      const Shape &stored = parameter.checkpoint_shape;
+      require(parameter.master->view->dtype == DType::F32 ||
+                  (parameter.is_frozen &&
+                   parameter.master->view->dtype == DType::BF16),
+              "is of the wrong type");
+      require(std::ranges::all_of(stored,
                                   [](int64_t extent) { return extent > 0; }) &&
-              product(parameter.checkpoint_shape) ==
-                  product(parameter.master->global_shape),
-          "is not its checkpoint's tensor in f32");
+                  product(stored) < maxBytes &&
+                  parameter.checkpoint_start >= 0 &&
+                  static_cast<double>(parameter.checkpoint_start) +
+                          product(parameter.master->global_shape) <=
+                      product(stored) &&
+                  (!parameter.is_transposed || stored.size() == 2),
+              "is no part of its checkpoint's tensor");
     });
+    checkStoredTensors(plan);
     checkEach("input", plan.inputs,
               [&](const Input &input) { checkShard(*input.shard); });
     for (const schema::ConstantT &constant : plan.constants)

@@ -39,10 +39,13 @@ void checkInputs(const Plan &plan) {
     bool isReal =
         name == targetWeights || name == rankings || name == optimizer;
     bool fits = false;
-    if (name == tokens || name == positions)
+    if (name == tokens || name == positions || name == tokenTypes ||
+        name == noise)
       fits = shard.global_shape == ids.global_shape;
-    else if (name == mask)
-      fits = shard.global_shape == maskShape && shard.axes[1].names.empty();
+    else if (name.starts_with(mask))
+      fits = shard.global_shape == maskShape && shard.axes[1].names.empty() &&
+             shard.axes[2].names.empty() && input.window >= 0 &&
+             input.window <= INT32_MAX;
     else if (name == rankings)
       fits = shard.global_shape ==
                  Shape{maskShape[0], rankingPlanes, maskShape[2]} &&
@@ -79,12 +82,13 @@ void checkOutputs(const Plan &plan, std::string_view program,
 
 Objective objectiveOf(const Plan &plan) {
   const schema::OptionT *task = findNamed(plan.options, "task");
-  if (!task || task->value == "lm")
+  if (!task)
     return Objective::NextToken;
-  if (task->value != "reward" && task->value != "dpo")
+  const auto *found = std::ranges::find(taskNames, task->value);
+  if (found == std::end(taskNames))
     throw badInput("its task '{}' is none of this sprun's",
                    printable(task->value));
-  return task->value == "reward" ? Objective::Reward : Objective::Dpo;
+  return static_cast<Objective>(found - taskNames);
 }
 
 void checkTrainingContract(const Plan &plan) {
@@ -109,7 +113,8 @@ void checkTrainingContract(const Plan &plan) {
 
   wanted[std::string(outputs::gradNorm)] = {};
   for (const Parameter &parameter : plan.parameters)
-    wanted[outputs::gradient(parameter)] = parameter.master->global_shape;
+    if (!parameter.is_frozen)
+      wanted[outputs::gradient(parameter)] = parameter.master->global_shape;
   checkOutputs(plan, update, wanted);
 }
 

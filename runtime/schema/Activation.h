@@ -1,5 +1,9 @@
+// The activation functions, and the constants that both backends compute with.
+
 #ifndef SPRUN_SCHEMA_ACTIVATION_H
 #define SPRUN_SCHEMA_ACTIVATION_H
+
+#include <array>
 
 namespace sprun {
 
@@ -10,6 +14,14 @@ constexpr int activationCount = 5;
 /// The tanh form of GELU is x sigmoid(x (linear + cubic x²)).
 constexpr float geluLinear = 1.5957691216057308F;
 constexpr float geluCubic = 0.044715F * geluLinear;
+
+/// The normal distribution's tail past |x| is its density there times a series
+/// in 1 / (1 + tailRate |x|), within 7.5e-8 (Abramowitz and Stegun, 26.2.17).
+/// The highest power comes first.
+constexpr float tailRate = 0.2316419F;
+constexpr std::array tailSeries = {1.330274429F, -1.821255978F, 1.781477937F,
+                                   -0.356563782F, 0.319381530F};
+constexpr float inverseRootOfTwoPi = 0.3989422804F;
 
 } // namespace sprun
 

@@ -123,8 +123,9 @@ constexpr bool supportsHeadSize(Target target, int64_t size) {
 
 /// Whether a launch has the argument `scratch`, of `cuda::scratchWords`.
 constexpr bool takesScratch(Target target, std::string_view kernel) {
-  return isGpu(target) && (kernel == "matmul" || kernel.ends_with("norm_grad") ||
-                           kernel == "sum_rows" || kernel == "sum_squares");
+  return isGpu(target) &&
+         (kernel == "matmul" || kernel.ends_with("norm_grad") ||
+          kernel == "sum_rows" || kernel == "sum_squares");
 }
 
 } // namespace sprun

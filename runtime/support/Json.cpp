@@ -24,8 +24,10 @@ JsonMatch follow(const Json &root, std::string_view path) {
   for (std::string_view step : split(path, '.')) {
     const Json *parent = std::exchange(match.value, nullptr);
     for (std::string_view key : split(step, '|')) {
+      bool takesNull = key.ends_with('?');
+      key.remove_suffix(takesNull);
       auto found = parent->find(key);
-      if (found == parent->end() || found->is_null() ||
+      if (found == parent->end() || (found->is_null() && !takesNull) ||
           (found->is_object() && found->empty()))
         continue;
       match.value = &*found;
@@ -75,7 +77,9 @@ JsonMatch findFirst(const Json &root, std::span<const std::string> paths) {
       return match;
   if (paths.empty())
     return {};
-  return {nullptr, paths[0].substr(paths[0].rfind('|') + 1)};
+  std::string key = paths[0].substr(paths[0].rfind('|') + 1);
+  std::erase(key, '?');
+  return {nullptr, key};
 }
 
 std::string excerpt(const Json &value) {

@@ -29,7 +29,7 @@ struct JsonMatch {
 
 /// Finds the first of `paths` that is present. A path is keys joined by dots,
 /// and `a|b` stands for the first of the two keys that is present. A null or
-/// an empty object counts as absent.
+/// an empty object counts as absent, but for `a?` a null is a value.
 JsonMatch findFirst(const Json &root, std::span<const std::string> paths);
 
 /// The value as JSON, shortened to fit in a message.

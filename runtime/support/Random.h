@@ -23,6 +23,11 @@ public:
     return mix(key + (index + 1) * 0x9E3779B97F4A7C15);
   }
 
+  /// From -1 to 1.
+  float uniform(uint64_t index) const {
+    return static_cast<float>(bits(index) >> 40) * 0x1p-23F - 1;
+  }
+
   /// Standard normal, by the Box-Muller transform.
   float normal(uint64_t index) const {
     uint64_t value = bits(index);

@@ -1,6 +1,7 @@
 #include "train/Corpus.h"
 
 #include "checkpoint/ExportedConfig.h"
+#include "checkpoint/ModelFolder.h"
 #include "checkpoint/TokenizerMatch.h"
 #include "support/Text.h"
 
@@ -9,14 +10,36 @@ namespace {
 
 constexpr std::string_view purpose = "the reading of the data";
 
-PackingRules readPackingRules(const Job &job) {
+/// `tokenizer` has the files of the one that made the data.
+Masking chooseMasking(const Job &job, const ModelFiles &tokenizer) {
+  if (job.shape.objective != Objective::MaskedToken)
+    return {};
+  Masking masking = readMasking(tokenizer);
+  masking.vocabulary = job.shape.vocabulary;
+  int64_t token = job.options.given("mask-token-id")
+                      ? job.options.integer("mask-token-id")
+                      : masking.token.value_or(-1);
+  if (token >= masking.vocabulary)
+    throw badInput("the mask token is {}, outside the model's vocabulary of "
+                   "{}. Give another --mask-token-id.",
+                   token, masking.vocabulary);
+  if (token >= 0)
+    masking.token = token;
+  return masking;
+}
+
+PackingRules readPackingRules(const Job &job, const ModelFiles &tokenizer) {
   std::string rule = job.options.text("long-records");
   return {job.shape.rowLength,
           rule == "split"      ? LongRecords::Split
           : rule == "truncate" ? LongRecords::Truncate
           : rule == "refuse"   ? LongRecords::Refuse
                                : LongRecords::Auto,
-          job.options.integer("window"), job.shape.objective};
+          job.options.integer("window"),
+          job.shape.objective,
+          job.shape.positions,
+          job.shape.attentionWindow,
+          chooseMasking(job, tokenizer)};
 }
 
 /// PATH or PATH:WEIGHT. A name that exists is a path, colon and all.
@@ -61,13 +84,15 @@ bool namesPipe(const Setting &data) {
 Corpus::Corpus(Job &job, const Setting &setting, Use use)
     : job(job),
       recordRules{job.shape.vocabulary, job.options.flag("skip-bad-records"),
-                  job.weights().model, job.shape.objective} {
+                  job.weights().model,  job.shape.objective,
+                  job.shape.classes,    job.shape.tokenTypes} {
   std::vector<Mixture::Part> parts;
   // A fault in a stream shows only when it is reached, which for a run's
   // evaluation would be after the training.
   bool mayStream = job.options.flag("streaming") &&
                    (use == Training || job.options.command() == Eval);
   bool isStream = false;
+  PackingRules rules{};
   together(job.world, purpose, [&] {
     for (const std::string &text : setting.values()) {
       auto [path, weight] = splitWeight(text);
@@ -79,9 +104,13 @@ Corpus::Corpus(Job &job, const Setting &setting, Use use)
       throw badInput("{}: a stream cannot be mixed with other data. Make a "
                      "store of it with spdata.",
                      setting.origin);
+    auto store = std::ranges::find_if(paths, TokenStore::isOne);
+    rules =
+        store != paths.end() && job.shape.objective == Objective::MaskedToken
+            ? readPackingRules(job, readModelFiles(Path(*store) / "tokenizer"))
+            : readPackingRules(job, job.weights().files);
   });
 
-  PackingRules rules = readPackingRules(job);
   std::optional<uint64_t> seed;
   if (use == Training)
     seed = job.options.integer("seed");
@@ -102,14 +131,12 @@ Corpus::Corpus(Job &job, const Setting &setting, Use use)
 
 std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
   if (TokenStore::isOne(path)) {
-    auto store = std::make_shared<TokenStore>(path, recordRules.vocabulary,
-                                              recordRules.objective);
-    // Only the root exports, and one check serves all.
-    if (job.world.isRoot()) {
+    auto store = std::make_shared<TokenStore>(path, recordRules);
+    // One check serves all.
+    if (job.world.isRoot())
       checkTokenizer(store->tokenizer(), job.weights().files);
-      if (use == Training)
-        adopt(store->tokenizer(), job);
-    }
+    if (use == Training)
+      adopt(store->tokenizer(), job);
     return store;
   }
   if (is_directory(Path(path)))

@@ -107,6 +107,7 @@ Evaluation evaluate(Job &job, WindowSource &source,
   std::set<int32_t> endings;
   for (; !step.empty(); step = std::move(next)) {
     next = takeStep();
+    job.checkLongest(loader.counts());
     feeder.run(programs::evaluate, step, next);
     sum += static_cast<double>(step.totals.terms()) *
            job.executor().readScalar(programs::evaluate, outputs::loss);

@@ -1,100 +1,149 @@
 #include "train/Export.h"
 
 #include "checkpoint/ExportedConfig.h"
+#include "checkpoint/Peft.h"
 #include "checkpoint/Reference.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
 #include "support/Text.h"
+#include "train/TensorFile.h"
 
 #include <cmath>
 
 namespace sprun {
 namespace {
 
-std::vector<TensorSpec> getExportSpecs(const Job &job) {
-  std::vector<TensorSpec> specs;
-  specs.reserve(job.plan.parameters.size());
-  for (const Parameter &parameter : job.plan.parameters)
-    specs.emplace_back(parameter.name, job.weights().typeOf(parameter),
-                       parameter.checkpoint_shape);
-  return specs;
+constexpr std::string_view weightsName = "model.safetensors";
+
+bool exportsAdapter(const Job &job) {
+  return peft::hasAdapters(job.plan) && !job.options.flag("merge-lora");
 }
 
-/// Nothing else would notice that the last update overflowed.
-void checkFinite(const Parameter &parameter, std::span<const float> values) {
-  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
-    throw failure(
-        "{} holds NaN or infinity, so no model is written. Lower --lr.",
-        printable(parameter.name));
+/// What has a gradient, in f32, under the names that `rename` gives.
+std::vector<FileTensor> listTrained(const Plan &plan,
+                                    std::string (*rename)(const Parameter &)) {
+  std::vector<FileTensor> tensors;
+  for (const auto &[name, parts] : groupByTensor(plan))
+    if (const Parameter &first = *parts.front(); !first.is_frozen)
+      tensors.push_back(
+          {{rename(first), StoredType::F32, first.checkpoint_shape}, parts});
+  return tensors;
 }
 
-/// Only the root writes, so the ranks need no file system in common.
-void writeTensors(
-    Job &job, const Path &path, std::vector<TensorSpec> specs,
-    bool mustBeFinite,
-    const std::function<const Shard *(const Parameter &)> &shardOf) {
-  std::unique_ptr<SafetensorsWriter> writer;
-  if (job.world.isRoot())
-    writer = std::make_unique<SafetensorsWriter>(path, std::move(specs));
-  for (size_t index = 0; index < job.plan.parameters.size(); ++index)
-    gatherToRoot(*shardOf(job.plan.parameters[index]), job.mesh, job.executor(),
-                 job.world, [&](int64_t start, std::span<const float> values) {
-                   if (mustBeFinite)
-                     checkFinite(job.plan.parameters[index], values);
-                   writer->write(index, start, values);
-                 });
-  if (writer)
-    writer->commit();
+std::vector<FileTensor> listExported(const Job &job) {
+  if (exportsAdapter(job))
+    return listTrained(job.plan, [](const Parameter &parameter) {
+      return std::string(peft::prefix) + parameter.name;
+    });
+  std::vector<FileTensor> tensors;
+  for (const auto &[name, parts] : groupByTensor(job.plan))
+    if (const Parameter &first = *parts.front(); first.adapts.empty())
+      tensors.push_back(
+          {{name, job.weights().typeOf(first), first.checkpoint_shape}, parts});
+  return tensors;
+}
+
+ModelFiles prepareFiles(const Job &job,
+                        const std::set<int32_t> &answerEndings) {
+  ModelFiles files = job.weights().files;
+  editConfig(files, job.plan.model->export_edits);
+  if (job.shape.objective == Objective::Reward)
+    if (std::optional<std::string> note = prepareScoring(files, answerEndings))
+      job.notice(*note);
+  if (!exportsAdapter(job)) {
+    if (job.shape.objective == Objective::Dpo)
+      files[std::string(referenceFileName)] = describeReference(job.weights());
+    return files;
+  }
+  files[std::string(peft::configName)] =
+      peft::describe(job.plan, job.weights());
+  if (auto config = files.extract("config.json"))
+    files[std::string(peft::modelConfigName)] = config.mapped();
+  if (findNamed(job.plan.options, "rope-scaling") ||
+      findNamed(job.plan.options, "rope-theta"))
+    job.notice(
+        fmt::format("the adapter needs the plan's RoPE, so load its model "
+                    "with {} as the config",
+                    peft::modelConfigName));
+  return files;
+}
+
+/// Those of an overwritten run of another kind would mislead a loader.
+void removeStaleFiles(const Path &folder, const ModelFiles &files,
+                      std::string_view weights) {
+  const std::string_view names[] = {referenceFileName, "generation_config.json",
+                                    "config.json",     weightsName,
+                                    peft::configName,  peft::modelConfigName,
+                                    peft::weightsName};
+  for (std::string_view name : names)
+    if (name != weights && !files.contains(std::string(name)))
+      remove(folder / name);
 }
 
 } // namespace
 
 int64_t getExportBytes(const Job &job) {
   int64_t bytes = 0;
-  for (const TensorSpec &spec : getExportSpecs(job))
-    bytes += spec.bytes();
+  for (const FileTensor &tensor : listExported(job))
+    bytes += tensor.spec.bytes();
   return bytes;
+}
+
+void checkExport(const Job &job, const Path &folder) {
+  if (job.options.flag("merge-lora") && !peft::hasAdapters(job.plan))
+    throw badInput("{}: the plan has no adapters. Compile it with --lora-rank.",
+                   job.options.find("merge-lora")->origin);
+  std::error_code ignored;
+  if (exportsAdapter(job) && !job.weights().seed &&
+      equivalent(folder, job.weights().model, ignored))
+    throw badInput("--out {}: holds the model, which the adapter needs. Name "
+                   "another folder, or give --merge-lora.",
+                   folder.string());
 }
 
 void exportModel(Job &job, const Path &folder,
                  const std::set<int32_t> &answerEndings) {
+  std::string_view weights =
+      exportsAdapter(job) ? peft::weightsName : weightsName;
   // The weights come last, so a folder that has them is whole.
-  if (job.world.isRoot()) {
-    ModelFiles files = job.weights().files;
-    editConfig(files, job.plan.model->export_edits);
-    if (job.shape.objective == Objective::Reward)
-      if (std::optional<std::string> note =
-              prepareScoring(files, answerEndings))
-        job.notice(*note);
-    if (job.shape.objective == Objective::Dpo)
-      files[std::string(referenceFileName)] = describeReference(job.weights());
-    // An overwritten run of another task may have left these.
-    for (const Path &name :
-         {Path(referenceFileName), Path("generation_config.json")})
-      if (job.options.flag("overwrite") && !files.contains(name))
-        remove(folder / name);
-    for (const auto &[name, bytes] : files) {
-      create_directories((folder / name).parent_path());
-      AtomicFile file(folder / name);
-      file.writeAt(0, bytes);
-      file.commit();
-    }
+  ModelFiles files;
+  if (job.world.isRoot())
+    files = prepareFiles(job, answerEndings);
+  for (const auto &[name, bytes] : files) {
+    create_directories((folder / name).parent_path());
+    AtomicFile file(folder / name);
+    file.writeAt(0, bytes);
+    file.commit();
   }
-  writeTensors(job, folder / "model.safetensors", getExportSpecs(job),
-               /*mustBeFinite=*/true, [](const Parameter &parameter) {
-                 return parameter.master.get();
-               });
+  RunSource current = currentWeights(job);
+  writeTensors(
+      job, folder / weights, listExported(job),
+      [&](const Parameter &parameter, const RunSink &sink) {
+        current(parameter, [&](int64_t start, std::span<const float> values) {
+          // Nothing else would notice that the last update overflowed.
+          if (!std::ranges::all_of(values,
+                                   [](float x) { return std::isfinite(x); }))
+            throw failure(
+                "{} holds NaN or infinity, so no model is written. Lower --lr.",
+                printable(parameter.name));
+          sink(start, values);
+        });
+      });
+  if (job.world.isRoot() && job.options.flag("overwrite"))
+    removeStaleFiles(folder, files, weights);
 }
 
 void exportGradients(Job &job, const Path &file) {
-  std::vector<TensorSpec> specs = getExportSpecs(job);
-  for (TensorSpec &spec : specs)
-    spec.type = StoredType::F32;
-  writeTensors(job, file, std::move(specs), /*mustBeFinite=*/false,
-               [&](const Parameter &parameter) {
-                 return job.executor().findOutput(programs::update,
-                                                  outputs::gradient(parameter));
-               });
+  auto ownName = [](const Parameter &parameter) { return parameter.name; };
+  writeTensors(
+      job, file,
+      listTrained(job.plan,
+                  peft::hasAdapters(job.plan) ? peft::nameInModel : ownName),
+      [&](const Parameter &parameter, const RunSink &sink) {
+        gatherToRoot(*job.executor().findOutput(programs::update,
+                                                outputs::gradient(parameter)),
+                     job.mesh, job.executor(), job.world, sink);
+      });
 }
 
 } // namespace sprun

@@ -1,4 +1,4 @@
-// Writes whole tensors from the ranks' blocks. All ranks call these together.
+// What a run leaves behind. All ranks call the functions that write together.
 
 #ifndef SPRUN_TRAIN_EXPORT_H
 #define SPRUN_TRAIN_EXPORT_H
@@ -12,8 +12,11 @@ namespace sprun {
 /// The size of the weights that `exportModel` writes.
 int64_t getExportBytes(const Job &job);
 
-/// Makes `folder` one that transformers loads.
-/// `answerEndings` are the tokens that the run's answers end with.
+/// Refuses, before any training, an export that cannot be made.
+void checkExport(const Job &job, const Path &folder);
+
+/// Makes `folder` one that transformers loads, or under LoRA one that PEFT
+/// does. `answerEndings` are the tokens that the run's answers end with.
 void exportModel(Job &job, const Path &folder,
                  const std::set<int32_t> &answerEndings);
 

@@ -24,7 +24,7 @@ struct Step {
 
   DataCounts totals;
   std::vector<Pass> passes;
-  std::vector<std::shared_ptr<const Dataset>> owners;
+  std::vector<std::shared_ptr<const void>> owners;
 };
 
 class Feeder {

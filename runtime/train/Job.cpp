@@ -1,7 +1,9 @@
 #include "train/Job.h"
 
+#include "checkpoint/Peft.h"
 #include "checkpoint/Reference.h"
 #include "plan/TrainingContract.h"
+#include "support/Text.h"
 #include "world/Host.h"
 
 namespace sprun {
@@ -38,6 +40,11 @@ std::unique_ptr<WeightSource> chooseWeights(const Options &options,
 std::unique_ptr<WeightSource> chooseReference(const Options &options,
                                               const Plan &plan,
                                               const WeightSource &weights) {
+  if (options.command() == Eval && options.given("reference-weights") &&
+      peft::hasAdapters(plan))
+    throw badInput(
+        "{}: under LoRA, the reference is the model with its adapters off",
+        options.find("reference-weights")->origin);
   if (options.command() != Eval ||
       !findNamed(plan.programs, programs::freezeWeights))
     return nullptr;
@@ -81,7 +88,9 @@ void Job::start() {
   for (const std::string &line : source->notices)
     notice(line);
   if (options.command() == Eval && shape.objective == Objective::Dpo)
-    notice(!reference
+    notice(peft::hasAdapters(plan)
+               ? "the reference is the model with its adapters off"
+           : !reference
                ? "the reference is the model itself. Give --reference-weights "
                  "for another."
                : "the reference is " +
@@ -111,6 +120,22 @@ void Job::start() {
     if (reference)
       loadWeights(plan, *source, *device, world.rank());
   });
+}
+
+void Job::checkLongest(const DataCounts &counts) {
+  int64_t trained = plan.model->trained_length;
+  if (trained <= 0 || counts.longest <= trained ||
+      std::exchange(hasWarnedOfLength, true))
+    return;
+  print(
+      stderr,
+      fmt::format(
+          "sprun: warning: a document has {}, and the model's rotary positions "
+          "are made for {}. To extend them with YaRN, compile with "
+          "--rope-scaling "
+          R"('{{"rope_type": "yarn", "factor": {}}}'.)",
+          formatCount(counts.longest, "token"), formatCount(trained),
+          (counts.longest - 1) / trained + 1));
 }
 
 void Job::print(std::FILE *stream, std::string_view line) const {

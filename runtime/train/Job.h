@@ -30,6 +30,9 @@ public:
     print(stderr, fmt::format("sprun: note: {}", line));
   }
 
+  /// Warns, once, of a document past the length that the model was trained on.
+  void checkLongest(const DataCounts &counts);
+
   const Options &options;
   const Plan &plan;
   World &world;
@@ -41,6 +44,7 @@ private:
 
   std::unique_ptr<WeightSource> source, reference;
   std::unique_ptr<Executor> device;
+  bool hasWarnedOfLength = false;
 };
 
 /// For a command that reads no weights.

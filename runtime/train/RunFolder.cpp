@@ -23,9 +23,9 @@ void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite) {
     throw badInput("--out {}: cannot write to {}: {}", folder.string(),
                    existing.string(), std::strerror(errno));
 
-  const std::string_view results[] = {metricsFileName, "model.safetensors",
-                                      "model.safetensors.index.json",
-                                      "pytorch_model.bin"};
+  const std::string_view results[] = {
+      metricsFileName, "model.safetensors", "model.safetensors.index.json",
+      "pytorch_model.bin", "adapter_model.safetensors"};
   for (std::string_view name : results)
     if (!overwrite && exists(folder / name))
       throw badInput("--out {}: already holds a run or a model ({}). Name "

@@ -14,7 +14,10 @@ Plan readReference(const Options &options, const Plan &plan) {
   std::string path = options.text("reference");
   Plan reference = decodePlan(readFile(path), path);
   auto isSame = [](const Parameter &a, const Parameter &b) {
-    return a.name == b.name && a.checkpoint_shape == b.checkpoint_shape;
+    return a.name == b.name && a.checkpoint_shape == b.checkpoint_shape &&
+           a.checkpoint_start == b.checkpoint_start &&
+           a.master->global_shape == b.master->global_shape &&
+           a.is_frozen == b.is_frozen;
   };
   if (Mesh(reference).rankCount() != 1 ||
       reference.model->config != plan.model->config ||
@@ -44,12 +47,13 @@ public:
     for (int64_t start = 0; start < std::ssize(tokens);) {
       auto drawn =
           static_cast<int64_t>(random.fork(0).bits(start) % shape.rowLength);
-      int64_t length =
-          std::min(drawn + 3, shape.rowLength - start % shape.rowLength);
+      int64_t length = std::min({drawn + 3, shape.positions,
+                                 shape.rowLength - start % shape.rowLength});
       std::span document = std::span(tokens).subspan(start, length);
       Row &row = rows[start / shape.rowLength];
       if (!ranksAnswers(shape.objective))
-        row.push_back({document, document.subspan(1), length - 1});
+        row.push_back(makeDocument(document, shape.objective,
+                                   random.fork(1).bits(start)));
       else if (length >= 3)
         row.push_back(makeGroup(document));
       start += length;
@@ -59,6 +63,20 @@ public:
   Batch batch() const { return {rows}; }
 
 private:
+  static Sequence makeDocument(std::span<const int32_t> ids,
+                               Objective objective, uint64_t seed) {
+    static constexpr int32_t classes[] = {0, 1};
+    std::span<const int32_t> labels =
+        objective == Objective::Classify
+            ? std::span(classes).subspan(seed % 2, 1)
+            : ids.subspan(1);
+    return {.tokens = ids,
+            .labels = labels,
+            .targets = std::ssize(labels),
+            .mask = {.isCausal = !isBidirectional(objective)},
+            .seed = seed};
+  }
+
   static Sequence makeGroup(std::span<const int32_t> ids) {
     size_t third = ids.size() / 3;
     Sequence group{ids.first(ids.size() - 2 * third)};
@@ -86,11 +104,12 @@ float visitGradients(const Options &given, const Plan &plan, World &world,
   Step step(rows.batch(), job.shape);
   Feeder(job).run(programs::microBatch, step, {});
   queueUpdate(job, Schedule(Options(Train, {}, {}), 1).settings(1));
-  for (size_t index = 0; index < plan.parameters.size(); ++index)
-    gatherToRoot(
-        *executor.findOutput(programs::update,
-                             outputs::gradient(plan.parameters[index])),
-        job.mesh, executor, world, std::bind_front(visit, index));
+  size_t index = 0;
+  for (const Parameter &parameter : plan.parameters)
+    if (!parameter.is_frozen)
+      gatherToRoot(
+          *executor.findOutput(programs::update, outputs::gradient(parameter)),
+          job.mesh, executor, world, std::bind_front(visit, index++));
   return executor.readScalar(programs::update, outputs::loss);
 }
 
@@ -107,6 +126,17 @@ struct Comparison {
   std::vector<float> expected;
   double squaredError = 0, squaredNorm = 0;
 };
+
+/// A bias on the keys moves all of a query's scores alike, so its gradient is
+/// rounding alone. What is so small is measured against a typical gradient.
+void raiseVanishingNorms(std::vector<Comparison> &gradients) {
+  std::vector<double> norms(gradients.size());
+  std::ranges::transform(gradients, norms.begin(), &Comparison::squaredNorm);
+  std::ranges::sort(norms);
+  for (Comparison &gradient : gradients)
+    gradient.squaredNorm =
+        std::max(gradient.squaredNorm, 1e-4 * norms[norms.size() / 2]);
+}
 
 void judge(const std::vector<Comparison> &comparisons, double tolerance,
            int ranks) {
@@ -143,9 +173,10 @@ void runSelfTest(const Options &options, const Plan &plan, World &world) {
     Plan reference = readReference(options, plan);
     tolerance = std::max(toleranceOf(plan), toleranceOf(reference));
     for (const Parameter &parameter : plan.parameters)
-      comparisons.push_back(
-          {"the gradient of " + printable(parameter.name),
-           std::vector<float>(elementCount(parameter.checkpoint_shape))});
+      if (!parameter.is_frozen)
+        comparisons.push_back(
+            {"the gradient of " + printable(parameter.name),
+             std::vector<float>(elementCount(parameter.master->global_shape))});
     expectedLoss = visitGradients(
         options, reference, *makeLoneWorld(), rows,
         [&](size_t index, int64_t start, std::span<const float> values) {
@@ -161,6 +192,7 @@ void runSelfTest(const Options &options, const Plan &plan, World &world) {
   together(world, "the comparison", [&] {
     if (!world.isRoot())
       return;
+    raiseVanishingNorms(comparisons);
     comparisons.emplace_back(Comparison{"the loss"}).add(loss, expectedLoss);
     judge(comparisons, tolerance, world.size());
   });

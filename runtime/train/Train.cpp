@@ -30,6 +30,7 @@ void checkOptions(const Job &job) {
   if (!job.world.isRoot())
     return;
   Path out = options.text("out");
+  checkExport(job, out);
   checkRunFolder(out, getExportBytes(job), options.flag("overwrite"));
   if (!options.given("save-grads"))
     return;
@@ -67,7 +68,8 @@ public:
       job.notice("the stream's length is not known, so the learning rate stays "
                  "constant. Give --steps for it to decay.");
     if (std::optional<DataCounts> counts = corpus.source().counts()) {
-      if (counts->targets == 0)
+      job.checkLongest(*counts);
+      if (counts->targets == 0 && counts->maskedRecords == 0)
         job.notice("the data has no labels, so there is nothing to learn");
       corpus.reportSkipped();
     }
@@ -115,6 +117,7 @@ private:
       Stopwatch stopwatch;
       job.executor().run(programs::beginStep);
       next = course.next();
+      job.checkLongest(course.epochCounts());
       feeder.run(programs::microBatch, step, next);
       queueUpdate(job, schedule->settings(number));
       bool evaluates = isEvaluationDue(number, /*isLast=*/next.empty());

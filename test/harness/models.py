@@ -20,9 +20,14 @@ TINY = {
 
 
 def make_llama(folder, seed=0, **overrides):
-    """Saves a Llama whose norm weights and biases are random too."""
     torch.manual_seed(seed)
-    model = LlamaForCausalLM(LlamaConfig(**{**TINY, **overrides}))
+    return save_randomised(
+        LlamaForCausalLM(LlamaConfig(**{**TINY, **overrides})), folder
+    )
+
+
+def save_randomised(model, folder):
+    """Makes its norm weights and biases random too."""
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if weight.ndim == 2:

@@ -59,12 +59,18 @@ def make_adamw(model, lr, weight_decay=0.0, **options):
 
 
 def assert_tensors_close(actual, expected, tolerance):
-    """Every tensor, by relative L2 error."""
+    """Every tensor, by relative L2 error.
+
+    One that is zero but for rounding, as the gradient of a bias on the keys is, is
+    measured against the median tensor.
+    """
     assert actual.keys() == expected.keys()
+    typical = torch.stack([x.norm().double() for x in expected.values()]).median()
     errors = {}
     for name, tensor in expected.items():
         assert actual[name].shape == tensor.shape, name
-        errors[name] = float((actual[name] - tensor).norm() / tensor.norm())
+        scale = tensor.norm() if tensor.norm() > 1e-5 * typical else typical
+        errors[name] = float((actual[name] - tensor).norm() / scale)
     assert not {name: e for name, e in errors.items() if not e <= tolerance}
 
 

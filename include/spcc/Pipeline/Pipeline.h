@@ -9,6 +9,7 @@
 namespace spcc {
 
 struct PipelineOptions {
+  graph::AddAdaptersPassOptions adapters;
   graph::SpecialisePassOptions job;
   GraphToPlanPassOptions lowering;
 };

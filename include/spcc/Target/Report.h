@@ -18,8 +18,11 @@ struct Report {
     int64_t bytes = 0;
   };
 
-  int64_t parameters = 0;
+  /// The model's own, without adapters; and all that get a gradient.
+  int64_t parameters = 0, trainedParameters = 0;
   graph::MeshAttr mesh;
+  /// Null for a graph with no attention.
+  graph::DealAttr deal;
   /// The size of the arena.
   int64_t deviceBytes = 0;
   /// What is live when the most is. The rest of the arena is holes.

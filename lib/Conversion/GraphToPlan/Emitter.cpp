@@ -71,7 +71,8 @@ View Emitter::constantByRank(ArrayRef<int32_t> values,
       .selectByRank(axes);
 }
 
-View Emitter::input(StringRef name, RankedTensorType global) {
+View Emitter::input(StringRef name, RankedTensorType global,
+                    IntegerAttr window) {
   constexpr int64_t alignment = 64;
   auto &[op, view] = inputs[name];
   if (op)
@@ -85,8 +86,8 @@ View Emitter::input(StringRef name, RankedTensorType global) {
   view.offset = inputBuffer.getBytesAttr().getInt() / bytes;
   inputBuffer.setBytes(
       llvm::alignTo((view.offset + view.size()) * bytes, alignment));
-  op = plan::InputOp::create(top, loc, name, nullptr, materialise(top, view),
-                             global);
+  op = plan::InputOp::create(top, loc, name, nullptr, window,
+                             materialise(top, view), global);
   return view;
 }
 
@@ -96,9 +97,9 @@ void Emitter::limitInput(StringRef name, int64_t limit) {
 }
 
 void Emitter::parameter(graph::CheckpointAttr checkpoint, const View &view,
-                        RankedTensorType global) {
-  plan::ParameterOp::create(top, loc, checkpoint, materialise(top, view),
-                            global);
+                        RankedTensorType global, bool isFrozen) {
+  plan::ParameterOp::create(top, loc, checkpoint, isFrozen,
+                            materialise(top, view), global);
 }
 
 void Emitter::output(StringRef name, const View &view,

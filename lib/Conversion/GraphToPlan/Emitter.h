@@ -41,11 +41,12 @@ public:
                       llvm::ArrayRef<graph::Axis> axes);
 
   /// All inputs share one buffer, so a batch reaches the device in one copy.
-  View input(llvm::StringRef name, mlir::RankedTensorType global);
+  View input(llvm::StringRef name, mlir::RankedTensorType global,
+             mlir::IntegerAttr window = {});
   /// Makes the runtime refuse values of an input that reach `limit`.
   void limitInput(llvm::StringRef name, int64_t limit);
   void parameter(graph::CheckpointAttr checkpoint, const View &view,
-                 mlir::RankedTensorType global);
+                 mlir::RankedTensorType global, bool isFrozen);
   void output(llvm::StringRef name, const View &view,
               mlir::RankedTensorType global);
 

@@ -27,13 +27,25 @@ Arguments getCommonReads(OpType op, Lowering &l) {
   for (int32_t &head : kvHeads)
     if (head >= 0)
       head %= static_cast<int32_t>(key.shape[headDim]);
-  return {{"q", l.view(op.getQuery())},
-          {"k", key},
-          {"v", l.view(op.getValue())},
-          {"kv_heads", l.constantByRank(
-                           kvHeads, Sharding::of(op.getQuery()).dims[headDim])},
-          {"mask", l.view(op.getMask())},
-          {"tiles", getMaskTiles(l, op.getMask())}};
+  Axes axes = Sharding::of(op.getQuery()).dims[headDim];
+  Arguments reads = {{"q", l.view(op.getQuery())},
+                     {"k", key},
+                     {"v", l.view(op.getValue())},
+                     {"kv_heads", l.constantByRank(kvHeads, axes)},
+                     {"mask", l.view(op.getMask())},
+                     {"tiles", getMaskTiles(l, op.getMask())}};
+  if (op.getNoise())
+    reads.append({{"noise", l.view(op.getNoise())},
+                  {"salts", l.constantByRank(op.getSaltsAttr(), axes)}});
+  return reads;
+}
+
+template <typename OpType>
+SmallVector<Scalar, 2> getScalars(OpType op) {
+  SmallVector<Scalar, 2> scalars = {{"scale", op.getScale().convertToDouble()}};
+  if (op.getNoise())
+    scalars.emplace_back("dropout", op.getDropoutAttr().getValueAsDouble());
+  return scalars;
 }
 
 template <typename OpType>
@@ -56,7 +68,7 @@ void lowerFlashMask(FlashMaskOp op, Lowering &l) {
        {"workspace",
         l.temporary(l.f32(), forwardWorkspace(l.getTarget(), getShape(op, l)),
                     plan::BufferKind::Workspace)}},
-      {{"scale", op.getScale().convertToDouble()}});
+      getScalars(op));
 }
 
 void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
@@ -72,7 +84,7 @@ void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
        {"workspace",
         l.temporary(l.f32(), backwardWorkspace(l.getTarget(), getShape(op, l)),
                     plan::BufferKind::Workspace)}},
-      {{"scale", op.getScale().convertToDouble()}});
+      getScalars(op));
 }
 
 /// The op's table, repeated for each group of heads that a rank holds.

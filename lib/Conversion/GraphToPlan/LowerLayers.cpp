@@ -1,6 +1,7 @@
 // The ops that treat each token alone, and their gradients.
 
 #include "Lowering.h"
+#include "schema/Dropout.h"
 
 using namespace mlir;
 using namespace spcc::graph;
@@ -92,35 +93,74 @@ View vectors(const View &view) {
   return view.flatten(tokenDims, view.shape.size() - 1).flatten(0, tokenDims);
 }
 
+/// With a bias, it is a layer norm.
+template <typename OpType>
+void launchNorm(OpType op, Lowering &l, Value bias, Arguments reads,
+                Arguments writes) {
+  reads.emplace_back("weight", l.view(op.getWeight()));
+  if (bias)
+    reads.emplace_back("bias", l.view(bias));
+  writes.emplace_back("y", vectors(l.allocate(op.getResult())));
+  l.launch(bias ? "layer_norm" : "rms_norm", reads, writes,
+           {{"epsilon", op.getEpsilon().convertToDouble()}});
+}
+
 void lowerRmsNorm(RmsNormOp op, Lowering &l) {
-  l.launch("rms_norm",
-           {{"x", vectors(l.view(op.getInput()))},
-            {"weight", l.view(op.getWeight())}},
-           {{"y", vectors(l.allocate(op))}},
-           {{"epsilon", op.getEpsilon().convertToDouble()}});
+  launchNorm(op, l, Value(), {{"x", vectors(l.view(op.getInput()))}}, {});
 }
 
-void lowerAddRmsNorm(AddRmsNormOp op, Lowering &l) {
-  l.launch("rms_norm",
-           {{"x", vectors(l.view(op.getLhs()))},
-            {"residual", vectors(l.view(op.getRhs()))},
-            {"weight", l.view(op.getWeight())}},
-           {{"sum", vectors(l.allocateOver(op.getSum(), op.getRhs()))},
-            {"y", vectors(l.allocate(op.getResult()))}},
-           {{"epsilon", op.getEpsilon().convertToDouble()}});
+void lowerLayerNorm(LayerNormOp op, Lowering &l) {
+  launchNorm(op, l, op.getBias(), {{"x", vectors(l.view(op.getInput()))}}, {});
 }
 
-void lowerRmsNormGrad(RmsNormGradOp op, Lowering &l) {
+void lowerAddNorm(AddNormOp op, Lowering &l) {
+  launchNorm(op, l, op.getBias(),
+             {{"x", vectors(l.view(op.getLhs()))},
+              {"residual", vectors(l.view(op.getRhs()))}},
+             {{"sum", vectors(l.allocateOver(op.getSum(), op.getRhs()))}});
+}
+
+void lowerNormGrad(NormGradOp op, Lowering &l) {
   Arguments reads = {{"x", vectors(l.view(op.getInput()))},
                      {"weight", l.view(op.getWeight())},
                      {"dy", vectors(l.view(op.getGradient()))}};
   if (op.getResidual())
     reads.emplace_back("residual", vectors(l.view(op.getResidual())));
   l.launch(
-      "rms_norm_grad", reads,
+      op.getCentred() ? "layer_norm_grad" : "rms_norm_grad", reads,
       {{"dx", vectors(l.allocateOver(op.getInputGrad(), op.getGradient()))},
        {"dweight", l.accumulator(op.getWeightGrad())}},
       {{"epsilon", op.getEpsilon().convertToDouble()}});
+}
+
+void lowerActivation(ActivationOp op, Lowering &l) {
+  l.launch("activation", {{"x", l.view(op.getInput()).tokens()}},
+           {{"y", l.allocateOver(op, op.getInput()).tokens()}},
+           {{"function", llvm::to_underlying(op.getFunction())}});
+}
+
+void lowerActivationGrad(ActivationGradOp op, Lowering &l) {
+  l.launch("activation_grad",
+           {{"x", l.view(op.getInput()).tokens()},
+            {"dy", l.view(op.getGradient()).tokens()}},
+           {{"dx", l.allocateOver(op, op.getGradient()).tokens()}},
+           {{"function", llvm::to_underlying(op.getFunction())}});
+}
+
+void lowerScale(ScaleOp op, Lowering &l) {
+  l.launch("scale", {{"x", l.view(op.getInput()).tokens()}},
+           {{"y", l.allocateOver(op, op.getInput()).tokens()}},
+           {{"factor", op.getFactor().convertToDouble()}});
+}
+
+void lowerDropout(DropoutOp op, Lowering &l) {
+  auto salt = static_cast<int32_t>(sprun::scramble(op.getSalt()));
+  l.launch("dropout",
+           {{"x", l.view(op.getInput()).tokens()},
+            {"noise", l.view(op.getNoise()).flat()},
+            {"salts", l.constant(ArrayRef(salt))}},
+           {{"y", l.allocateOver(op, op.getInput()).tokens()}},
+           {{"dropout", op.getDropout().convertToDouble()}});
 }
 
 void lowerRotaryTable(RotaryTableOp op, Lowering &l) {
@@ -165,8 +205,13 @@ void addLayerRules(LoweringRules &rules) {
   rules.add(lowerAddBias);
   rules.add(lowerBiasGrad);
   rules.add(lowerRmsNorm);
-  rules.add(lowerAddRmsNorm);
-  rules.add(lowerRmsNormGrad);
+  rules.add(lowerLayerNorm);
+  rules.add(lowerAddNorm);
+  rules.add(lowerNormGrad);
+  rules.add(lowerActivation);
+  rules.add(lowerActivationGrad);
+  rules.add(lowerScale);
+  rules.add(lowerDropout);
   rules.add(lowerRotaryTable);
   rules.add(lowerRope);
   rules.add(lowerSwiGlu);

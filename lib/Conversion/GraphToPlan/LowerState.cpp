@@ -11,7 +11,7 @@ namespace {
 void lowerInput(InputOp op, Lowering &l) {
   // Targets are several arrays, which the loss asks for itself.
   if (op.getRole() != InputRole::Targets)
-    l.alias(op, l.input(stringifyInputRole(op.getRole()), op.getType()));
+    l.alias(op, l.input(op.getInputName(), op.getType(), op.getWindowAttr()));
 }
 
 void lowerOutput(OutputOp op, Lowering &l) {

@@ -25,9 +25,12 @@ View getTokenRange(Lowering &l, Value table) {
 }
 
 void lowerEmbedding(EmbeddingOp op, Lowering &l) {
-  if (auto input = op.getTokens().getDefiningOp<InputOp>())
-    l.limitInput(stringifyInputRole(input.getRole()),
-                 getVocabulary(op.getTable()));
+  // No op computes ids, so only changes of sharding lie between.
+  Operation *source = op.getTokens().getDefiningOp();
+  while (!isa<InputOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  l.limitInput(cast<InputOp>(source).getInputName(),
+               getVocabulary(op.getTable()));
   l.launch("gather",
            {{"from", rowsOf(l.view(op.getTable()))},
             {"indices", l.view(op.getTokens()).flat()},
@@ -71,6 +74,10 @@ void forEachLossTile(OpType op, Lowering &l,
                       allocateLogits(l, weight.element, count, weight.shape[0]),
                       l.temporary(l.f32(), {1, count, 2})};
         l.matmul(tile.hidden, weight.transposed(), tile.logits);
+        if (op.getBias())
+          l.launch("add_bias",
+                   {{"x", tile.logits}, {"bias", l.view(op.getBias())}},
+                   {{"y", tile.logits}});
         l.launch("softmax_statistics",
                  {{"logits", tile.logits},
                   {"labels", tile.labels},
@@ -105,7 +112,12 @@ void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
 template <typename OpType>
 void lowerLogitGrads(OpType op, Lowering &l,
                      function_ref<View(const LossTile &)> weigh) {
-  View weightGrad = l.accumulator(op.getWeightGrad());
+  // A frozen weight's gradient is as large as the weight, and nobody's.
+  auto sumIfWanted = [&](Value gradient) {
+    return gradient && !gradient.use_empty() ? l.accumulator(gradient) : View();
+  };
+  View weightGrad = sumIfWanted(op.getWeightGrad());
+  View biasGrad = sumIfWanted(op.getBiasGrad());
   View hiddenGrad = l.accumulator(op.getHiddenGrad()).tokens();
   forEachLossTile(op, l, [&](const LossTile &tile) {
     l.launch("cross_entropy_grad",
@@ -114,8 +126,11 @@ void lowerLogitGrads(OpType op, Lowering &l,
               {"labels", tile.labels},
               {"range", getTokenRange(l, op.getWeight())}},
              {{"logits", tile.logits}});
-    l.matmul(tile.logits.transposed(), tile.hidden, weightGrad,
-             /*accumulate=*/true);
+    if (weightGrad.buffer)
+      l.matmul(tile.logits.transposed(), tile.hidden, weightGrad,
+               /*accumulate=*/true);
+    if (biasGrad.buffer)
+      l.launch("sum_rows", {{"x", tile.logits}}, {{"sum", biasGrad}});
     l.matmul(tile.logits, l.view(op.getWeight()), tile.hidden);
     addRows(l, tile.hidden, tile.positions, hiddenGrad);
   });

@@ -50,7 +50,7 @@ void Lowering::declareVariables(ModuleOp module) {
           all.unflatten(0, graph::getLocalShape(op.getType(), getMesh()));
       variables[op.getSymName()] = view;
       if (op.getCheckpoint())
-        parameter(op.getCheckpointAttr(), view, op.getType());
+        parameter(op.getCheckpointAttr(), view, op.getType(), op.getFrozen());
       all.offset += sizeOf(op);
     }
   }

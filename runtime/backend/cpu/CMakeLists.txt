@@ -3,6 +3,7 @@ find_package(hwy REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(sprun_cpu MODULE
+  Activation.cpp
   Collectives.cpp
   CpuBackend.cpp
   Elementwise.cpp

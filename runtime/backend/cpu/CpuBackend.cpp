@@ -36,10 +36,11 @@ public:
   explicit CpuBackend(const BackendOptions &options)
       : world(options.world), team(options.share.threads) {
     limitInstructionSet();
-    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
-                     addLossKernels, addRankingKernels, addOptimizerKernels,
-                     addMaskKernels, addFlashMaskKernels,
-                     addFlashMaskGradKernels, addOuterProductKernels})
+    for (auto add :
+         {addMovementKernels, addElementwiseKernels, addActivationKernels,
+          addNormKernels, addLossKernels, addRankingKernels,
+          addOptimizerKernels, addMaskKernels, addFlashMaskKernels,
+          addFlashMaskGradKernels, addOuterProductKernels})
       add(kernels);
   }
 

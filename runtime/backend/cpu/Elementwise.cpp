@@ -1,10 +1,11 @@
-// Sums, biases, RoPE and SwiGLU.
+// The linear maps of single tokens: sums, biases, RoPE, scales and dropout.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/Elementwise.cpp"
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/Simd-inl.h"
+#include "schema/Dropout.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
@@ -81,39 +82,44 @@ void rope(const KernelCall &call, Team &team) {
   });
 }
 
-HWY_INLINE Vec sigmoid(Vec x) {
-  // The bound keeps the exponential finite.
-  return splat(1) / (splat(1) + exp(hn::Min(hn::Neg(x), splat(87))));
-}
-
 template <typename T>
-void swiGlu(const KernelCall &call, Team &team) {
-  const Tensor &gate = call["gate"], &up = call["up"], &y = call["y"];
-  team.forEach(y.shape[0], [&](int64_t row) HWY_ATTR {
-    const T *gates = gate.at<T>(row), *ups = up.at<T>(row);
-    T *to = y.at<T>(row);
-    for (Lanes at : over(y.shape[1])) {
-      Vec g = load(gates, at);
-      store(g * sigmoid(g) * load(ups, at), to, at);
-    }
+void scale(const KernelCall &call, Team &team) {
+  const Tensor &x = call["x"], &y = call["y"];
+  auto factor = static_cast<float>(call.scalar("factor"));
+  team.forEach(x.shape[0], [&](int64_t row) HWY_ATTR {
+    for (Lanes at : over(x.shape[1]))
+      store(load(x.at<T>(row), at) * splat(factor), y.at<T>(row), at);
   });
 }
 
 template <typename T>
-void swiGluGrad(const KernelCall &call, Team &team) {
-  const Tensor &gate = call["gate"], &up = call["up"], &dy = call["dy"];
-  const Tensor &dgate = call["dgate"], &dup = call["dup"];
-  team.forEach(dy.shape[0], [&](int64_t row) HWY_ATTR {
-    const T *gates = gate.at<T>(row), *ups = up.at<T>(row),
-            *dys = dy.at<T>(row);
-    T *dgates = dgate.at<T>(row), *dups = dup.at<T>(row);
-    for (Lanes at : over(dy.shape[1])) {
-      Vec g = load(gates, at), d = load(dys, at);
-      Vec s = sigmoid(g), silu = g * s;
-      store(d * load(ups, at) * hn::MulAdd(silu, splat(1) - s, s), dgates, at);
-      store(d * silu, dups, at);
-    }
-  });
+void dropout(const KernelCall &call, Team &team) {
+  const Tensor &x = call["x"], &y = call["y"];
+  const uint32_t *noise = call["noise"].at<uint32_t>();
+  uint32_t salt = *call["salts"].at<uint32_t>();
+  Dropout rule(call.scalar("dropout"));
+  int64_t width = x.shape[1];
+  team.forEachPart(
+      x.shape[0], [&](int64_t begin, int64_t end, int part) HWY_ATTR {
+        constexpr hn::Rebind<uint32_t, F32Tag> words;
+        uint32_t *columns = team.scratch<uint32_t>(part);
+        for (uint32_t feature = 0; feature < width; ++feature)
+          columns[feature] = Dropout::featureFactor(feature);
+        for (int64_t row = begin; row < end; ++row) {
+          auto factor = hn::Set(words, Dropout::rowFactor(noise[row], salt));
+          for (Lanes at : over(width)) {
+            auto isKept = factor * hn::LoadU(words, columns + at.start) >=
+                          hn::Set(words, rule.threshold);
+            store(hn::IfThenElseZero(hn::RebindMask(f32s, isKept),
+                                     load(x.at<T>(row), at) * splat(rule.gain)),
+                  y.at<T>(row), at);
+          }
+        }
+      });
+}
+
+int64_t dropoutScratch(const KernelCall &call) {
+  return (call["x"].shape[1] + laneCount) * sizeOf(DType::I32);
 }
 
 void addKernels(KernelTable &table) {
@@ -122,8 +128,8 @@ void addKernels(KernelTable &table) {
   table["sum_rows"] = {sumRows<float>, sumRows<BFloat16>};
   table["rotary_table"] = {rotaryTable};
   table["rope"] = {rope<float>, rope<BFloat16>};
-  table["swiglu"] = {swiGlu<float>, swiGlu<BFloat16>};
-  table["swiglu_grad"] = {swiGluGrad<float>, swiGluGrad<BFloat16>};
+  table["scale"] = {scale<float>, scale<BFloat16>};
+  table["dropout"] = {dropout<float>, dropout<BFloat16>, dropoutScratch};
 }
 
 } // namespace

@@ -1,4 +1,5 @@
-// RMS norm. The gradient works the scale out again, since it reads x anyway.
+// RMS norm, and layer norm, which is that of x less its mean. The gradient
+// works the mean and the scale out again, since it reads x anyway.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/Norm.cpp"
@@ -10,15 +11,35 @@ HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename T>
-HWY_INLINE float inverseRms(const T *x, int64_t width, float epsilon) {
-  return 1 / std::sqrt(dot(x, x, width) / static_cast<float>(width) + epsilon);
-}
+/// Brings one vector to a mean square of 1.
+struct Normaliser {
+  template <typename T>
+  HWY_INLINE Normaliser(const T *x, int64_t width, float epsilon,
+                        bool isCentred) {
+    auto count = static_cast<float>(width);
+    Vec sum = splat(0), squares = sum;
+    if (isCentred)
+      for (Lanes at : over(width))
+        sum += load(x, at);
+    mean = splat(sumOf(sum) / count);
+    for (Lanes at : over(width)) {
+      Vec offset =
+          hn::IfThenElseZero(hn::FirstN(f32s, at.count()), load(x, at) - mean);
+      squares = hn::MulAdd(offset, offset, squares);
+    }
+    scale = splat(1 / std::sqrt(sumOf(squares) / count + epsilon));
+  }
+
+  HWY_INLINE Vec operator()(Vec x) const { return (x - mean) * scale; }
+
+  Vec mean, scale;
+};
 
 template <typename T>
-void rmsNorm(const KernelCall &call, Team &team) {
+void norm(const KernelCall &call, Team &team) {
   const Tensor &x = call["x"], &y = call["y"];
   const Tensor &residual = call["residual"], &sum = call["sum"];
+  const float *bias = call["bias"].at<float>();
   const float *weight = call["weight"].at<float>();
   auto epsilon = static_cast<float>(call.scalar("epsilon"));
   int64_t heads = x.shape[1], width = x.shape[2];
@@ -33,20 +54,23 @@ void rmsNorm(const KernelCall &call, Team &team) {
         store(load(from, at) + load(other, at), total, at);
       from = total;
     }
-    Vec scale = splat(inverseRms(from, width, epsilon));
+    Normaliser normalise(from, width, epsilon, /*isCentred=*/bias != nullptr);
     T *to = y.at<T>(row, head);
-    for (Lanes at : over(width))
-      store(load(from, at) * scale * load(weight, at), to, at);
+    for (Lanes at : over(width)) {
+      Vec scaled = normalise(load(from, at)) * load(weight, at);
+      store(bias ? scaled + load(bias, at) : scaled, to, at);
+    }
   });
 }
 
 template <typename T>
-void rmsNormGrad(const KernelCall &call, Team &team) {
+void normGrad(const KernelCall &call, Team &team) {
   const Tensor &x = call["x"], &dy = call["dy"], &dx = call["dx"];
   const Tensor &residual = call["residual"];
   const float *weight = call["weight"].at<float>();
   auto epsilon = static_cast<float>(call.scalar("epsilon"));
   int64_t heads = x.shape[1], width = x.shape[2];
+  bool isCentred = call.kernel == "layer_norm_grad";
 
   auto runPart = [&](int64_t begin, int64_t end, int part) HWY_ATTR {
     float *subtotal = team.scratch<float>(part);
@@ -56,16 +80,22 @@ void rmsNormGrad(const KernelCall &call, Team &team) {
       const T *xs = x.at<T>(row, head), *dys = dy.at<T>(row, head);
       const T *around = residual ? residual.at<T>(row, head) : nullptr;
       T *dxs = dx.at<T>(row, head);
-      Vec scale = splat(inverseRms(xs, width, epsilon)), along = splat(0);
+      Normaliser normalise(xs, width, epsilon, isCentred);
+      // The parts of the gradient along x, and along the vector of ones.
+      Vec along = splat(0), level = along;
       for (Lanes at : over(width)) {
-        Vec term = load(dys, at) * load(xs, at) * scale;
+        Vec term = load(dys, at) * normalise(load(xs, at));
         along = hn::MulAdd(term, load(weight, at), along);
+        level = hn::MulAdd(load(dys, at), load(weight, at), level);
         store(load(subtotal, at) + term, subtotal, at);
       }
-      Vec mean = splat(sumOf(along) / static_cast<float>(width));
+      along = splat(sumOf(along) / static_cast<float>(width));
+      level = splat(isCentred ? sumOf(level) / static_cast<float>(width) : 0);
       for (Lanes at : over(width)) {
-        Vec grad = scale * hn::NegMulAdd(load(xs, at) * scale, mean,
-                                         load(dys, at) * load(weight, at));
+        Vec grad =
+            normalise.scale *
+            hn::NegMulAdd(normalise(load(xs, at)), along,
+                          hn::MulSub(load(dys, at), load(weight, at), level));
         store(around ? grad + load(around, at) : grad, dxs, at);
       }
     }
@@ -79,14 +109,14 @@ void rmsNormGrad(const KernelCall &call, Team &team) {
             at);
 }
 
-int64_t rmsNormGradScratch(const KernelCall &call) {
+int64_t normGradScratch(const KernelCall &call) {
   return call["weight"].shape[0] * sizeOf(DType::F32);
 }
 
 void addKernels(KernelTable &table) {
-  table["rms_norm"] = {rmsNorm<float>, rmsNorm<BFloat16>};
-  table["rms_norm_grad"] = {rmsNormGrad<float>, rmsNormGrad<BFloat16>,
-                            rmsNormGradScratch};
+  table["rms_norm"] = table["layer_norm"] = {norm<float>, norm<BFloat16>};
+  table["rms_norm_grad"] = table["layer_norm_grad"] = {
+      normGrad<float>, normGrad<BFloat16>, normGradScratch};
 }
 
 } // namespace

@@ -20,6 +20,7 @@ add_library(sprun_cuda MODULE
   Matmul.cpp
   TensorMap.cpp
   Transfers.cpp
+  kernels/Activation.cu
   kernels/Elementwise.cu
   kernels/Loss.cu
   kernels/Movement.cu

@@ -38,9 +38,10 @@ public:
       : target(options.target), gpu(takeGpu(options)),
         collectives(std::make_unique<Collectives>(options.world)),
         transfers(*collectives) {
-    for (auto add : {addMovementKernels, addElementwiseKernels, addNormKernels,
-                     addLossKernels, addRankingKernels, addOptimizerKernels,
-                     addMaskKernels, addAttentionKernels})
+    for (auto add :
+         {addMovementKernels, addElementwiseKernels, addActivationKernels,
+          addNormKernels, addLossKernels, addRankingKernels,
+          addOptimizerKernels, addMaskKernels, addAttentionKernels})
       add(kernels);
   }
 

@@ -1,24 +1,8 @@
-#include "Device.h"
+#include "Layers.h"
+#include "schema/Dropout.h"
 
 namespace sprun {
 namespace {
-
-struct Size {
-  int64_t rows, width, gap;
-};
-
-/// One that vectors do not fit, and two that they do: a long one and a wide
-/// one.
-constexpr Size sizes[] = {{7, 38, 4}, {300, 80, 8}, {9, 1552, 0}};
-
-/// The values of `formula(index)`.
-template <typename Formula>
-Values tabulate(int64_t count, Formula formula) {
-  Values values(count);
-  for (int64_t index = 0; index < count; ++index)
-    values[index] = formula(index);
-  return values;
-}
 
 Values multiply(const Array &a, const Array &b) {
   int64_t depth = a.shape[1], columns = b.shape[1];
@@ -84,81 +68,6 @@ TEST_P(Conformance, SumsAndBiases) {
   }
 }
 
-constexpr double epsilon = 0.01;
-
-Values inverseRms(const Values &x, int64_t width) {
-  return tabulate(std::ssize(x) / width, [&](int64_t row) {
-    auto start = x.begin() + row * width;
-    return 1 / std::sqrt(std::inner_product(start, start + width, start, 0.0) /
-                             width +
-                         epsilon);
-  });
-}
-
-TEST_P(Conformance, RmsNormOfAResidualSum) {
-  for (auto [rows, width, gap] : sizes) {
-    const Shape shape = {rows, 2, width};
-    Array x = device.random(dtype, shape, gap),
-          around = device.random(dtype, shape);
-    Array weight = device.random(DType::F32, {width});
-    Array sum = device.nans(dtype, shape),
-          fused = device.nans(dtype, shape, gap);
-    device.launch("rms_norm",
-                  {{"x", x},
-                   {"residual", around},
-                   {"weight", weight},
-                   {"sum", sum},
-                   {"y", fused}},
-                  {{"epsilon", epsilon}});
-    int64_t count = elementCount(shape);
-    device.expectNear(
-        sum, tabulate(count, [&](int64_t i) { return x[i] + around[i]; }));
-    Values stored = device.read(sum), scales = inverseRms(stored, width);
-    device.expectNear(fused, tabulate(count, [&](int64_t i) {
-                        return stored[i] * scales[i / width] *
-                               weight[i % width];
-                      }));
-
-    Array plain = device.nans(dtype, shape);
-    device.launch("rms_norm", {{"x", sum}, {"weight", weight}, {"y", plain}},
-                  {{"epsilon", epsilon}});
-    EXPECT_EQ(device.read(plain), device.read(fused));
-  }
-}
-
-TEST_P(Conformance, RmsNormGrad) {
-  for (auto [rows, width, gap] : sizes) {
-    const Shape shape = {rows, 1, width};
-    Array x = device.random(dtype, shape, gap),
-          dy = device.random(dtype, shape);
-    Array around = device.random(dtype, shape),
-          dx = device.nans(dtype, shape, gap);
-    Array weight = device.random(DType::F32, {width});
-    Array dweight = device.random(DType::F32, {width});
-    device.launch("rms_norm_grad",
-                  {{"x", x},
-                   {"weight", weight},
-                   {"dy", dy},
-                   {"residual", around},
-                   {"dx", dx},
-                   {"dweight", dweight}},
-                  {{"epsilon", epsilon}});
-
-    Values scales = inverseRms(x.values, width), along(rows),
-           sums = dweight.values;
-    for (int64_t i = 0; i < rows * width; ++i) {
-      along[i / width] += dy[i] * weight[i % width] * x[i] / width;
-      sums[i % width] += dy[i] * x[i] * scales[i / width];
-    }
-    device.expectNear(dweight, sums);
-    device.expectNear(dx, tabulate(rows * width, [&](int64_t i) {
-                        double scale = scales[i / width];
-                        return around[i] + scale * dy[i] * weight[i % width] -
-                               std::pow(scale, 3) * x[i] * along[i / width];
-                      }));
-  }
-}
-
 // bf16 holds neither 257 nor 131,071.
 TEST_P(Conformance, RopeAtFarPositions) {
   for (auto [rows, width, gap] : sizes) {
@@ -195,34 +104,28 @@ TEST_P(Conformance, RopeAtFarPositions) {
   }
 }
 
-TEST_P(Conformance, SwiGluAndItsGradient) {
+TEST_P(Conformance, ScaleAndDropout) {
+  Dropout rule(0.3);
   for (auto [rows, width, gap] : sizes) {
-    const Shape shape = {rows, width};
-    Values gates = device.random(dtype, shape).values;
-    gates[0] = -200;
-    Array gate = device.make(dtype, shape, gates, gap);
-    Array up = device.random(dtype, shape), dy = device.random(dtype, shape);
-    Array y = device.nans(dtype, shape);
-    Array dgate = device.nans(dtype, shape, gap),
-          dup = device.nans(dtype, shape);
-    device.launch("swiglu", {{"gate", gate}, {"up", up}, {"y", y}});
-    device.launch("swiglu_grad", {{"gate", gate},
-                                  {"up", up},
-                                  {"dy", dy},
-                                  {"dgate", dgate},
-                                  {"dup", dup}});
-
-    auto silu = [](double x) { return x / (1 + std::exp(-x)); };
-    device.expectNear(y, tabulate(rows * width, [&](int64_t i) {
-                        return silu(gate[i]) * up[i];
-                      }));
-    device.expectNear(dup, tabulate(rows * width, [&](int64_t i) {
-                        return silu(gate[i]) * dy[i];
-                      }));
+    Array x = device.random(dtype, {rows, width}, gap);
+    Array y = device.nans(dtype, {rows, width});
+    device.launch("scale", {{"x", x}, {"y", y}}, {{"factor", -1.5}});
     device.expectNear(
-        dgate, tabulate(rows * width, [&](int64_t i) {
-          double slope = (silu(gate[i] + 1e-5) - silu(gate[i] - 1e-5)) / 2e-5;
-          return slope * up[i] * dy[i];
+        y, tabulate(rows * width, [&](int64_t i) { return -1.5 * x[i]; }));
+
+    Array noise = device.ints(tabulate(rows, [](int64_t row) {
+      return static_cast<int32_t>(Random(1).bits(row));
+    }));
+    device.launch(
+        "dropout",
+        {{"x", x}, {"noise", noise}, {"salts", device.ints({-77})}, {"y", y}},
+        {{"dropout", 0.3}});
+    device.expectNear(
+        y, tabulate(rows * width, [&](int64_t i) {
+          uint32_t row =
+              Dropout::rowFactor(static_cast<int32_t>(noise[i / width]), -77);
+          return rule.keeps(row, Dropout::featureFactor(i % width)) ? x[i] / 0.7
+                                                                    : 0;
         }));
   }
 }

@@ -65,6 +65,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op,
   Attribute value = attribute.getValue();
   bool isKnown = (name == meshAttrName && isa<MeshAttr>(value)) ||
                  (name == modelAttrName && isa<ModelAttr>(value)) ||
+                 (name == dealAttrName && isa<DealAttr>(value)) ||
                  (name == optionsAttrName && isa<DictionaryAttr>(value));
   if (isKnown && isa<ModuleOp>(op))
     return success();
@@ -129,10 +130,27 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult
 CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                       StringAttr name, ArrayRef<int64_t>, FloatAttr, FloatAttr,
-                       ArrayAttr aliases, bool) {
+                       StringAttr name, ArrayRef<int64_t> shape, FloatAttr,
+                       FloatAttr, FloatAttr, ArrayAttr aliases, bool,
+                       int64_t start, bool transposed, StringAttr) {
   if (name.empty() ||
       (aliases && !llvm::all_of(aliases, llvm::IsaPred<StringAttr>)))
     return emitError() << "a tensor's name and aliases are non-empty strings";
+  double elements = 1;
+  for (int64_t extent : shape)
+    elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  if (elements < 1 || elements > maxElements)
+    return emitError() << "a tensor has from 1 to 2^42 elements";
+  if (start < 0 || static_cast<double>(start) >= elements)
+    return emitError() << "a part starts inside its tensor";
+  if (transposed && shape.size() != 2)
+    return emitError() << "only a matrix can be transposed";
   return success();
+}
+
+StringAttr CheckpointAttr::getKey() const {
+  if (getStart() == 0)
+    return getName();
+  return StringAttr::get(getContext(),
+                         getName().getValue() + ":" + Twine(getStart()));
 }

@@ -15,6 +15,34 @@ LogicalResult RotaryTableOp::verify() {
   return success();
 }
 
+static LogicalResult verifyDropout(Operation *op, Value noise,
+                                   FloatAttr dropout) {
+  if (!noise != !dropout)
+    return op->emitOpError("must have both noise and dropout, or neither");
+  if (dropout &&
+      !(dropout.getValueAsDouble() >= 0 && dropout.getValueAsDouble() < 1))
+    return op->emitOpError("must have a dropout from 0 to below 1");
+  return success();
+}
+
+LogicalResult DropoutOp::verify() {
+  return verifyDropout(*this, getNoise(), getDropoutAttr());
+}
+
+void DropoutOp::turnOffDropout() { getResult().replaceAllUsesWith(getInput()); }
+
+void FlashMaskOp::turnOffDropout() {
+  getNoiseMutable().clear();
+  removeDropoutAttr();
+  removeSaltsAttr();
+}
+
+LogicalResult RopeOp::verify() {
+  if (tensorType(getInput()).getDimSize(3) % 2 != 0)
+    return emitOpError("must have an even head size");
+  return success();
+}
+
 LogicalResult AttentionOp::verify() {
   int64_t heads = headCount(getQuery()), kvHeads = headCount(getKey());
   if (heads < 1 || kvHeads < 1 || heads % kvHeads != 0)
@@ -24,7 +52,7 @@ LogicalResult AttentionOp::verify() {
     return emitOpError("must have an even head size");
   if (getScale().convertToDouble() <= 0)
     return emitOpError("must have a positive scale");
-  return success();
+  return verifyDropout(*this, getNoise(), getDropoutAttr());
 }
 
 /// A query head and its KV head must be on one rank.
@@ -45,7 +73,11 @@ static LogicalResult verifyKvHeads(OpType op) {
       return op.emitOpError() << "has query head " << head << " and KV head "
                               << kvHead << " on different ranks";
   }
-  return success();
+  if (std::ssize(op.getSalts().value_or(ArrayRef<int32_t>())) !=
+      (op.getNoise() ? heads : 0))
+    return op.emitOpError(
+        "must have a salt for each head just if it has noise");
+  return verifyDropout(op, op.getNoise(), op.getDropoutAttr());
 }
 
 LogicalResult FlashMaskOp::verify() { return verifyKvHeads(*this); }

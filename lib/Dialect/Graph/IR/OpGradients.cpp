@@ -7,6 +7,8 @@ using namespace spcc::graph;
 
 /// A parameter's gradient is summed over many tokens and passes, so in f32.
 static Type sumType(Value weight) {
+  if (!weight)
+    return {};
   return tensorType(weight).clone(Float32Type::get(weight.getContext()));
 }
 
@@ -53,12 +55,51 @@ LogicalResult AddBiasOp::buildGradient(GradientBuilder &builder) {
   return success();
 }
 
+template <typename OpType>
+static LogicalResult differentiateNorm(OpType op, Value bias,
+                                       GradientBuilder &builder) {
+  Value gradient = builder.getGradient(op.getResult());
+  if (bias)
+    builder.addGradient(bias,
+                        builder.create<BiasGradOp>(sumType(bias), gradient));
+  auto grad = builder.create<NormGradOp>(
+      op.getInput().getType(), sumType(op.getWeight()), op.getInput(),
+      op.getWeight(), gradient, /*residual=*/Value(), op.getEpsilon(),
+      /*centred=*/bias != nullptr);
+  builder.addGradient(op.getInput(), grad.getInputGrad());
+  builder.addGradient(op.getWeight(), grad.getWeightGrad());
+  return success();
+}
+
 LogicalResult RmsNormOp::buildGradient(GradientBuilder &builder) {
-  auto grad = builder.create<RmsNormGradOp>(
-      getInput().getType(), sumType(getWeight()), getInput(), getWeight(),
-      builder.getGradient(getResult()), /*residual=*/Value(), getEpsilonAttr());
-  builder.addGradient(getInput(), grad.getInputGrad());
-  builder.addGradient(getWeight(), grad.getWeightGrad());
+  return differentiateNorm(*this, Value(), builder);
+}
+
+LogicalResult LayerNormOp::buildGradient(GradientBuilder &builder) {
+  return differentiateNorm(*this, getBias(), builder);
+}
+
+LogicalResult ActivationOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(getInput(),
+                      builder.create<ActivationGradOp>(
+                          getInput().getType(), getFunction(), getInput(),
+                          builder.getGradient(getResult())));
+  return success();
+}
+
+LogicalResult ScaleOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(getInput(),
+                      builder.create<ScaleOp>(getInput().getType(),
+                                              builder.getGradient(getResult()),
+                                              getFactorAttr()));
+  return success();
+}
+
+LogicalResult DropoutOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(getInput(), builder.create<DropoutOp>(
+                                      getInput().getType(),
+                                      builder.getGradient(getResult()),
+                                      getNoise(), getDropout(), getSalt()));
   return success();
 }
 
@@ -85,7 +126,8 @@ LogicalResult FlashMaskOp::buildGradient(GradientBuilder &builder) {
   auto grad = builder.create<FlashMaskGradOp>(
       getQuery().getType(), getKey().getType(), getValue().getType(),
       getQuery(), getKey(), getValue(), getMask(), getResult(), getLogSumExp(),
-      builder.getGradient(getResult()), getScaleAttr(), getKvHeadsAttr());
+      builder.getGradient(getResult()), getNoise(), getScaleAttr(),
+      getKvHeadsAttr(), getDropoutAttr(), getSaltsAttr());
   builder.addGradient(getQuery(), grad.getQueryGrad());
   builder.addGradient(getKey(), grad.getKeyGrad());
   builder.addGradient(getValue(), grad.getValueGrad());
@@ -100,19 +142,13 @@ LogicalResult GatherHeadsOp::buildGradient(GradientBuilder &builder) {
   return success();
 }
 
-template <typename GradOp, typename OpType>
-static LogicalResult differentiateSlots(OpType op, Value slots,
-                                        GradientBuilder &builder) {
-  auto grad = builder.create<GradOp>(
-      op.getHidden().getType(), sumType(op.getWeight()), op.getHidden(),
-      op.getWeight(), op.getTargets(), builder.getGradient(slots));
-  builder.addGradient(op.getHidden(), grad.getHiddenGrad());
-  builder.addGradient(op.getWeight(), grad.getWeightGrad());
-  return success();
-}
-
 LogicalResult LinearScoreOp::buildGradient(GradientBuilder &builder) {
-  return differentiateSlots<LinearScoreGradOp>(*this, getScores(), builder);
+  auto grad = builder.create<LinearScoreGradOp>(
+      getHidden().getType(), sumType(getWeight()), getHidden(), getWeight(),
+      getTargets(), builder.getGradient(getScores()));
+  builder.addGradient(getHidden(), grad.getHiddenGrad());
+  builder.addGradient(getWeight(), grad.getWeightGrad());
+  return success();
 }
 
 LogicalResult RankingLossOp::buildGradient(GradientBuilder &builder) {
@@ -127,16 +163,23 @@ LogicalResult RankingLossOp::buildGradient(GradientBuilder &builder) {
 LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
   if (builder.getGradient(getLoss()))
     return emitOpError("has a gradient only as the program's loss, or by slot");
+  auto addGradients = [&](auto grad) {
+    builder.addGradient(getHidden(), grad.getHiddenGrad());
+    builder.addGradient(getWeight(), grad.getWeightGrad());
+    if (getBias())
+      builder.addGradient(getBias(), grad.getBiasGrad());
+    return success();
+  };
   if (!builder.isLoss(getLoss()))
-    return differentiateSlots<SlotLossesGradOp>(*this, getSlotLosses(),
-                                                builder);
+    return addGradients(builder.create<SlotLossesGradOp>(
+        getHidden().getType(), sumType(getWeight()), sumType(getBias()),
+        getHidden(), getWeight(), getTargets(),
+        builder.getGradient(getSlotLosses()), getBias()));
   auto grad = builder.create<LinearCrossEntropyGradOp>(
       getLoss().getType(), getHidden().getType(), sumType(getWeight()),
-      getHidden(), getWeight(), getTargets());
+      sumType(getBias()), getHidden(), getWeight(), getTargets(), getBias());
   builder.replaceLoss(grad.getLoss());
-  builder.addGradient(getHidden(), grad.getHiddenGrad());
-  builder.addGradient(getWeight(), grad.getWeightGrad());
-  return success();
+  return addGradients(grad);
 }
 
 LogicalResult ReshardOp::buildGradient(GradientBuilder &builder) {

@@ -29,6 +29,11 @@ static std::string normalised(Value value) {
   return rankOf(value) == 4 ? "bshE" : "bsE";
 }
 
+/// The term of an optional operand, or of its gradient.
+static std::string termIf(Value present, const std::string &term) {
+  return present ? "," + term : "";
+}
+
 namespace {
 /// The terms that a linear op and its two gradients have in common.
 struct LinearTerms {
@@ -98,15 +103,32 @@ ShardingRule RmsNormOp::getShardingRule() {
   return x + ",E->" + x;
 }
 
-ShardingRule AddRmsNormOp::getShardingRule() {
+ShardingRule LayerNormOp::getShardingRule() { return "bsE,E,E->bsE"; }
+
+ShardingRule AddNormOp::getShardingRule() {
   std::string x = normalised(getLhs());
-  return x + "," + x + ",E->" + x + "," + x;
+  return x + "," + x + ",E" + termIf(getBias(), "E") + "->" + x + "," + x;
 }
 
-ShardingRule RmsNormGradOp::getShardingRule() {
+ShardingRule NormGradOp::getShardingRule() {
   std::string x = normalised(getInput());
-  return x + ",E," + x + (getResidual() ? "," + x : "") + "->" + x + ",E+bsh";
+  return x + ",E," + x + termIf(getResidual(), x) + "->" + x + ",E+bsh";
 }
+
+static std::string elementwise(Operation *op) {
+  std::string x = "bs" + features(op->getResult(0));
+  return llvm::join(SmallVector<std::string>(op->getNumOperands(), x), ",") +
+         "->" + x;
+}
+
+ShardingRule ActivationOp::getShardingRule() { return elementwise(*this); }
+
+ShardingRule ActivationGradOp::getShardingRule() { return elementwise(*this); }
+
+ShardingRule ScaleOp::getShardingRule() { return elementwise(*this); }
+
+// The mask depends on a feature's index, which a slice would not know.
+ShardingRule DropoutOp::getShardingRule() { return "bsE,bs->bsE"; }
 
 ShardingRule RotaryTableOp::getShardingRule() { return "bs->bsD"; }
 
@@ -117,15 +139,16 @@ ShardingRule SwiGluOp::getShardingRule() { return "bsm,bsm->bsm"; }
 ShardingRule SwiGluGradOp::getShardingRule() { return "bsm,bsm,bsm->bsm,bsm"; }
 
 ShardingRule AttentionOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS->bShD";
+  return "bShD,bSh1D,bSh1D,bMS" + termIf(getNoise(), "bS") + "->bShD";
 }
 
 ShardingRule FlashMaskOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS->bShD,bhS";
+  return "bShD,bSh1D,bSh1D,bMS" + termIf(getNoise(), "bS") + "->bShD,bhS";
 }
 
 ShardingRule FlashMaskGradOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD->bShD,bSh1D,bSh1D";
+  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD" + termIf(getNoise(), "bS") +
+         "->bShD,bSh1D,bSh1D";
 }
 
 static ShardingRule headTableRule(uint64_t groups) {
@@ -145,15 +168,17 @@ ShardingRule ScatterHeadsOp::getShardingRule() {
 // A loss is no partial sum over v: the ranks that share the vocabulary
 // exchange softmax statistics inside the op.
 ShardingRule LinearCrossEntropyOp::getShardingRule() {
-  return "bsE,vE,bs->+bs,bN+s";
+  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bN+s";
 }
 
 ShardingRule LinearCrossEntropyGradOp::getShardingRule() {
-  return "bsE,vE,bs->+bs,bsE+v,vE+bs";
+  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bsE+v,vE+bs" +
+         termIf(getBias(), "v+bs");
 }
 
 ShardingRule SlotLossesGradOp::getShardingRule() {
-  return "bsE,vE,bs,bN->bsE+v,vE+bs";
+  return "bsE,vE,bs,bN" + termIf(getBias(), "v") + "->bsE+v,vE+bs" +
+         termIf(getBias(), "v+bs");
 }
 
 ShardingRule LinearScoreOp::getShardingRule() { return "bsE,OE,bs->bN+s"; }
@@ -162,16 +187,12 @@ ShardingRule LinearScoreGradOp::getShardingRule() {
   return "bsE,OE,bs,bN->bsE,OE+bs";
 }
 
-static std::string rankingOperands(Value reference) {
-  return reference ? "bN,bKN,bN" : "bN,bKN";
-}
-
 ShardingRule RankingLossOp::getShardingRule() {
-  return rankingOperands(getReference()) + "->+b,+b,+b,bN";
+  return "bN,bKN" + termIf(getReference(), "bN") + "->+b,+b,+b,bN";
 }
 
 ShardingRule RankingLossGradOp::getShardingRule() {
-  return rankingOperands(getReference()) + "->bN";
+  return "bN,bKN" + termIf(getReference(), "bN") + "->bN";
 }
 
 ShardingRule SumSquaresOp::getShardingRule() {

@@ -2,6 +2,7 @@
 
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -18,29 +19,78 @@ static LogicalResult verifyEncoding(Value value) {
          << type << " must have a sharding with an entry for each dimension";
 }
 
+/// The parameters of each of a checkpoint's tensors must cover it once, or the
+/// export would have holes.
+static LogicalResult verifyParts(MutableArrayRef<ParameterOp> parts) {
+  llvm::stable_sort(parts, [](ParameterOp a, ParameterOp b) {
+    return a.getCheckpoint().getStart() < b.getCheckpoint().getStart();
+  });
+  CheckpointAttr first = parts.front().getCheckpoint();
+  int64_t end = 0;
+  for (ParameterOp part : parts) {
+    CheckpointAttr own = part.getCheckpoint();
+    if (own.getStart() < end)
+      return part.emitError()
+             << "parameter " << own.getName() << " is defined twice. "
+             << "To tie weights, use one value twice.";
+    if (own.getShape() != first.getShape() ||
+        own.getTransposed() != first.getTransposed())
+      return part.emitOpError()
+             << "disagrees on the shape of " << own.getName();
+    if (own.getStart() > end)
+      break;
+    end += part.getType().getNumElements();
+  }
+  if (end != ShapedType::getNumElements(first.getShape()))
+    return parts.back().emitOpError(
+        "must have as many elements as the checkpoint's "
+        "tensor, alone or with its other parts");
+  return success();
+}
+
 LogicalResult ProgramOp::verifyRegions() {
-  llvm::StringSet<> trained, frozen, outputs;
+  llvm::StringSet<> outputs;
+  llvm::MapVector<StringAttr, SmallVector<ParameterOp, 1>> trained, frozen;
+  DenseSet<Attribute> frozenKeys;
   for (Operation &op : *getBody()) {
     if (op.getDialect() != (*this)->getDialect())
       return op.emitOpError("is not an op of the graph dialect");
+    // MLIR would keep a misspelt attribute, and nothing would read it.
+    if (DictionaryAttr unknown = op.getDiscardableAttrDictionary();
+        !unknown.empty())
+      return op.emitOpError() << "has no attribute '"
+                              << unknown.begin()->getName().getValue() << "'";
     for (Value result : op.getResults())
       if (failed(verifyEncoding(result)))
         return failure();
     if (auto parameter = dyn_cast<ParameterOp>(op)) {
-      StringAttr name = parameter.getCheckpoint().getName();
-      if (!(parameter.getFrozen() ? frozen : trained).insert(name).second)
-        return op.emitError() << "parameter " << name << " is defined twice. "
-                              << "To tie weights, use one value twice.";
+      CheckpointAttr checkpoint = parameter.getCheckpoint();
+      if (!parameter.getFrozen())
+        trained[checkpoint.getName()].push_back(parameter);
+      else if (frozenKeys.insert(checkpoint).second)
+        frozen[checkpoint.getName()].push_back(parameter);
     }
     if (auto output = dyn_cast<OutputOp>(op))
       if (!outputs.insert(output.getName()).second)
         return op.emitError()
                << "output " << output.getNameAttr() << " is defined twice";
   }
+  for (auto *tensors : {&trained, &frozen})
+    for (auto &[name, parts] : *tensors)
+      if (failed(verifyParts(parts)))
+        return failure();
   return success();
 }
 
+std::string InputOp::getInputName() {
+  return stringifyInputRole(getRole()).str() +
+         (getWindow() ? "/" + std::to_string(*getWindow()) : "");
+}
+
 LogicalResult InputOp::verify() {
+  if (getWindow() && (getRole() != InputRole::Mask || *getWindow() < 1 ||
+                      *getWindow() > INT32_MAX))
+    return emitOpError("may have a window only as a mask, and of at least 1");
   RankedTensorType type = getType();
   Type element = type.getElementType();
   auto expect = [&](bool holds, StringRef wanted) -> LogicalResult {
@@ -52,6 +102,8 @@ LogicalResult InputOp::verify() {
   switch (getRole()) {
   case InputRole::Tokens:
   case InputRole::Positions:
+  case InputRole::TokenTypes:
+  case InputRole::Noise:
     return expect(type.getRank() == 2 && element.isSignlessInteger(32),
                   "tensor<?x?xi32>");
   case InputRole::Mask:
@@ -74,13 +126,10 @@ LogicalResult InputOp::verify() {
 
 LogicalResult ParameterOp::verify() {
   RankedTensorType type = tensorType(getResult());
-  ArrayRef<int64_t> stored = getCheckpoint().getShape();
   if (std::ssize(getAxes()) != type.getRank())
     return emitOpError("must name each of its dimensions");
-  if (!type.hasStaticShape() ||
-      llvm::any_of(stored, [](int64_t extent) { return extent < 1; }) ||
-      type.getNumElements() != ShapedType::getNumElements(stored))
-    return emitOpError("must have as many elements as the checkpoint's tensor");
+  if (!type.hasStaticShape())
+    return emitOpError("must have a number for each dimension");
   return success();
 }
 

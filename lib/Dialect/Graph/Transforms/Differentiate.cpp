@@ -52,6 +52,7 @@ void eraseDeadOps(ProgramOp program) {
 
 void finishEvaluation(ProgramOp program, Sharder &sharder) {
   program.setSymName("evaluate");
+  program.walk([](DropoutOpInterface op) { op.turnOffDropout(); });
   program.walk([&](OutputOp output) {
     Value value = output.getValue();
     output.getValueMutable().set(
@@ -70,31 +71,40 @@ llvm::MapVector<StringAttr, Value> takeScalars(ProgramOp program) {
   return scalars;
 }
 
-/// Fills the gaps that frozen parameters have in `weights`.
+/// Fills the gaps that frozen parameters have in `weights`. One with a trained
+/// twin is copied from that, and any other is loaded.
 LogicalResult declareFrozen(OpBuilder &builder, ProgramOp program,
                             MutableArrayRef<ParameterState> states,
                             MutableArrayRef<VariableOp> weights) {
-  DenseMap<StringAttr, ParameterState> byName;
+  DenseMap<StringAttr, ParameterState> trained;
   for (ParameterState &state : states)
-    byName[state.master.getCheckpointAttr().getName()] = state;
+    trained[state.master.getCheckpointAttr().getKey()] = state;
+  DenseMap<StringAttr, VariableOp> declared;
   SmallVector<std::pair<VariableOp, VariableOp>> copies;
+  auto rename = [&](StringAttr text) {
+    return text ? builder.getStringAttr("frozen/" + text.getValue()) : text;
+  };
   for (auto [parameter, weight] :
        llvm::zip_equal(program.getOps<ParameterOp>(), weights)) {
     if (weight)
       continue;
-    StringAttr name = parameter.getCheckpoint().getName();
-    ParameterState twin = byName.lookup(name);
-    if (!twin.weight || twin.weight.getType() != parameter.getType())
-      return parameter.emitOpError("is frozen, so it needs a trained parameter "
-                                   "of the same name and type");
-    auto frozen = [&](StringAttr text) {
-      return text ? builder.getStringAttr("frozen/" + text.getValue()) : text;
-    };
-    weight =
-        VariableOp::create(builder, NameLoc::get(name), frozen(name).getValue(),
-                           VariableKind::Weight, parameter.getType(),
-                           CheckpointAttr(), frozen(parameter.getGroupAttr()));
-    copies.emplace_back(twin.master, weight);
+    CheckpointAttr checkpoint = parameter.getCheckpoint();
+    ParameterState twin = trained.lookup(checkpoint.getKey());
+    VariableOp &variable = declared[checkpoint.getKey()];
+    if (VariableOp other = variable ? variable : twin.weight;
+        other && other.getType() != parameter.getType())
+      return parameter.emitOpError("must have the type and axes of the other "
+                                   "parameter of its name");
+    if (!variable) {
+      variable = VariableOp::create(
+          builder, NameLoc::get(checkpoint.getName()),
+          rename(checkpoint.getKey()).getValue(), VariableKind::Weight,
+          parameter.getType(), twin.master ? nullptr : checkpoint,
+          rename(parameter.getGroupAttr()), /*frozen=*/!twin.master);
+      if (twin.master)
+        copies.emplace_back(twin.master, variable);
+    }
+    weight = variable;
   }
   if (!copies.empty())
     buildFreezeProgram(program->getParentOfType<ModuleOp>(), copies);
@@ -130,6 +140,8 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
     for (Value term : terms)
       accumulate(term, states.back().gradient, sharder);
   }
+  if (states.empty())
+    return emitError(forward.getLoc(), "@forward has no parameter to train");
   if (failed(declareFrozen(builder, training, states, weights)))
     return failure();
   SmallVector<Total> totals;

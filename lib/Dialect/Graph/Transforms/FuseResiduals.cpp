@@ -1,7 +1,7 @@
 // A residual sum is made in the pass over memory that its norm makes anyway.
 //
 //   %s = graph.add %a, %b
-//   %n = graph.rms_norm %s, %w      ->   %s, %n = graph.add_rms_norm %a, %b, %w
+//   %n = graph.rms_norm %s, %w      ->   %s, %n = graph.add_norm %a, %b, %w
 //
 // Likewise a norm's gradient adds the gradient that went around the block.
 
@@ -19,17 +19,18 @@ namespace {
 
 /// The norm must come right after the sum, parameter reads aside, so that no
 /// other user of the sum stands between them.
-void fuseIntoNorm(RmsNormOp norm) {
+template <typename NormOp>
+void fuseIntoNorm(NormOp norm, Value bias) {
   Operation *previous = norm->getPrevNode();
   while (isa_and_present<ReadOp>(previous))
     previous = previous->getPrevNode();
-  auto add = norm.getInput().getDefiningOp<AddOp>();
+  auto add = norm.getInput().template getDefiningOp<AddOp>();
   if (!add || add != previous)
     return;
   OpBuilder builder(norm);
-  auto fused = AddRmsNormOp::create(builder, norm.getLoc(), add.getType(),
-                                    norm.getType(), add.getLhs(), add.getRhs(),
-                                    norm.getWeight(), norm.getEpsilon());
+  auto fused = AddNormOp::create(builder, norm.getLoc(), add.getType(),
+                                 norm.getType(), add.getLhs(), add.getRhs(),
+                                 norm.getWeight(), bias, norm.getEpsilon());
   norm.replaceAllUsesWith(fused.getResult());
   norm.erase();
   add.replaceAllUsesWith(fused.getSum());
@@ -38,7 +39,7 @@ void fuseIntoNorm(RmsNormOp norm) {
 
 /// The other term must exist before the gradient op does.
 void fuseIntoNormGrad(AddOp add) {
-  auto grad = add.getRhs().getDefiningOp<RmsNormGradOp>();
+  auto grad = add.getRhs().getDefiningOp<NormGradOp>();
   if (!grad || add.getRhs() != grad.getInputGrad() || grad.getResidual() ||
       !add.getRhs().hasOneUse())
     return;
@@ -53,7 +54,8 @@ void fuseIntoNormGrad(AddOp add) {
 
 struct FuseResiduals : impl::FuseResidualsPassBase<FuseResiduals> {
   void runOnOperation() override {
-    getOperation().walk(fuseIntoNorm);
+    getOperation().walk([](RmsNormOp op) { fuseIntoNorm(op, Value()); });
+    getOperation().walk([](LayerNormOp op) { fuseIntoNorm(op, op.getBias()); });
     getOperation().walk(fuseIntoNormGrad);
   }
 };

@@ -8,6 +8,7 @@
 //   %v2 = graph.gather_heads %v {table = [0, 0]}
 //   graph.flash_mask %q, %k2, %v2, %mask {kv_heads = [0, 0, 1, 1]}
 
+#include "schema/Dropout.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
@@ -72,14 +73,24 @@ Value gatherHeads(OpBuilder &builder, Location loc, Value input,
                                table.take_front(table.size() / groups), groups);
 }
 
-void lower(AttentionOp op, MeshAttr mesh) {
+/// A salt follows its head to whichever rank that is dealt to.
+DenseI32ArrayAttr dealSalts(AttentionOp op, Table heads) {
+  if (!op.getNoise())
+    return {};
+  for (int32_t &head : heads)
+    head = static_cast<int32_t>(sprun::scramble(op.getSalt() + head));
+  return DenseI32ArrayAttr::get(op.getContext(), heads);
+}
+
+DealAttr lower(AttentionOp op, MeshAttr mesh) {
   OpBuilder builder(op);
   auto gather = [&](Value input, const Table &table) {
     return gatherHeads(builder, op.getLoc(), input, table, mesh.getTp());
   };
-  Deal deal = dealHeads(tensorType(op.getQuery()).getDimSize(headDim),
-                        tensorType(op.getKey()).getDimSize(headDim),
-                        mesh.getTp() * mesh.getSp());
+  int64_t heads = tensorType(op.getQuery()).getDimSize(headDim);
+  int64_t kvHeads = tensorType(op.getKey()).getDimSize(headDim);
+  int64_t ranks = mesh.getTp() * mesh.getSp();
+  Deal deal = dealHeads(heads, kvHeads, ranks);
   Value query = gather(op.getQuery(), deal.queries);
   Value key = gather(op.getKey(), deal.keys);
   Value value = gather(op.getValue(), deal.keys);
@@ -90,22 +101,31 @@ void lower(AttentionOp op, MeshAttr mesh) {
                             builder.getF32Type());
   auto flashMask = FlashMaskOp::create(
       builder, op.getLoc(), query.getType(), statistics, query, key, value,
-      op.getMask(), op.getScale(), deal.kvSlots);
+      op.getMask(), op.getNoise(), op.getScale(), deal.kvSlots,
+      op.getDropoutAttr(), dealSalts(op, deal.queries));
   op.replaceAllUsesWith(gather(flashMask.getResult(), deal.outputs));
   op.erase();
+  return DealAttr::get(mesh.getContext(), heads, kvHeads, ranks,
+                       std::ssize(deal.queries) / ranks,
+                       std::ssize(deal.keys) / ranks);
 }
 
 struct LowerAttention : impl::LowerAttentionPassBase<LowerAttention> {
   void runOnOperation() override {
     MeshAttr mesh = getMesh(getOperation());
+    DealAttr worst;
     WalkResult result = getOperation().walk([&](AttentionOp op) {
       if (tensorType(op.getQuery()).getDimSize(headDim) % mesh.getTp() != 0)
         return WalkResult(op.emitOpError("has heads that tp does not divide"));
-      lower(op, mesh);
+      DealAttr deal = lower(op, mesh);
+      if (!worst || deal.getImbalance() > worst.getImbalance())
+        worst = deal;
       return WalkResult::advance();
     });
     if (result.wasInterrupted())
       signalPassFailure();
+    else if (worst)
+      getOperation()->setAttr(dealAttrName, worst);
   }
 };
 

@@ -29,7 +29,7 @@ ParameterOp getOwnWeight(LinearOp op) {
 
 void merge(MutableArrayRef<LinearOp> siblings) {
   LinearOp first = siblings.front();
-  StringAttr group = getOwnWeight(first).getCheckpoint().getName();
+  StringAttr group = getOwnWeight(first).getCheckpoint().getKey();
   SmallVector<Value> weights;
   SmallVector<Type> types;
   for (LinearOp op : siblings) {
@@ -50,15 +50,16 @@ void merge(MutableArrayRef<LinearOp> siblings) {
 
 struct MergeLinears : impl::MergeLinearsPassBase<MergeLinears> {
   void runOnOperation() override {
-    // Siblings have one input, and weights that are sharded alike.
-    llvm::MapVector<std::tuple<Value, Attribute, int64_t>,
+    // Siblings have one input, and weights that are sharded and trained alike.
+    llvm::MapVector<std::tuple<Value, Attribute, int64_t, Attribute>,
                     SmallVector<LinearOp>>
         families;
     getOperation().walk([&](LinearOp op) {
       if (ParameterOp weight = getOwnWeight(op)) {
         RankedTensorType type = tensorType(weight);
-        families[{op.getInput(), type.getEncoding(), type.getRank()}].push_back(
-            op);
+        families[{op.getInput(), type.getEncoding(), type.getRank(),
+                  weight.getFrozenAttr()}]
+            .push_back(op);
       }
     });
     for (auto &[key, siblings] : families)

@@ -76,7 +76,7 @@ void buildUpdate(ModuleOp module, MutableArrayRef<ParameterState> states,
   Value settings = InputOp::create(
       builder, loc,
       RankedTensorType::get({optimizerSettings}, builder.getF32Type()),
-      InputRole::Optimizer);
+      InputRole::Optimizer, /*window=*/nullptr);
   for (auto [state, gradient] : llvm::zip_equal(states, gradients))
     AdamWOp::create(
         builder, state.master.getLoc(), gradient, norm, settings,
@@ -96,7 +96,7 @@ ParameterState declareState(OpBuilder &builder, ParameterOp parameter,
                      StringAttr group = {}) {
     return VariableOp::create(
         builder, NameLoc::get(checkpoint.getName()),
-        (prefix + "/" + checkpoint.getName().getValue()).str(), kind, type,
+        (prefix + "/" + checkpoint.getKey().getValue()).str(), kind, type,
         CheckpointAttr(), group);
   };
   RankedTensorType type = parameter.getType();

@@ -16,13 +16,18 @@ inline void shardValue(mlir::Value value, Axis axis, int64_t dim) {
   value.replaceAllUsesExcept(shard, shard);
 }
 
+/// The same, for one user.
+inline void shardUse(mlir::OpOperand &use, Axis axis, int64_t dim) {
+  mlir::OpBuilder builder(use.getOwner());
+  use.set(ShardOp::create(builder, use.getOwner()->getLoc(),
+                          use.get().getType(), use.get(), axis, dim));
+}
+
 /// Asks for `axis` on the heads that attention reads.
 inline void shardHeads(FlashMaskOp op, Axis axis) {
-  mlir::OpBuilder builder(op);
   for (mlir::OpOperand *use :
        {&op.getQueryMutable(), &op.getKeyMutable(), &op.getValueMutable()})
-    use->set(ShardOp::create(builder, op.getLoc(), use->get().getType(),
-                             use->get(), axis, headDim));
+    shardUse(*use, axis, headDim);
 }
 
 /// Whether tensor parallelism needs a parameter's dimension of this name to

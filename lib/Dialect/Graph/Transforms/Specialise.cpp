@@ -15,8 +15,8 @@ namespace spcc::graph {
 
 namespace {
 
-/// Keeps every sum of buffer sizes far from overflowing 64 bits.
-constexpr double maxElements = 0x1p42;
+/// Each head of an attention adds its own number to the op's salt.
+constexpr int32_t saltStride = 1 << 16;
 
 /// Activations and matrices take the compute precision. Norm weights, biases,
 /// statistics and losses stay f32.
@@ -69,10 +69,16 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
       return signalPassFailure();
     }
     module->setAttr(meshAttrName, MeshAttr::get(&getContext(), dp, sp, tp));
-    for (Operation &op : *program.getBody())
+    Builder builder(module);
+    uint32_t salt = 0;
+    for (Operation &op : *program.getBody()) {
+      if (op.hasTrait<Salted>())
+        op.setAttr("salt", builder.getI32IntegerAttr(
+                               static_cast<int32_t>(salt += saltStride)));
       for (Value result : op.getResults())
         if (failed(specialise(result)))
           return signalPassFailure();
+    }
   }
 };
 

@@ -26,7 +26,6 @@ std::optional<int64_t> getSplitDim(ParameterOp parameter, int64_t tp) {
   return std::nullopt;
 }
 
-/// A head whose weight is whole works on each rank's own tokens.
 bool meetsSplitWeight(Value value, int64_t tp) {
   auto isSplit = [&](Value operand) {
     auto parameter = operand.getDefiningOp<ParameterOp>();
@@ -55,9 +54,16 @@ struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
     int64_t tp = getMesh(getOperation()).getTp();
     if (tp == 1)
       return;
+    // A head whose weight is whole works on each rank's own tokens.
     getOperation().walk([&](InputOp input) {
       if (input.getRole() == InputRole::Targets && !meetsSplitWeight(input, tp))
         shardValue(input, Axis::TP, sequenceDim);
+    });
+    // So does a table that is whole, such as one of positions.
+    getOperation().walk([&](EmbeddingOp op) {
+      auto table = op.getTable().getDefiningOp<ParameterOp>();
+      if (table && !getSplitDim(table, tp))
+        shardUse(op.getTokensMutable(), Axis::TP, sequenceDim);
     });
     getOperation().walk([&](ParameterOp parameter) {
       std::optional<int64_t> dim = getSplitDim(parameter, tp);

@@ -1,6 +1,6 @@
 // Each sp rank takes a run of the sequence. Attention needs the sequence
 // whole, so around it sp moves to the heads and back, and each move becomes an
-// all-to-all. Every rank keeps the whole mask, and the whole rankings.
+// all-to-all. Every rank keeps the whole mask, noise and rankings.
 
 #include "Policy.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
@@ -19,7 +19,8 @@ struct Ulysses : impl::UlyssesPassBase<Ulysses> {
     if (getMesh(getOperation()).getSp() == 1)
       return;
     getOperation().walk([](InputOp input) {
-      if (input.getType().getRank() == tokenDims)
+      if (input.getType().getRank() == tokenDims &&
+          input.getRole() != InputRole::Noise)
         shardValue(input, Axis::SP, sequenceDim);
     });
     getOperation().walk([](FlashMaskOp op) {

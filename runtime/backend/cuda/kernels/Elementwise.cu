@@ -1,6 +1,7 @@
-// Sums, biases, RoPE and SwiGLU.
+// The linear maps of single tokens: sums, biases, RoPE, scales and dropout.
 
 #include "backend/cuda/kernels/Map.cuh"
+#include "schema/Dropout.h"
 
 namespace sprun::cuda {
 namespace {
@@ -98,52 +99,48 @@ void rope(const KernelCall &call, Launcher &launcher) {
               half, call.scalar("inverse") != 0 ? -1.0F : 1.0F});
 }
 
-/// The bound keeps the divisor in the range where a fast division is accurate.
-__device__ float sigmoid(float x) {
-  return __fdividef(1, 1 + fastExp2(fminf(-x * log2OfE, 120)));
-}
-
-struct SwiGlu {
-  Rows<Bf16> gate, up, y;
+struct Scale {
+  Rows<Bf16> x, y;
+  float factor;
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
-    Floats<N> g = load<N>(gate[row] + column), u = load<N>(up[row] + column);
+    Floats<N> values = load<N>(x[row] + column);
     for (int i = 0; i < N; ++i)
-      u[i] *= g[i] * sigmoid(g[i]);
-    store(y[row] + column, u);
+      values[i] *= factor;
+    store(y[row] + column, values);
   }
 };
 
-void swiGlu(const KernelCall &call, Launcher &launcher) {
-  const Tensor &gate = call["gate"], &up = call["up"], &y = call["y"];
-  addMap(launcher, y.shape[0], y.shape[1], {gate, up, y},
-         SwiGlu{Rows<Bf16>(gate), Rows<Bf16>(up), Rows<Bf16>(y)});
+void scale(const KernelCall &call, Launcher &launcher) {
+  const Tensor &x = call["x"], &y = call["y"];
+  addMap(launcher, y.shape[0], y.shape[1], {x, y},
+         Scale{Rows<Bf16>(x), Rows<Bf16>(y),
+               static_cast<float>(call.scalar("factor"))});
 }
 
-struct SwiGluGrad {
-  Rows<Bf16> gate, up, dy, dgate, dup;
+struct Drop {
+  Rows<Bf16> x, y;
+  const uint32_t *noise, *salt;
+  Dropout rule;
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
-    Floats<N> g = load<N>(gate[row] + column), u = load<N>(up[row] + column);
-    Floats<N> d = load<N>(dy[row] + column);
-    for (int i = 0; i < N; ++i) {
-      float s = sigmoid(g[i]), silu = g[i] * s;
-      g[i] = d[i] * u[i] * (silu * (1 - s) + s);
-      u[i] = d[i] * silu;
-    }
-    store(dgate[row] + column, g);
-    store(dup[row] + column, u);
+    Floats<N> values = load<N>(x[row] + column);
+    uint32_t factor = Dropout::rowFactor(noise[row], *salt);
+    for (int i = 0; i < N; ++i)
+      values[i] = rule.keeps(factor, Dropout::featureFactor(column + i))
+                      ? values[i] * rule.gain
+                      : 0;
+    store(y[row] + column, values);
   }
 };
 
-void swiGluGrad(const KernelCall &call, Launcher &launcher) {
-  const Tensor &gate = call["gate"], &up = call["up"], &dy = call["dy"];
-  const Tensor &dgate = call["dgate"], &dup = call["dup"];
-  addMap(launcher, dy.shape[0], dy.shape[1], {gate, up, dy, dgate, dup},
-         SwiGluGrad{Rows<Bf16>(gate), Rows<Bf16>(up), Rows<Bf16>(dy),
-                    Rows<Bf16>(dgate), Rows<Bf16>(dup)});
+void dropout(const KernelCall &call, Launcher &launcher) {
+  const Tensor &x = call["x"], &y = call["y"];
+  addMap(launcher, y.shape[0], y.shape[1], {x, y},
+         Drop{Rows<Bf16>(x), Rows<Bf16>(y), call["noise"].at<uint32_t>(),
+              call["salts"].at<uint32_t>(), Dropout(call.scalar("dropout"))});
 }
 
 } // namespace
@@ -153,8 +150,8 @@ void addElementwiseKernels(KernelTable &table) {
   table["add_bias"] = addBias;
   table["rotary_table"] = rotaryTable;
   table["rope"] = rope;
-  table["swiglu"] = swiGlu;
-  table["swiglu_grad"] = swiGluGrad;
+  table["scale"] = scale;
+  table["dropout"] = dropout;
 }
 
 } // namespace sprun::cuda

@@ -1,5 +1,5 @@
-// RMS norm, and the sums down columns that gradients of weights need. The
-// threads along x share a vector, and read it a second time from the cache.
+// RMS and layer norm, and the sums down columns that gradients of weights need.
+// The threads along x share a vector, and read it again from the cache.
 
 #include "backend/cuda/kernels/Reduce.cuh"
 #include "schema/KernelLayout.h"
@@ -84,7 +84,8 @@ struct NormShape {
       : count(call["x"].shape[0] * call["x"].shape[1]),
         heads(call["x"].shape[1]), width(static_cast<int>(call["x"].shape[2])),
         epsilon(static_cast<float>(call.scalar("epsilon"))),
-        weight(call["weight"].at<float>()) {}
+        weight(call["weight"].at<float>()),
+        isCentred(call.kernel.starts_with("layer")) {}
 
   /// About two accesses for each thread.
   dim3 threads(int n) const {
@@ -106,20 +107,22 @@ struct NormShape {
   int width;
   float epsilon;
   const float *weight;
+  bool isCentred;
 };
 
 struct NormArguments : NormShape {
   Rows<Bf16> x, residual, sum, y;
+  const float *bias;
 };
 
 template <int N>
 __global__ void __launch_bounds__(normThreads)
-    rmsNormKernel(const NormArguments a) {
+    normKernel(const NormArguments a) {
   int64_t index = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   int first = index < a.count ? threadIdx.x * N : a.width;
   int step = blockDim.x * N;
   const Bf16 *x = a.find(a.x, index);
-  float squares = 0;
+  float squares = 0, total = 0, mean = 0;
   for (int at = first; at < a.width; at += step) {
     Floats<N> values = load<N>(x + at);
     if (a.residual) {
@@ -129,29 +132,43 @@ __global__ void __launch_bounds__(normThreads)
       for (int i = 0; i < N; ++i)
         values[i] = lowBf16(packBf16(values[i], 0));
     }
-    for (int i = 0; i < N; ++i)
+    for (int i = 0; i < N; ++i) {
       squares += values[i] * values[i];
+      total += values[i];
+    }
   }
-  float scale = a.inverseRms(reduceAlongX(squares));
   if (a.residual)
     x = a.find(a.sum, index);
+  if (a.isCentred) {
+    // The mean's square, taken from the mean square, could cancel it.
+    mean = reduceAlongX(total) / static_cast<float>(a.width);
+    squares = 0;
+    for (int at = first; at < a.width; at += step)
+      for (float value : load<N>(x + at).values)
+        squares += (value - mean) * (value - mean);
+  }
+  float scale = a.inverseRms(reduceAlongX(squares));
   for (int at = first; at < a.width; at += step) {
     Floats<N> values = load<N>(x + at), weights = load<N>(a.weight + at);
     for (int i = 0; i < N; ++i)
-      values[i] = values[i] * scale * weights[i];
+      values[i] = (values[i] - mean) * scale * weights[i];
+    if (a.bias)
+      values = values + load<N>(a.bias + at);
     store(a.find(a.y, index) + at, values);
   }
 }
 
-void rmsNorm(const KernelCall &call, Launcher &launcher) {
+void norm(const KernelCall &call, Launcher &launcher) {
   const Tensor &x = call["x"], &y = call["y"];
   const Tensor &residual = call["residual"], &sum = call["sum"];
-  NormArguments arguments{NormShape(call), Rows<Bf16>(x), Rows<Bf16>(residual),
-                          Rows<Bf16>(sum), Rows<Bf16>(y)};
-  withWidth(arguments.width, {x, y, residual, sum, call["weight"]},
+  NormArguments arguments{NormShape(call),      Rows<Bf16>(x),
+                          Rows<Bf16>(residual), Rows<Bf16>(sum),
+                          Rows<Bf16>(y),        call["bias"].at<float>()};
+  withWidth(arguments.width,
+            {x, y, residual, sum, call["weight"], call["bias"]},
             [&](auto width) {
               dim3 threads = arguments.threads(width);
-              launcher.add(rmsNormKernel<decltype(width)::value>,
+              launcher.add(normKernel<decltype(width)::value>,
                            {divideUp(arguments.count, threads.y), threads},
                            arguments);
             });
@@ -165,7 +182,7 @@ struct NormGradArguments : NormShape {
 
 template <int N>
 __global__ void __launch_bounds__(normThreads)
-    rmsNormGradKernel(const NormGradArguments a) {
+    normGradKernel(const NormGradArguments a) {
   extern __shared__ float4 allSubtotals[];
   float *subtotals =
       reinterpret_cast<float *>(allSubtotals) + threadIdx.y * a.width;
@@ -178,18 +195,31 @@ __global__ void __launch_bounds__(normThreads)
     int64_t index = start + threadIdx.y;
     int first = index < a.count ? own : a.width;
     const Bf16 *x = a.find(a.x, index), *dy = a.find(a.dy, index);
-    float squares = 0, along = 0;
+    auto average = [&](float sum) {
+      return reduceAlongX(sum) / static_cast<float>(a.width);
+    };
+    float mean = 0;
+    if (a.isCentred) {
+      for (int at = first; at < a.width; at += step)
+        for (float value : load<N>(x + at).values)
+          mean += value;
+      mean = average(mean);
+    }
+    // The parts of the gradient along x, and along the vector of ones.
+    float squares = 0, along = 0, level = 0;
 #pragma unroll 2
     for (int at = first; at < a.width; at += step) {
       Floats<N> xs = load<N>(x + at), dys = load<N>(dy + at);
       Floats<N> weights = load<N>(a.weight + at);
       for (int i = 0; i < N; ++i) {
-        squares += xs[i] * xs[i];
-        along += dys[i] * weights[i] * xs[i];
+        squares += (xs[i] - mean) * (xs[i] - mean);
+        along += dys[i] * weights[i] * (xs[i] - mean);
+        level += dys[i] * weights[i];
       }
     }
     float scale = a.inverseRms(reduceAlongX(squares));
-    float mean = reduceAlongX(along) * scale / static_cast<float>(a.width);
+    along = average(along) * scale;
+    level = a.isCentred ? average(level) : 0;
     for (int at = first; at < a.width; at += step) {
       Floats<N> grads =
           a.residual ? load<N>(a.find(a.residual, index) + at) : Floats<N>{};
@@ -197,9 +227,9 @@ __global__ void __launch_bounds__(normThreads)
       Floats<N> weights = load<N>(a.weight + at),
                 sums = load<N>(subtotals + at);
       for (int i = 0; i < N; ++i) {
-        float normed = xs[i] * scale;
+        float normed = (xs[i] - mean) * scale;
         sums[i] += dys[i] * normed;
-        grads[i] += scale * (dys[i] * weights[i] - normed * mean);
+        grads[i] += scale * (dys[i] * weights[i] - level - normed * along);
       }
       store(subtotals + at, sums);
       store(a.find(a.dx, index) + at, grads);
@@ -212,7 +242,7 @@ __global__ void __launch_bounds__(normThreads)
     store(part + at, load<N>(subtotals + at));
 }
 
-void rmsNormGrad(const KernelCall &call, Launcher &launcher) {
+void normGrad(const KernelCall &call, Launcher &launcher) {
   const Tensor &x = call["x"], &dy = call["dy"], &dx = call["dx"];
   const Tensor &residual = call["residual"], &scratch = call["scratch"];
   NormGradArguments arguments{NormShape(call), Rows<Bf16>(x),
@@ -225,7 +255,7 @@ void rmsNormGrad(const KernelCall &call, Launcher &launcher) {
         int64_t words = int64_t{threads.y} * arguments.width;
         int64_t blocks = std::min({divideUp(arguments.count, 4 * threads.y),
                                    enoughBlocks / 2, scratchWords / words});
-        launcher.add(rmsNormGradKernel<decltype(width)::value>,
+        launcher.add(normGradKernel<decltype(width)::value>,
                      {blocks, threads, words * sizeof(float)}, arguments);
         addPartsTo(call["dweight"], scratch, blocks * threads.y, launcher);
       });
@@ -235,8 +265,8 @@ void rmsNormGrad(const KernelCall &call, Launcher &launcher) {
 
 void addNormKernels(KernelTable &table) {
   table["sum_rows"] = sumRows;
-  table["rms_norm"] = rmsNorm;
-  table["rms_norm_grad"] = rmsNormGrad;
+  table["rms_norm"] = table["layer_norm"] = norm;
+  table["rms_norm_grad"] = table["layer_norm_grad"] = normGrad;
 }
 
 } // namespace sprun::cuda

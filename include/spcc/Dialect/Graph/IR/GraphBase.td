@@ -36,7 +36,19 @@ def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
     I32EnumAttrCase<"Mask", 2, "mask">,
     I32EnumAttrCase<"Targets", 3, "targets">,
     I32EnumAttrCase<"Optimizer", 4, "optimizer">,
-    I32EnumAttrCase<"Rankings", 5, "rankings">]> {
+    I32EnumAttrCase<"Rankings", 5, "rankings">,
+    I32EnumAttrCase<"TokenTypes", 6, "token_types">,
+    I32EnumAttrCase<"Noise", 7, "noise">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
+// In the order of sprun::Activation.
+def Graph_Function : I32EnumAttr<"Function", "an activation function", [
+    I32EnumAttrCase<"Gelu", 0, "gelu">,
+    I32EnumAttrCase<"GeluTanh", 1, "gelu_tanh">,
+    I32EnumAttrCase<"Relu", 2, "relu">,
+    I32EnumAttrCase<"Silu", 3, "silu">,
+    I32EnumAttrCase<"Tanh", 4, "tanh">]> {
   let cppNamespace = "::spcc::graph";
 }
 
@@ -89,22 +101,34 @@ def Graph_ShardingAttr : Graph_Attr<"Sharding", "sharding"> {
 def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
   let summary = "A parameter's name and shape in a checkpoint";
   let description = [{
-    `aliases` are the other names of a tied tensor. Random initial weights are
-    normal with `mean` and `deviation`, which are 0 unless given. With
-    `head = true`, it is a task's head, and starts so where the weights lack it.
+    `aliases` are the other names of a tied tensor. The parameter is the elements
+    from `start` on, of the tensor or, if `transposed`, of its transpose.
+
+    Random initial weights are normal with `mean` and `deviation`, plus a term
+    that is uniform within `bound` of 0. With `head = true`, it is part of a
+    task's head, and starts so where the weights lack it. So does one of LoRA's
+    matrices, which names the tensor that it `adapts`.
   }];
   let parameters = (ins "::mlir::StringAttr":$name,
                         ArrayRefParameter<"int64_t">:$shape,
                         OptionalParameter<"::mlir::FloatAttr">:$mean,
                         OptionalParameter<"::mlir::FloatAttr">:$deviation,
+                        OptionalParameter<"::mlir::FloatAttr">:$bound,
                         OptionalParameter<"::mlir::ArrayAttr">:$aliases,
-                        DefaultValuedParameter<"bool", "false">:$head);
-  let assemblyFormat = "`<` $name `[` $shape `]` "
-                       "(`,` struct($mean, $deviation, $aliases, $head)^)? `>`";
+                        DefaultValuedParameter<"bool", "false">:$head,
+                        DefaultValuedParameter<"int64_t", "0">:$start,
+                        DefaultValuedParameter<"bool", "false">:$transposed,
+                        OptionalParameter<"::mlir::StringAttr">:$adapts);
+  let assemblyFormat = [{
+    `<` $name `[` $shape `]` (`,` struct($mean, $deviation, $bound, $aliases,
+        $head, $start, $transposed, $adapts)^)? `>`
+  }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Matrices decay and feed GEMMs; biases and norms do neither.
     bool isMatrix() const { return getShape().size() > 1; }
+    /// The name, and for a part of a tensor also its start.
+    ::mlir::StringAttr getKey() const;
   }];
 }
 
@@ -112,21 +136,40 @@ def Graph_FactAttr : Graph_Attr<"Fact", "fact"> {
   let summary = "A value that the importer read from the model's config";
   let parameters = (ins ArrayRefParameter<"::mlir::StringAttr">:$paths,
                         StringRefParameter<>:$fallback,
-                        StringRefParameter<>:$value);
-  let assemblyFormat = "`<` `[` $paths `]` `or` $fallback `is` $value `>`";
+                        StringRefParameter<>:$value,
+                        DefaultValuedParameter<"bool", "false">:$training);
+  let assemblyFormat =
+      "`<` `[` $paths `]` `or` $fallback `is` $value (`,` struct($training)^)? `>`";
 }
 
 def Graph_ModelAttr : Graph_Attr<"Model", "model"> {
   let summary = "The model that a graph was imported from";
   let description = [{
-    `edits` is a JSON merge patch, which the exported model's config gets.
+    `edits` is a JSON object, whose keys replace those of the exported config.
+    `trained_length` is the longest document that its rotary positions are for.
   }];
   let parameters = (ins StringRefParameter<>:$source,
                         StringRefParameter<>:$config,
                         ArrayRefParameter<"FactAttr">:$facts,
-                        OptionalParameter<"::mlir::StringAttr">:$edits);
-  let assemblyFormat =
-      "`<` $source `,` $config `,` `[` $facts `]` (`,` $edits^)? `>`";
+                        OptionalParameter<"::mlir::StringAttr">:$edits,
+                        DefaultValuedParameter<"int64_t", "0">:$trained_length);
+  let assemblyFormat = [{
+    `<` $source `,` $config `,` `[` $facts `]`
+        (`,` struct($edits, $trained_length)^)? `>`
+  }];
+}
+
+def Graph_DealAttr : Graph_Attr<"Deal", "deal"> {
+  let summary = "How attention's heads are dealt, and the most that a rank has";
+  let parameters = (ins "int64_t":$heads, "int64_t":$kv_heads, "int64_t":$ranks,
+                        "int64_t":$slots, "int64_t":$kv_slots);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    /// The busiest rank's work, over an even share.
+    double getImbalance() const {
+      return static_cast<double>(getSlots() * getRanks()) / getHeads();
+    }
+  }];
 }
 
 def Graph_TargetsType : TypeDef<Graph_Dialect, "Targets"> {

@@ -30,9 +30,14 @@ constexpr int64_t maskPlanes = 5;
 constexpr int64_t rankingPlanes = 4;
 constexpr int64_t optimizerSettings = 8;
 
+/// Keeps every sum of buffer sizes far from overflowing 64 bits.
+constexpr double maxElements = 0x1p42;
+
 /// Attributes of the module.
 constexpr llvm::StringLiteral meshAttrName = "graph.mesh";
 constexpr llvm::StringLiteral modelAttrName = "graph.model";
+/// The least even deal of any layer.
+constexpr llvm::StringLiteral dealAttrName = "graph.deal";
 /// The options that a graph was emitted with, which are its defaults.
 constexpr llvm::StringLiteral optionsAttrName = "graph.options";
 

@@ -30,6 +30,18 @@ def GradientOpInterface : OpInterface<"GradientOpInterface"> {
       (ins "::spcc::graph::GradientBuilder &":$builder)>];
 }
 
+def DropoutOpInterface : OpInterface<"DropoutOpInterface"> {
+  let cppNamespace = "::spcc::graph";
+  let description = "An op that may drop values at random.";
+  let methods = [InterfaceMethod<"Makes it keep them all, for an evaluation",
+      "void", "turnOffDropout">];
+}
+
+// The op has the attribute `salt`, which specialisation makes unique to it.
+def Salted : NativeOpTrait<"Salted"> {
+  let cppNamespace = "::spcc::graph";
+}
+
 // The op's results stay f32 whatever the compute precision.
 def KeepsPrecision : NativeOpTrait<"KeepsPrecision"> {
   let cppNamespace = "::spcc::graph";

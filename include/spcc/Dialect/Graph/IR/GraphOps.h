@@ -16,6 +16,9 @@ template <typename ConcreteOp>
 class KeepsPrecision
     : public mlir::OpTrait::TraitBase<ConcreteOp, KeepsPrecision> {};
 
+template <typename ConcreteOp>
+class Salted : public mlir::OpTrait::TraitBase<ConcreteOp, Salted> {};
+
 } // namespace spcc::graph
 
 #include "spcc/Dialect/Graph/IR/GraphInterfaces.h.inc"

@@ -2,7 +2,7 @@
 
 def Graph_EmbeddingOp : Graph_ForwardOp<"embedding", [
     AllElementTypesMatch<["table", "result"]>]> {
-  let summary = "Looks tokens up in a [vocab, embed] table";
+  let summary = "Looks tokens, positions or token types up in a table";
   let description = [{
     The row at `padding_index` gets no gradient from this op.
   }];
@@ -43,12 +43,46 @@ def Graph_RmsNormOp : Graph_ForwardOp<"rms_norm", [
   let results = (outs Graph_Activation:$result);
 }
 
-def Graph_AddRmsNormOp : Graph_ComputeOp<"add_rms_norm", [
+def Graph_LayerNormOp : Graph_ForwardOp<"layer_norm", [
+    AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Layer norm of [rows, seq, embed]";
+  let arguments = (ins Graph_Activation:$input, Graph_Vector:$weight,
+                       Graph_Vector:$bias, F64Attr:$epsilon);
+  let results = (outs Graph_Activation:$result);
+}
+
+def Graph_AddNormOp : Graph_ComputeOp<"add_norm", [
     AllElementTypesMatch<["lhs", "rhs", "sum", "result"]>]> {
-  let summary = "A residual sum and its norm, in one pass";
+  let summary = "A residual sum and its RMS norm, or with `bias` its layer norm";
   let arguments = (ins Graph_Activation:$lhs, Graph_Activation:$rhs,
-                       Graph_Vector:$weight, F64Attr:$epsilon);
+                       Graph_Vector:$weight, Optional<Graph_Vector>:$bias,
+                       F64Attr:$epsilon);
   let results = (outs Graph_Activation:$sum, Graph_Activation:$result);
+}
+
+def Graph_ActivationOp : Graph_ForwardOp<"activation", [
+    SameOperandsAndResultElementType]> {
+  let summary = "Applies a function to each element";
+  let arguments = (ins Graph_Function:$function, Graph_Activation:$input);
+  let results = (outs Graph_Activation:$result);
+  let assemblyFormat =
+      "$function operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_ScaleOp : Graph_ForwardOp<"scale", [SameOperandsAndResultElementType]> {
+  let summary = "Multiplies by a constant";
+  let arguments = (ins Graph_Activation:$input, F64Attr:$factor);
+  let results = (outs Graph_Activation:$result);
+}
+
+def Graph_DropoutOp : Graph_ForwardOp<"dropout", [
+    AllElementTypesMatch<["input", "result"]>, Salted,
+    DeclareOpInterfaceMethods<DropoutOpInterface>]> {
+  let summary = "Zeroes the share `dropout` of the elements, and scales the rest up";
+  let arguments = (ins Graph_Activation:$input, Graph_Ids:$noise,
+                       F64Attr:$dropout, DefaultValuedAttr<I32Attr, "0">:$salt);
+  let results = (outs Graph_Activation:$result);
+  let hasVerifier = 1;
 }
 
 def Graph_RotaryTableOp : Graph_ComputeOp<"rotary_table", [KeepsPrecision]> {
@@ -68,6 +102,7 @@ def Graph_RopeOp : Graph_ForwardOp<"rope", [
   let arguments = (ins Graph_Heads:$input, Graph_PerToken:$table,
                        UnitAttr:$inverse);
   let results = (outs Graph_Heads:$result);
+  let hasVerifier = 1;
 }
 
 def Graph_SwiGluOp : Graph_ForwardOp<"swiglu", [
@@ -78,27 +113,34 @@ def Graph_SwiGluOp : Graph_ForwardOp<"swiglu", [
 }
 
 def Graph_AttentionOp : Graph_ComputeOp<"attention", [
-    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+    AllElementTypesMatch<["query", "key", "value", "result"]>, Salted]> {
   let summary = "Masked attention on [rows, seq, heads, size] tensors";
   let description = [{
     Consecutive query heads share a KV head. A query that sees no key gives
-    zero.
+    zero. `noise` and `dropout` go together, and drop softmax weights.
   }];
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
-                       Graph_Heads:$value, Graph_Mask:$mask, F64Attr:$scale);
+                       Graph_Heads:$value, Graph_Mask:$mask,
+                       Optional<Graph_Ids>:$noise, F64Attr:$scale,
+                       OptionalAttr<F64Attr>:$dropout,
+                       DefaultValuedAttr<I32Attr, "0">:$salt);
   let results = (outs Graph_Heads:$result);
   let hasVerifier = 1;
 }
 
 def Graph_FlashMaskOp : Graph_ForwardOp<"flash_mask", [
-    AllElementTypesMatch<["query", "key", "value", "result"]>]> {
+    AllElementTypesMatch<["query", "key", "value", "result"]>,
+    DeclareOpInterfaceMethods<DropoutOpInterface>]> {
   let summary = "Attention that keeps its softmax statistics";
   let description = [{
     `kv_heads` gives each query head's KV head, or -1 for a padding head.
+    `salts` has one for each query head, and goes with `noise` and `dropout`.
   }];
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
-                       Graph_Heads:$value, Graph_Mask:$mask, F64Attr:$scale,
-                       DenseI32ArrayAttr:$kv_heads);
+                       Graph_Heads:$value, Graph_Mask:$mask,
+                       Optional<Graph_Ids>:$noise, F64Attr:$scale,
+                       DenseI32ArrayAttr:$kv_heads, OptionalAttr<F64Attr>:$dropout,
+                       OptionalAttr<DenseI32ArrayAttr>:$salts);
   let results = (outs Graph_Heads:$result, Graph_PerToken:$log_sum_exp);
   let hasVerifier = 1;
 }
@@ -125,7 +167,7 @@ def Graph_LinearCrossEntropyOp : Graph_ForwardOp<"linear_cross_entropy", [
     gradient.
   }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
-                       Graph_Targets:$targets);
+                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias);
   let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses);
   let hasVerifier = 1;
 }

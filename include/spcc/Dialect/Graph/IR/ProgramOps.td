@@ -22,26 +22,34 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
     |---|---|---|
     | `tokens` | `tensor<?x?xi32>` | token ids |
     | `positions` | `tensor<?x?xi32>` | each token's position in its document |
+    | `token_types` | `tensor<?x?xi32>` | each token's segment |
+    | `noise` | `tensor<?x?xi32>` | a random number for each token, for dropout |
     | `mask` | `tensor<?x5x?xi32>` | a causal flag and two intervals of hidden queries for each key |
     | `targets` | `tensor<?x?x!graph.targets>` | what each token is to predict |
     | `rankings` | `tensor<?x4x?xf32>` | for each slot, its answer's place in its group |
     | `optimizer` | `tensor<8xf32>` | this step's AdamW settings |
+
+    In a mask with a `window`, a query sees that many positions, its own last.
   }];
-  let arguments = (ins Graph_InputRole:$role);
+  let arguments = (ins Graph_InputRole:$role, OptionalAttr<I64Attr>:$window);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$role attr-dict `:` type($result)";
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// What the plan calls it.
+    std::string getInputName();
+  }];
 }
 
 def Graph_ParameterOp : Graph_Op<"parameter"> {
-  let summary = "A trained tensor";
+  let summary = "A tensor of the model";
   let description = [{
     `axes` names each dimension; tensor parallelism splits `vocab`, `heads`,
     `kv_heads` and `mlp`. The type may reshape the checkpoint's tensor.
     Parameters of one `group` are stored one after another.
 
-    A `frozen` one is a copy of the trained one of its name, which keeps the
-    value that the job started with.
+    A `frozen` one keeps the value that the job started with. It may have the
+    name of a trained one, and is then a copy of that.
   }];
   let arguments = (ins Graph_CheckpointAttr:$checkpoint, StrArrayAttr:$axes,
                        OptionalAttr<StrAttr>:$group, UnitAttr:$frozen);
@@ -60,13 +68,14 @@ def Graph_VariableOp : Graph_Op<"variable", [
     Symbol, HasParent<"::mlir::ModuleOp">]> {
   let summary = "A tensor that keeps its value between programs";
   let description = [{
-    The one with a `checkpoint` is what the runtime loads and exports.
+    The one with a `checkpoint` is what the runtime loads and exports, and no
+    program changes one that is `frozen`.
     Variables of one kind and `group` are stored one after another.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Graph_VariableKind:$kind,
                        TypeAttrOf<Graph_Float>:$type,
                        OptionalAttr<Graph_CheckpointAttr>:$checkpoint,
-                       OptionalAttr<StrAttr>:$group);
+                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen);
   let assemblyFormat = "$kind $sym_name `:` $type attr-dict";
 }
 

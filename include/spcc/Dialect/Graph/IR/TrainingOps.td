@@ -29,13 +29,25 @@ def Graph_BiasGradOp : Graph_ComputeOp<"bias_grad"> {
   let results = (outs Graph_Vector:$result);
 }
 
-def Graph_RmsNormGradOp : Graph_ComputeOp<"rms_norm_grad", [
+def Graph_NormGradOp : Graph_ComputeOp<"norm_grad", [
     AllElementTypesMatch<["input", "gradient", "input_grad"]>]> {
   let summary = "The gradients of a norm; `residual` is added to the input's";
+  let description = "A layer norm is `centred`, and an RMS norm is not.";
   let arguments = (ins Graph_Activation:$input, Graph_Vector:$weight,
                        Graph_Activation:$gradient,
-                       Optional<Graph_Activation>:$residual, F64Attr:$epsilon);
+                       Optional<Graph_Activation>:$residual, F64Attr:$epsilon,
+                       UnitAttr:$centred);
   let results = (outs Graph_Activation:$input_grad, Graph_Vector:$weight_grad);
+}
+
+def Graph_ActivationGradOp : Graph_ComputeOp<"activation_grad", [
+    SameOperandsAndResultElementType]> {
+  let summary = "The gradient of an activation's input";
+  let arguments = (ins Graph_Function:$function, Graph_Activation:$input,
+                       Graph_Activation:$gradient);
+  let results = (outs Graph_Activation:$result);
+  let assemblyFormat =
+      "$function operands attr-dict `:` functional-type(operands, results)";
 }
 
 def Graph_SwiGluGradOp : Graph_ComputeOp<"swiglu_grad", [
@@ -53,8 +65,10 @@ def Graph_FlashMaskGradOp : Graph_ComputeOp<"flash_mask_grad", [
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
                        Graph_Heads:$value, Graph_Mask:$mask,
                        Graph_Heads:$output, Graph_PerToken:$log_sum_exp,
-                       Graph_Heads:$gradient, F64Attr:$scale,
-                       DenseI32ArrayAttr:$kv_heads);
+                       Graph_Heads:$gradient, Optional<Graph_Ids>:$noise,
+                       F64Attr:$scale, DenseI32ArrayAttr:$kv_heads,
+                       OptionalAttr<F64Attr>:$dropout,
+                       OptionalAttr<DenseI32ArrayAttr>:$salts);
   let results = (outs Graph_Heads:$query_grad, Graph_Heads:$key_grad,
                       Graph_Heads:$value_grad);
   let hasVerifier = 1;
@@ -72,26 +86,30 @@ def Graph_ScatterHeadsOp : Graph_ComputeOp<"scatter_heads", [
 def Graph_LinearCrossEntropyGradOp
     : Graph_ComputeOp<"linear_cross_entropy_grad", [
           AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
-  let summary = "The loss and both its gradients, from one pass over the logits";
+  let summary = "The loss and its gradients, from one pass over the logits";
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
-                       Graph_Targets:$targets);
+                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias);
   let results = (outs Graph_Scalar:$loss, Graph_Activation:$hidden_grad,
-                      Graph_Sum:$weight_grad);
+                      Graph_Sum:$weight_grad, Optional<Graph_Vector>:$bias_grad);
 }
 
-class Graph_SlotGradOp<string mnemonic, string source>
-    : Graph_ComputeOp<mnemonic, [
-          AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
-  let summary = "The gradients of " # source # ", from those of its slots";
+def Graph_SlotLossesGradOp : Graph_ComputeOp<"slot_losses_grad", [
+    AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
+  let summary = "The gradients of linear_cross_entropy, from those of its slots";
+  let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
+                       Graph_Targets:$targets, Graph_Slots:$gradient,
+                       Optional<Graph_Vector>:$bias);
+  let results = (outs Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad,
+                      Optional<Graph_Vector>:$bias_grad);
+}
+
+def Graph_LinearScoreGradOp : Graph_ComputeOp<"linear_score_grad", [
+    AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
+  let summary = "The gradients of linear_score";
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Graph_Slots:$gradient);
   let results = (outs Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad);
 }
-
-def Graph_SlotLossesGradOp
-    : Graph_SlotGradOp<"slot_losses_grad", "linear_cross_entropy">;
-def Graph_LinearScoreGradOp
-    : Graph_SlotGradOp<"linear_score_grad", "linear_score">;
 
 def Graph_RankingLossGradOp : Graph_ComputeOp<"ranking_loss_grad"> {
   let summary = "The gradient of a ranking loss's scores";

@@ -7,6 +7,15 @@ class GraphPass<string name> : Pass<"graph-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::spcc::graph::GraphDialect"];
 }
 
+def AddAdaptersPass : GraphPass<"add-adapters"> {
+  let summary = "Freeze the model, and give its linear layers LoRA's matrices";
+  let options = [
+    Option<"rank", "rank", "int64_t", "0", "Their rank; 0 changes nothing">,
+    Option<"alpha", "alpha", "double", "1", "Their scale times their rank">,
+    Option<"trainsHead", "trains-head", "bool", "false",
+           "Leave the task's head to be trained in full">];
+}
+
 def SpecialisePass : GraphPass<"specialise"> {
   let summary = "Give a forward graph a job's shapes, precision and mesh";
   let options = [

@@ -129,13 +129,14 @@ class Plan_ShardOp<string mnemonic, dag own, string parent>
 }
 
 def Plan_InputOp : Plan_ShardOp<"input",
-    (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit), "::mlir::ModuleOp"> {
+    (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit,
+         OptionalAttr<I64Attr>:$window), "::mlir::ModuleOp"> {
   let summary = "A view that the runtime fills, with values below `limit`";
 }
 
 def Plan_ParameterOp : Plan_ShardOp<"parameter",
-    (ins Graph_CheckpointAttr:$name), "::mlir::ModuleOp"> {
-  let summary = "Master weights, which the runtime loads and exports";
+    (ins Graph_CheckpointAttr:$name, UnitAttr:$frozen), "::mlir::ModuleOp"> {
+  let summary = "Weights that the runtime loads and exports";
 }
 
 def Plan_OutputOp : Plan_ShardOp<"output", (ins StrAttr:$name), "ProgramOp"> {
