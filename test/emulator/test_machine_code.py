@@ -19,7 +19,7 @@ KERNELS = {
 
 @pytest.fixture(scope="module")
 def listings():
-    """Each kernel's machine code, by architecture and name."""
+    """Each kernel's machine code, by architecture, name, head size and dropout."""
     cache = (BUILD / "CMakeCache.txt").read_text()
     tools = Path(re.search(r"CUTLASS_INCLUDE_DIR:\w+=(.*)", cache)[1]).parent / "bin"
     text = subprocess.check_output(
@@ -28,11 +28,13 @@ def listings():
     found = {}
     for section in text.split("code for ")[1:]:
         for function in section.split("Function : ")[1:]:
-            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E", function):
-                found[section.split()[0], name[1], int(name[2])] = function
+            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)ELb(\d)E", function):
+                arch, drops = section.split()[0], name[3] == "1"
+                found[arch, name[1], int(name[2]), drops] = function
     return found
 
 
+@pytest.mark.parametrize("drops", [False, True])
 @pytest.mark.parametrize("size", [64, 128])
 @pytest.mark.parametrize(
     ("arch", "family", "instruction"),
@@ -42,18 +44,19 @@ def listings():
         ("sm_90a", "hopper", "HGMMA.64x"),
     ],
 )
-def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size):
+def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size, drops):
     for kernel in KERNELS[family]:
-        code = listings[arch, f"{family}{kernel}Kernel", size]
+        code = listings[arch, f"{family}{kernel}Kernel", size, drops]
         assert instruction in code
         assert not re.search(r"\b(STL|LDL)\b", code), kernel
 
 
+@pytest.mark.parametrize("drops", [False, True])
 @pytest.mark.parametrize("size", [64, 128])
 @pytest.mark.parametrize("kernel", KERNELS["hopper"])
-def test_wgmma_is_not_serialised(listings, kernel, size):
+def test_wgmma_is_not_serialised(listings, kernel, size, drops):
     """Where ptxas gives its notes C75xx, it waits after every single one."""
-    code = listings["sm_90a", f"hopper{kernel}Kernel", size]
+    code = listings["sm_90a", f"hopper{kernel}Kernel", size, drops]
     assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
 
 

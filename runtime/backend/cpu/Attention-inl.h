@@ -13,6 +13,7 @@
 
 #include "backend/cpu/MaskTiles.h"
 #include "backend/cpu/TileGemm-inl.h"
+#include "schema/Dropout.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
@@ -36,10 +37,48 @@ struct QueryTile {
   int64_t row, head, index;
 };
 
+/// Which weights of a tile of queries dropout keeps.
+class TileDropout {
+public:
+  TileDropout(const KernelCall &call, QueryTile at)
+      : noise(call["noise"]), row(at.row),
+        dropout(noise ? call.scalar("dropout") : 0) {
+    if (!noise)
+      return;
+    uint32_t salt = *call["salts"].at<uint32_t>(at.head);
+    for (int64_t query = 0; query < tile; ++query)
+      queryFactors[query] =
+          Dropout::rowFactor(noiseOf(at.index * tile + query), salt);
+  }
+
+  explicit operator bool() const { return static_cast<bool>(noise); }
+
+  /// The gain, or 0, for the weights that these queries give to `key`.
+  HWY_INLINE Vec factors(int64_t key, Lanes queries) const {
+    constexpr hn::RebindToUnsigned<F32Tag> u32s;
+    auto products = hn::LoadU(u32s, queryFactors + queries.start) *
+                    hn::Set(u32s, Dropout::keyFactor(noiseOf(key)));
+    return hn::IfThenZeroElse(
+        hn::RebindMask(f32s, products < hn::Set(u32s, dropout.threshold)),
+        splat(dropout.gain));
+  }
+
+private:
+  /// A token past the row has no weights, so any value will do.
+  HWY_INLINE uint32_t noiseOf(int64_t token) const {
+    return noise.at<uint32_t>(row)[std::min(token, noise.shape[1] - 1)];
+  }
+
+  const Tensor &noise;
+  int64_t row;
+  Dropout dropout;
+  uint32_t queryFactors[tile] = {};
+};
+
 template <typename T>
 struct Attention {
   explicit Attention(const KernelCall &call)
-      : q(call["q"]), k(call["k"]), v(call["v"]), out(call["out"]),
+      : call(call), q(call["q"]), k(call["k"]), v(call["v"]), out(call["out"]),
         lse(call["lse"]), mask(call["mask"]), maskTiles(call["tiles"]),
         kvHeadTable(call["kv_heads"].at<int32_t>()),
         workspace(call["workspace"].at<float>()),
@@ -150,6 +189,7 @@ struct Attention {
     }
   }
 
+  const KernelCall &call;
   const Tensor &q, &k, &v, &out, &lse, &mask, &maskTiles;
   const int32_t *kvHeadTable;
   float *workspace;

@@ -15,7 +15,7 @@ template <typename T>
 class QueryPass {
 public:
   QueryPass(const Attention<T> &op, QueryTile at, Carver memory)
-      : op(op), at(at), width(op.size.headSize),
+      : op(op), at(at), dropout(op.call, at), width(op.size.headSize),
         queries(memory.take<T>(width * tile)),
         weights(memory.take<T>(tile * tile)),
         scores(memory.take<float>(tile * tile)),
@@ -32,8 +32,11 @@ public:
     for (int64_t keyTile = first; keyTile < end; ++keyTile) {
       if (!op.score(at, keyTile, queries, scores))
         continue;
-      for (Lanes lanes : over(tile))
-        updateSoftmax({lanes.start, lanes.start + laneCount});
+      for (int64_t query = 0; query < tile; query += laneCount)
+        if (dropout)
+          updateSoftmax<true>(keyTile, {query, query + laneCount});
+        else
+          updateSoftmax<false>(keyTile, {query, query + laneCount});
       multiply(op.transposed(at.row, op.kvHeadOf(at.head), keyTile),
                {weights, tile * perWord<T>}, {outputs, tile}, width, tile, tile,
                /*accumulate=*/true);
@@ -43,7 +46,8 @@ public:
 
 private:
   /// Turns scores into packed weights, and rescales what has been summed.
-  HWY_INLINE void updateSoftmax(Lanes lanes) {
+  template <bool Drops>
+  HWY_INLINE void updateSoftmax(int64_t keyTile, Lanes lanes) {
     Vec scale = splat(op.scale), before = load(maxima, lanes);
     Vec even = splat(-infinity), odd = even;
     for (int64_t key = 0; key < tile; key += 2) {
@@ -62,6 +66,8 @@ private:
         values[part] = softmaxExp<T>(hn::MulSub(
             load(scores + (key + part) * tile, lanes), scale, shift));
         sum += values[part];
+        if constexpr (Drops)
+          values[part] *= dropout.factors(keyTile * tile + key + part, lanes);
       }
       storePacked(values, weights + key * tile, lanes);
     }
@@ -85,6 +91,7 @@ private:
 
   const Attention<T> &op;
   QueryTile at;
+  TileDropout dropout;
   int64_t width;
   T *queries, *weights;
   float *scores, *outputs, *maxima, *sums;

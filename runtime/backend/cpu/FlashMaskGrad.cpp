@@ -48,7 +48,7 @@ template <typename T>
 class QueryPass {
 public:
   QueryPass(const Backward<T> &op, QueryTile at, Carver memory)
-      : op(op), at(at), kvHead(op.kvHeadOf(at.head)),
+      : op(op), at(at), dropout(op.call, at), kvHead(op.kvHeadOf(at.head)),
         queryColumns(memory.take<T>(op.width * tile)),
         gradColumns(memory.take<T>(op.width * tile)),
         queryRows{memory.take<T>(op.padded * tile), op.padded * perWord<T>},
@@ -95,8 +95,11 @@ private:
              {gradColumns, tile * perWord<T>}, {weightGrads, tile}, keys, tile,
              op.width, /*accumulate=*/false);
     std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
-    for (Lanes lanes : over(tile))
-      differentiateSoftmax({lanes.start, lanes.start + laneCount});
+    for (int64_t query = 0; query < tile; query += laneCount)
+      if (dropout)
+        differentiateSoftmax<true>(keyTile, {query, query + laneCount});
+      else
+        differentiateSoftmax<false>(keyTile, {query, query + laneCount});
     multiply({weights, tile}, gradRows,
              op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys, op.padded,
              tile, /*accumulate=*/true);
@@ -109,7 +112,8 @@ private:
   }
 
   /// The scores' gradients leave out the scale, which the final sums take.
-  HWY_INLINE void differentiateSoftmax(Lanes lanes) {
+  template <bool Drops>
+  HWY_INLINE void differentiateSoftmax(int64_t keyTile, Lanes lanes) {
     Vec scale = splat(op.scale), shift = load(lse, lanes);
     Vec delta = load(deltas, lanes);
     for (int64_t key = 0; key < tile; key += perWord<T>) {
@@ -118,8 +122,11 @@ private:
         int64_t row = (key + part) * tile;
         Vec weight =
             softmaxExp<T>(hn::MulSub(load(scores + row, lanes), scale, shift));
-        grads[part] = weight * (load(weightGrads + row, lanes) - delta);
-        store(weight, weights + row, lanes);
+        Vec factor = Drops ? dropout.factors(keyTile * tile + key + part, lanes)
+                           : splat(1);
+        grads[part] =
+            weight * hn::MulSub(load(weightGrads + row, lanes), factor, delta);
+        store(weight * factor, weights + row, lanes);
         store(grads[part], scoreGrads + row, lanes);
       }
       storePacked(grads, packedScoreGrads + key * tile, lanes);
@@ -128,6 +135,7 @@ private:
 
   const Backward<T> &op;
   QueryTile at;
+  TileDropout dropout;
   int64_t kvHead;
   T *queryColumns, *gradColumns;
   Matrix<T> queryRows, gradRows;

@@ -2,6 +2,7 @@
 
 #include "Device.h"
 #include "plan/TrainingContract.h"
+#include "schema/Dropout.h"
 #include "schema/KernelLayout.h"
 
 namespace sprun {
@@ -17,23 +18,24 @@ struct Problem {
   /// For each query head; -1 is padding.
   Values kvHeadOf = {0, 0};
   int64_t kvHeads = 1;
+  double dropout = 0;
 
   int64_t heads() const { return std::ssize(kvHeadOf); }
 };
 
 /// Query head 2 is padding, and no query reads KV head 1.
-Problem withOddHeads(int64_t headSize) {
-  return {headSize, 203, 2, {0, 2, -1, 0}, 3};
+Problem withOddHeads(int64_t headSize, double dropout = 0) {
+  return {headSize, 203, 2, {0, 2, -1, 0}, 3, dropout};
 }
 
 struct Inputs {
-  Array q, k, v, dout;
+  Array q, k, v, dout, noise, salts;
 };
 
 struct Reference : Inputs {
   Reference(const Inputs &inputs, const Problem &problem, const Array &mask)
-      : Inputs(inputs), size(problem.headSize), out(q.values.size()), dq(out),
-        dk(k.values.size()), dv(dk) {
+      : Inputs(inputs), problem(problem), size(problem.headSize),
+        out(q.values.size()), dq(out), dk(k.values.size()), dv(dk) {
     int64_t length = problem.length;
     for (int64_t token = 0; token < problem.rows * length; ++token) {
       int64_t row = token / length, query = token % length;
@@ -46,12 +48,11 @@ struct Reference : Inputs {
         if ((!bound(Causal) || query >= key) &&
             (query < bound(FirstStart) || query >= bound(FirstEnd)) &&
             (query < bound(SecondStart) || query >= bound(SecondEnd)))
-          keys.push_back((row * length + key) * problem.kvHeads);
+          keys.push_back(row * length + key);
       }
       for (int64_t head = 0; head < problem.heads(); ++head)
         if (problem.kvHeadOf[head] >= 0)
-          attend((token * problem.heads() + head) * size,
-                 static_cast<int64_t>(problem.kvHeadOf[head]), keys);
+          attend(token, head, keys);
     }
   }
 
@@ -65,26 +66,41 @@ struct Reference : Inputs {
       sum[i + d] += factor * x[j + d];
   }
 
-  void attend(int64_t i, int64_t kvHead, const std::vector<int64_t> &keys) {
-    std::vector<std::pair<int64_t, double>> weights;
+  double dropoutFactor(int64_t query, int64_t head, int64_t key) const {
+    auto bits = [](double x) { return static_cast<uint32_t>(std::llround(x)); };
+    bool isKept =
+        Dropout(problem.dropout)
+            .keeps(Dropout::rowFactor(bits(noise[query]), bits(salts[head])),
+                   Dropout::keyFactor(bits(noise[key])));
+    return isKept ? 1 / (1 - problem.dropout) : 0;
+  }
+
+  /// Tokens are numbered through all the rows.
+  void attend(int64_t query, int64_t head, const std::vector<int64_t> &keys) {
+    int64_t i = (query * problem.heads() + head) * size;
+    auto kvHead = static_cast<int64_t>(problem.kvHeadOf[head]);
+    std::vector<std::tuple<int64_t, double, double>> weights;
     double total = 0;
     for (int64_t key : keys) {
-      int64_t j = (key + kvHead) * size;
-      weights.emplace_back(j, std::exp(scale * dot(q.values, i, k.values, j)));
-      total += weights.back().second;
+      int64_t j = (key * problem.kvHeads + kvHead) * size;
+      double weight = std::exp(scale * dot(q.values, i, k.values, j));
+      weights.emplace_back(j, weight, dropoutFactor(query, head, key));
+      total += weight;
     }
-    for (auto [j, weight] : weights)
-      addTo(out, i, weight / total, v, j);
+    for (auto [j, weight, factor] : weights)
+      addTo(out, i, factor * weight / total, v, j);
     double delta = dot(dout.values, i, out, i);
-    for (auto [j, weight] : weights) {
+    for (auto [j, weight, factor] : weights) {
       double p = weight / total;
-      double ds = scale * p * (dot(dout.values, i, v.values, j) - delta);
-      addTo(dv, j, p, dout, i);
+      double ds =
+          scale * p * (factor * dot(dout.values, i, v.values, j) - delta);
+      addTo(dv, j, factor * p, dout, i);
       addTo(dq, i, ds, k, j);
       addTo(dk, j, ds, q, i);
     }
   }
 
+  const Problem &problem;
   int64_t size;
   Values out, dq, dk, dv;
 };
@@ -99,12 +115,25 @@ Array makeMask(Device &device, const Problem &problem, const MaskRule &rule) {
                      bounds);
 }
 
+/// With 24 significant bits, since a device's values pass through f32.
+Array drawWords(Device &device, const Shape &shape, uint64_t seed) {
+  Values words(elementCount(shape));
+  for (size_t index = 0; index < words.size(); ++index)
+    words[index] =
+        (static_cast<int32_t>(Random(seed).bits(index)) & ~0xFF) >> index % 9;
+  return device.make(DType::I32, shape, words);
+}
+
 Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
   const Shape wide = {p.rows, p.length, p.heads(), p.headSize};
   const Shape narrow = {p.rows, p.length, p.kvHeads, p.headSize};
   int64_t gap = isGpu(device.target) ? 8 : 2;
-  return {device.random(dtype, wide, gap), device.random(dtype, narrow),
-          device.random(dtype, narrow, 2 * gap), device.random(dtype, wide)};
+  return {device.random(dtype, wide, gap),
+          device.random(dtype, narrow),
+          device.random(dtype, narrow, 2 * gap),
+          device.random(dtype, wide),
+          drawWords(device, {p.rows, p.length}, 1),
+          drawWords(device, {p.heads()}, 2)};
 }
 
 /// Returns the arguments of the backward pass.
@@ -128,14 +157,19 @@ KernelCall runBothPasses(Device &device, const Problem &p, const Inputs &inputs,
       {"lse", device.nans(DType::F32, {p.rows, p.heads(), p.length})},
       {"workspace",
        device.nans(DType::F32, {forwardWorkspace(device.target, shape)})}};
-  device.launch("flash_mask", call, {{"scale", scale}});
+  decltype(KernelCall::scalars) scalars = {{"scale", scale}};
+  if (p.dropout > 0) {
+    call.insert({{"noise", inputs.noise}, {"salts", inputs.salts}});
+    scalars["dropout"] = p.dropout;
+  }
+  device.launch("flash_mask", call, scalars);
   call["workspace"] =
       device.nans(DType::F32, {backwardWorkspace(device.target, shape)});
   call.insert({{"dout", inputs.dout},
                {"dq", like(inputs.q)},
                {"dk", like(inputs.k)},
                {"dv", like(inputs.v)}});
-  device.launch("flash_mask_grad", call, {{"scale", scale}});
+  device.launch("flash_mask_grad", call, scalars);
   return {"flash_mask_grad", call};
 }
 
@@ -255,6 +289,45 @@ TEST_P(Conformance, AttentionInAVeryLongRow) {
     bool isGlobal = key == 0 || key == 2100;
     return Bounds{1, isGlobal ? length : std::min(length, key + 9), length};
   });
+}
+
+TEST_P(Conformance, AttentionWithDropoutAtEachHeadSize) {
+  for (int64_t headSize : {22, 64, 128, 200})
+    if (supportsHeadSize(device.target, headSize))
+      checkAttention(device, dtype, withOddHeads(headSize, 0.25),
+                     [](int64_t row, int64_t key) {
+                       return Bounds{row, key < 70 ? 150 : 203, 203};
+                     });
+}
+
+TEST_P(Conformance, AttentionWithDropoutInALongRow) {
+  for (int64_t headSize : {16, 72})
+    checkAttention(device, dtype, {headSize, longRow, 1, {0, 0}, 1, 0.1},
+                   [](int64_t, int64_t key) {
+                     return Bounds{1, segmentOf(key, {70, longRow}).second,
+                                   longRow};
+                   });
+}
+
+TEST_P(Conformance, AttentionDropsItsShareOfWeights) {
+  constexpr int64_t length = 128;
+  // With these values, a query's output is its row of weights.
+  Values identity(length * length);
+  for (int64_t key = 0; key < length; ++key)
+    identity[key * length + key] = 1;
+  for (double dropout : {0.1, 0.6}) {
+    Problem problem{length, length, 1, {0, 0}, 1, dropout};
+    Inputs inputs = makeInputs(device, dtype, problem);
+    inputs.v = device.make(dtype, inputs.v.shape, identity);
+    Array mask =
+        makeMask(device, problem, [](int64_t, int64_t) { return Bounds{}; });
+    Values weights =
+        device.read(runBothPasses(device, problem, inputs, mask)["out"]);
+    // The bound is four standard deviations or more.
+    EXPECT_NEAR(static_cast<double>(std::ranges::count(weights, 0)) /
+                    static_cast<double>(weights.size()),
+                dropout, 0.011);
+  }
 }
 
 TEST_P(Conformance, AttentionGivesTheSameBitsTwice) {

@@ -174,17 +174,6 @@ struct AmpereArguments : Attention {
   WorkOrder order;
 };
 
-/// Calls `body` with the head size that a call's kernels are built for.
-template <typename Body>
-void withHeadSize(const Attention &a, Body body) {
-  if (a.layout.paddedHeadSize() == 64)
-    body(Width<64>());
-  else if (a.layout.paddedHeadSize() == 128)
-    body(Width<128>());
-  else
-    body(Width<256>());
-}
-
 } // namespace sprun::cuda
 
 #endif // SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_AMPERE_CUH

@@ -8,13 +8,13 @@ namespace sprun::cuda {
 namespace {
 
 /// A block keeps its own tokens' two operands, and streams the others' past.
-template <int Size, int Gradients>
+template <int Size, int Gradients, bool Drops>
 struct Backward {
   /// The gradients take up to 128 registers, so the widest heads take two
   /// blocks.
   static constexpr int columns = Size < 128 ? Size : 128;
   static constexpr int splits = Size / columns;
-  static constexpr int parts = Size == 64 ? 2 : 1;
+  static constexpr int parts = Size == 64 && !(Drops && Gradients == 2) ? 2 : 1;
   static constexpr int owned = ampereWarps * parts * fragmentRows;
   static constexpr int streamed = Size == 128 && Gradients == 1 ? 64 : 32;
   static constexpr int blocksPerTile = maskTile / owned * splits;
@@ -32,6 +32,12 @@ struct Backward {
   Tile<owned, Size> ownFirst, ownSecond;
   Tile<streamed, Size> first, second;
   float shifts[streamed], deltas[streamed];
+  uint32_t ownFactors[owned], factors[streamed];
+
+  __device__ KeptWeights keptIn(int part, Block block, Dropout dropout) const {
+    return {dropout, ownFactors + block.warpStart + part * fragmentRows,
+            factors};
+  }
 
   __device__ __forceinline__ void store(Fragment<columns> (&sums)[parts],
                                         float scale, const Heads &to,
@@ -49,10 +55,10 @@ struct Backward {
   }
 };
 
-template <int Size>
+template <int Size, bool Drops>
 __global__ void __launch_bounds__(ampereThreads)
     ampereQueryGradKernel(const __grid_constant__ AmpereArguments a) {
-  using Shared = Backward<Size, 1>;
+  using Shared = Backward<Size, 1, Drops>;
   constexpr int parts = Shared::parts, keys = Shared::streamed;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
   auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
@@ -89,12 +95,18 @@ __global__ void __launch_bounds__(ampereThreads)
     q.load(a.q, item.row, block.start, item.head, a.length);
     dout.load(a.dout, item.row, block.start, item.head, a.length);
     v.load(a.v, item.row, step.start, kvHead, a.length);
+    if (Drops && threadIdx.x < Shared::owned)
+      shared.ownFactors[threadIdx.x] =
+          a.queryFactor(item.row, item.head, block.start + threadIdx.x);
   }
   while (hasNext) {
     commitCopies();
     awaitCopies<0>();
     k.load(a.k, item.row, step.start, kvHead, a.length);
     commitCopies();
+    if (Drops && threadIdx.x < keys)
+      shared.factors[threadIdx.x] =
+          a.keyFactor(item.row, step.start + threadIdx.x);
     KeyMask<keys> keyMask(mask, top, step);
     hasNext = advance();
     Fragment<keys> scores[parts] = {}, weightGrads[parts] = {};
@@ -108,6 +120,8 @@ __global__ void __launch_bounds__(ampereThreads)
     Operand<keys> scoreGrads[parts];
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
+      if constexpr (Drops)
+        shared.keptIn(part, block, a.dropout).dropOthers(weightGrads[part]);
       scores[part].forEach([&](float &x, int group, int half, int i) {
         x = fastExp2(fmaf(x, a.exponentScale, -shifts[2 * part + half])) *
             (weightGrads[part].values[group][2 * half + i] -
@@ -117,14 +131,14 @@ __global__ void __launch_bounds__(ampereThreads)
     }
     addWeightedSums(dq, scoreGrads, k, block.firstPanel);
   }
-  shared.store(dq, a.scale, a.dq, item, block, a.length);
+  shared.store(dq, a.scale * a.dropout.gain, a.dq, item, block, a.length);
 }
 
 /// Its scores are transposed, so that they are the left operand as they lie.
-template <int Size>
+template <int Size, bool Drops>
 __global__ void __launch_bounds__(ampereThreads)
     ampereKeyGradKernel(const __grid_constant__ AmpereArguments a) {
-  using Shared = Backward<Size, 2>;
+  using Shared = Backward<Size, 2, Drops>;
   constexpr int parts = Shared::parts, queries = Shared::streamed;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
   auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
@@ -159,6 +173,9 @@ __global__ void __launch_bounds__(ampereThreads)
   if (hasNext) {
     k.load(a.k, item.row, block.start, item.head, a.length);
     v.load(a.v, item.row, block.start, item.head, a.length);
+    if (Drops && threadIdx.x < Shared::owned)
+      shared.ownFactors[threadIdx.x] =
+          a.keyFactor(item.row, block.start + threadIdx.x);
   }
   while (hasNext) {
     commitCopies();
@@ -169,6 +186,9 @@ __global__ void __launch_bounds__(ampereThreads)
       copyAsync(sharedAddress(shared.shifts + at), a.shifts + query, true);
       copyAsync(sharedAddress(shared.deltas + at), a.deltas + query, true);
     }
+    if (Drops && threadIdx.x < queries)
+      shared.factors[threadIdx.x] =
+          a.queryFactor(item.row, head, step.start + threadIdx.x);
     commitCopies();
     Fragment<queries> scores[parts] = {}, weightGrads[parts] = {};
     addDotProducts(weightGrads, v, block.warpStart, dout);
@@ -185,7 +205,10 @@ __global__ void __launch_bounds__(ampereThreads)
               .hiddenFrom(step.start + 32 * band);
         });
       exponentiateColumns(scores[part], a.exponentScale, shared.shifts);
-      differentiateColumns(weightGrads[part], scores[part], shared.deltas);
+      if constexpr (Drops)
+        shared.keptIn(part, block, a.dropout).negateOthers(scores[part]);
+      differentiateColumns<Drops>(weightGrads[part], scores[part],
+                                  shared.deltas);
       weights[part] = round(scores[part]);
       scoreGrads[part] = round(weightGrads[part]);
     }
@@ -195,27 +218,28 @@ __global__ void __launch_bounds__(ampereThreads)
     hasNext = loadNextGradients();
     addWeightedSums(dk, scoreGrads, q, block.firstPanel);
   }
-  shared.store(dk, a.scale, a.dk, item, block, a.length);
-  shared.store(dv, 1, a.dv, item, block, a.length);
+  shared.store(dk, a.scale * a.dropout.gain, a.dk, item, block, a.length);
+  shared.store(dv, Drops ? a.dropout.gain : 1, a.dv, item, block, a.length);
 }
 
-template <int Size>
+template <int Size, bool Drops>
 void addKernels(const Attention &a, Launcher &launcher) {
-  using Queries = Backward<Size, 1>;
-  using Keys = Backward<Size, 2>;
+  using Queries = Backward<Size, 1, Drops>;
+  using Keys = Backward<Size, 2, Drops>;
   WorkOrder order = orderKeys(a, Keys::blocksPerTile, launcher);
-  launcher.add(ampereKeyGradKernel<Size>,
+  launcher.add(ampereKeyGradKernel<Size, Drops>,
                {order.count(), ampereThreads, sizeof(Keys)}, {a, order});
   order = orderQueries(a, Queries::blocksPerTile, launcher);
-  launcher.add(ampereQueryGradKernel<Size>,
+  launcher.add(ampereQueryGradKernel<Size, Drops>,
                {order.count(), ampereThreads, sizeof(Queries)}, {a, order});
 }
 
 } // namespace
 
 void addAmpereBackward(const Attention &a, Launcher &launcher) {
-  withHeadSize(
-      a, [&](auto size) { addKernels<decltype(size)::value>(a, launcher); });
+  withVariant<maxHeadSize>(a, [&](auto size, auto drops) {
+    addKernels<size(), drops()>(a, launcher);
+  });
 }
 
 } // namespace sprun::cuda

@@ -19,9 +19,10 @@ struct Forward {
   Tile<keys, Size> k, v;
   /// Here, they and what follows from them take no registers in the loop.
   int row, head, kvHead, top;
+  uint32_t queryFactors[queries], keyFactors[keys];
 };
 
-template <int Size>
+template <int Size, bool Drops>
 __global__ void __launch_bounds__(ampereThreads)
     ampereForwardKernel(const __grid_constant__ AmpereArguments a) {
   using Shared = Forward<Size>;
@@ -58,12 +59,18 @@ __global__ void __launch_bounds__(ampereThreads)
   if (hasNext) {
     shared.q.load(a.q, row, top, shared.head, a.length);
     shared.k.load(a.k, row, step.start, kvHead, a.length);
+    if (Drops && threadIdx.x < Shared::queries)
+      shared.queryFactors[threadIdx.x] =
+          a.queryFactor(row, shared.head, top + threadIdx.x);
   }
   while (hasNext) {
     commitCopies();
     awaitCopies<0>();
     shared.v.load(a.v, row, step.start, kvHead, a.length);
     commitCopies();
+    if (Drops && threadIdx.x < keys)
+      shared.keyFactors[threadIdx.x] =
+          a.keyFactor(row, step.start + threadIdx.x);
     // These come first, while the scores' registers are free.
     KeyMask<keys> keyMask(a.maskOf(row), top + warpTop, step);
     hasNext = advance();
@@ -81,6 +88,11 @@ __global__ void __launch_bounds__(ampereThreads)
       // After the first few blocks, a row's maximum seldom changes.
       if (__any_sync(allLanes, factors[0] != 1 || factors[1] != 1))
         sums[part].scaleRows(factors);
+      if constexpr (Drops)
+        KeptWeights(a.dropout,
+                    shared.queryFactors + warpTop + part * fragmentRows,
+                    shared.keyFactors)
+            .dropOthers(scores[part]);
       weights[part] = round(scores[part]);
     }
     addWeightedSums(sums, weights, shared.v);
@@ -98,10 +110,10 @@ __global__ void __launch_bounds__(ampereThreads)
 } // namespace
 
 void addAmpereForward(const Attention &a, Launcher &launcher) {
-  withHeadSize(a, [&](auto size) {
-    using Shared = Forward<decltype(size)::value>;
+  withVariant<maxHeadSize>(a, [&](auto size, auto drops) {
+    using Shared = Forward<size()>;
     WorkOrder order = orderQueries(a, Shared::blocksPerTile, launcher);
-    launcher.add(ampereForwardKernel<decltype(size)::value>,
+    launcher.add(ampereForwardKernel<size(), drops()>,
                  {order.count(), ampereThreads, sizeof(Shared)}, {a, order});
   });
 }

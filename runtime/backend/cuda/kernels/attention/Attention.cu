@@ -29,9 +29,12 @@ Attention::Attention(const KernelCall &call, Target target)
       length(static_cast<int>(layout.length)),
       tileCount(static_cast<int>(maskTileCount(length))),
       scale(static_cast<float>(call.scalar("scale"))),
-      exponentScale(scale * log2OfE), kvHeads(call["kv_heads"].at<int32_t>()),
-      mask(call["mask"].at<int32_t>()), tiles(call["tiles"].at<MaskTile>()),
-      lse(call["lse"].at<float>()), shifts(call["workspace"].at<float>()) {
+      exponentScale(scale * log2OfE),
+      dropout(call["noise"] ? call.scalar("dropout") : 0),
+      noise(call["noise"].at<uint32_t>()), salts(call["salts"].at<uint32_t>()),
+      kvHeads(call["kv_heads"].at<int32_t>()), mask(call["mask"].at<int32_t>()),
+      tiles(call["tiles"].at<MaskTile>()), lse(call["lse"].at<float>()),
+      shifts(call["workspace"].at<float>()) {
   int64_t queries = dout.data ? layout.queries() : 0;
   deltas = shifts + queries;
   spare = reinterpret_cast<int32_t *>(deltas + queries);
@@ -90,7 +93,7 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
   if (first != 0)
     return;
   int64_t at = a.paddedStart(row, head) + query;
-  a.deltas[at] = delta;
+  a.deltas[at] = delta / a.dropout.gain;
   // A query past the row sees nothing.
   a.shifts[at] =
       query < a.length

@@ -4,6 +4,7 @@
 #define SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
 
 #include "backend/cuda/kernels/attention/Mask.cuh"
+#include "schema/Dropout.h"
 
 namespace sprun::cuda {
 
@@ -34,12 +35,27 @@ struct Attention {
   __device__ int64_t paddedStart(int row, int head) const {
     return (int64_t{row} * q.count + head) * tileCount * maskTile;
   }
+  /// For dropout. A token past the row has no weights, so any value will do.
+  __device__ uint32_t noiseOf(int row, int token) const {
+    return noise[int64_t{row} * length + min(token, length - 1)];
+  }
+  __device__ uint32_t queryFactor(int row, int head, int query) const {
+    return Dropout::rowFactor(noiseOf(row, query), salts[head]);
+  }
+  __device__ uint32_t keyFactor(int row, int key) const {
+    return Dropout::keyFactor(noiseOf(row, key));
+  }
 
   AttentionWorkspace layout;
   Heads q, k, v, out, dout, dq, dk, dv;
   int rows, length, tileCount;
   /// The scale of the scores, and that times log₂ e.
   float scale, exponentScale;
+  /// The kernels leave its gain out of their loops: the results take it, and
+  /// `deltas` are divided by it.
+  Dropout dropout;
+  /// Null without dropout.
+  const uint32_t *noise, *salts;
   const int32_t *kvHeads, *mask;
   const MaskTile *tiles;
   float *lse;
@@ -111,6 +127,19 @@ public:
 private:
   int kvHead;
 };
+
+/// Calls `body` with the head size that a call's kernels are built for, and
+/// with whether they drop weights.
+template <int LargestSize, typename Body>
+void withVariant(const Attention &a, Body body) {
+  if constexpr (LargestSize > 64)
+    if (a.layout.paddedHeadSize() < LargestSize)
+      return withVariant<LargestSize / 2>(a, body);
+  if (a.noise)
+    body(Width<LargestSize>(), std::true_type());
+  else
+    body(Width<LargestSize>(), std::false_type());
+}
 
 /// With mma.sync, for every GPU and head size.
 void addAmpereForward(const Attention &a, Launcher &launcher);

@@ -137,7 +137,7 @@ public:
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float sum = reduceLanes<4>(sums[half]);
-      factors[half] = sum == 0 ? 0 : __fdividef(1, sum);
+      factors[half] = sum == 0 ? 0 : __fdividef(a.dropout.gain, sum);
       int query = top + ownRow() + 8 * half;
       if (ownColumn() == 0 && query < a.length)
         lse[query] =
@@ -167,16 +167,60 @@ __device__ __forceinline__ void exponentiateColumns(Fragment<Columns> &scores,
   });
 }
 
-/// Turns the gradients of those weights into the gradients of the scores.
-template <int Columns>
-__device__ __forceinline__ void
-differentiateColumns(Fragment<Columns> &grads, const Fragment<Columns> &weights,
-                     const float *deltas) {
+/// Turns the gradients of those weights into the gradients of the scores. With
+/// `Drops`, a negative weight is one that dropout takes, and it becomes 0.
+template <bool Drops, int Columns>
+__device__ __forceinline__ void differentiateColumns(Fragment<Columns> &grads,
+                                                     Fragment<Columns> &weights,
+                                                     const float *deltas) {
   grads.forEach([&](float &x, int group, int half, int i) {
-    x = weights.values[group][2 * half + i] *
-        (x - loadOwnPair(deltas, group)[i]);
+    float &weight = weights.values[group][2 * half + i];
+    float delta = loadOwnPair(deltas, group)[i];
+    if constexpr (Drops) {
+      float offset = fabsf(weight) * delta;
+      weight = fmaxf(weight, 0);
+      x = fmaf(weight, x, -offset);
+    } else {
+      x = weight * (x - delta);
+    }
   });
 }
+
+/// Which weights of a fragment dropout keeps, from lists of the factors of its
+/// rows and of its columns. Either may be the queries.
+class KeptWeights {
+public:
+  __device__ KeptWeights(Dropout dropout, const uint32_t *rows,
+                         const uint32_t *columns)
+      : dropout(dropout), rows{rows[ownRow()], rows[ownRow() + 8]},
+        columns(columns + ownColumn()) {}
+
+  template <int Columns>
+  __device__ __forceinline__ void dropOthers(Fragment<Columns> &x) const {
+    x.forEach([&](float &value, int group, int half, int i) {
+      value = has(group, half, i) ? value : 0;
+    });
+  }
+
+  /// For the backward pass, which needs the dropped weights too. Their signs
+  /// mark them at no cost in registers.
+  template <int Columns>
+  __device__ __forceinline__ void negateOthers(Fragment<Columns> &x) const {
+    x.forEach([&](float &value, int group, int half, int i) {
+      value = has(group, half, i) ? value : -value;
+    });
+  }
+
+private:
+  __device__ bool has(int group, int half, int i) const {
+    uint2 pair = *reinterpret_cast<const uint2 *>(columns + 8 * group);
+    return dropout.keeps(rows[half], i ? pair.y : pair.x);
+  }
+
+  Dropout dropout;
+  uint32_t rows[2];
+  const uint32_t *columns;
+};
 
 /// Shared memory holds a matrix as panels of 64 columns. The 16-byte chunks of
 /// row r are permuted by r mod 8, as TMA's 128-byte swizzle does it, so that no

@@ -7,9 +7,10 @@
 
 namespace sprun::cuda::backward {
 
-/// Two warps load, and each of the other two writes the terms of one stage.
-constexpr int stages = 2, loaderWarps = 2;
-constexpr int loaderThreads = loaderWarps * warpLanes;
+/// A warp plans, one loads, and each of the other two writes the terms of one
+/// stage.
+enum Role { PlannerWarp, LoaderWarp, FirstWriterWarp };
+constexpr int stages = 2;
 constexpr int consumerThreads = consumerWarps * warpLanes;
 
 /// A term is a 64×64 fragment from each group, in the order of their registers.
@@ -29,17 +30,22 @@ struct Arguments : Attention {
   CUtensorMap qMap, doutMap, kMap, vMap;
 };
 
-struct alignas(16) Item {
-  int row, head, left;
-  enum State { HasQueries, IsEmpty, IsEnd } state;
+enum StepFlag {
+  IsPartial = 1,
+  /// Among the steps of its tile.
+  IsFirst = 2,
+  IsLast = 4,
+  /// It stands for a tile that no query sees.
+  IsEmpty = 8,
+  IsEnd = 16
 };
 
-enum StepFlag { IsPartial = 1, IsLast = 2, IsEnd = 4 };
-
+/// A tile of keys meets a block of queries.
 struct alignas(16) Step {
-  int flags;
-  /// The block of queries in `Sums`, and its turn before and after this step.
-  int block, awaitedTurn, ownTurn;
+  int flags, row, kvHead, tile;
+  int head, top;
+  /// The block's turn before this step.
+  int awaitedTurn;
 };
 
 template <int Size>
@@ -53,10 +59,10 @@ struct Shared {
   Term term;
   float shifts[stages][queries], deltas[stages][queries];
   uint32_t hidden[stages][queries / 32][maskTile];
-  Item item;
-  Step steps[stages];
-  int mailbox[2];
-  Ring<1> keyRing;
+  uint32_t keyFactors[maskTile], queryFactors[stages][queries];
+  /// With `planRing`, `keyRing` and `queryRing`.
+  Step plan, firstStep, steps[stages];
+  Ring<1> planRing, keyRing;
   Ring<stages> queryRing;
   Barrier termFilled[stages], termEmptied;
 };

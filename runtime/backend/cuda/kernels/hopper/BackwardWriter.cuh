@@ -47,8 +47,8 @@ __device__ inline void passTurn(int32_t *turn, int next) {
 }
 
 template <int Size>
-__device__ __forceinline__ void writeTerms(Sums sums, Shared<Size> &shared,
-                                           int stage) {
+__device__ __forceinline__ void writeTerms(const Arguments &a,
+                                           Shared<Size> &shared, int stage) {
   for (uint32_t use = stage;; use += stages) {
     shared.queryRing.await(use);
     Step step = shared.steps[stage];
@@ -56,11 +56,13 @@ __device__ __forceinline__ void writeTerms(Sums sums, Shared<Size> &shared,
       return;
     shared.queryRing.release(use);
     if (laneIndex() == 0) {
-      awaitTurn(sums.turns + step.block, step.awaitedTurn);
+      int64_t block =
+          (a.paddedStart(step.row, step.head) + step.top) / shared.queries;
+      awaitTurn(a.sums.turns + block, step.awaitedTurn);
       shared.termFilled[stage].await(static_cast<int>(use / stages));
-      sendTerm(sums.terms[step.block], shared.term, step.awaitedTurn == 0);
+      sendTerm(a.sums.terms[block], shared.term, step.awaitedTurn == 0);
       shared.termEmptied.arrive();
-      passTurn(sums.turns + step.block, step.ownTurn);
+      passTurn(a.sums.turns + block, step.tile + 1);
     }
     __syncwarp();
   }

@@ -8,6 +8,7 @@
 // For other masks, mask_tiles may reverse both orders.
 
 #include "backend/cuda/kernels/hopper/BackwardLoader.cuh"
+#include "backend/cuda/kernels/hopper/BackwardPlanner.cuh"
 #include "backend/cuda/kernels/hopper/BackwardWriter.cuh"
 
 namespace sprun::cuda {
@@ -44,7 +45,7 @@ struct TermPart {
   int queryPanel, columnPanel;
 };
 
-template <int Size>
+template <int Size, bool Drops>
 class Consumer {
 public:
   __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
@@ -53,21 +54,24 @@ public:
   __device__ __forceinline__ void run() {
     for (uint32_t items = 0;; ++items) {
       shared.keyRing.await(items);
-      int state = uniform(shared.item.state);
-      if (state == Item::IsEnd)
+      int flags = uniform(shared.firstStep.flags);
+      if (flags & IsEnd)
         return;
       Fragment<Size> dk{}, dv{};
-      if (state == Item::HasQueries)
+      if (!(flags & IsEmpty))
         while (!(takeStep(dk, dv) & IsLast))
           ;
-      Item item = shared.item;
+      Step item = shared.firstStep;
       shared.keyRing.release(items);
 
       // Both groups are done with the buffer of the step before the last.
       std::byte *staging = shared.scoreGrads[steps % stages].bytes +
                            warp * fragmentRows * panelRowBytes;
-      Corner corner{item.row, item.left + warp * fragmentRows, item.head, 0};
-      dk.scaleRows({a.scale, a.scale});
+      Corner corner{item.row, item.tile * maskTile + warp * fragmentRows,
+                    item.kvHead, 0};
+      float gain = Drops ? a.dropout.gain : 1;
+      dk.scaleRows({a.scale * gain, a.scale * gain});
+      dv.scaleRows({gain, gain});
       storeFragment(dk, staging, a.dk, corner, a.length);
       storeFragment(dv, staging, a.dv, corner, a.length);
     }
@@ -93,9 +97,13 @@ private:
             .hidden[stage][band][warp * fragmentRows + ownRow() + 8 * half];
       });
     exponentiateColumns(scores, a.exponentScale, shared.shifts[stage]);
+    if constexpr (Drops)
+      KeptWeights(a.dropout, shared.keyFactors + warp * fragmentRows,
+                  shared.queryFactors[stage])
+          .negateOthers(scores);
     pin(scores);
     awaitGemms<0>(grads);
-    differentiateColumns(grads, scores, shared.deltas[stage]);
+    differentiateColumns<Drops>(grads, scores, shared.deltas[stage]);
     Operand<queries> weights = round(scores), scoreGrads = round(grads);
     startWeightedSums(dv, weights, shared.dout[stage]);
     storeOperand(shared.scoreGrads[stage], warp * fragmentRows, scoreGrads);
@@ -127,14 +135,15 @@ private:
   uint32_t steps = 0;
 };
 
-template <int Size>
+template <int Size, bool Drops>
 __global__ void __launch_bounds__(hopperThreads, 1)
     hopperBackwardKernel(const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) std::byte hopperMemory[];
   auto &shared = *reinterpret_cast<Shared<Size> *>(hopperMemory);
   if (threadIdx.x == 0) {
-    shared.keyRing.initialise(loaderWarps, consumerWarps);
-    shared.queryRing.initialise(loaderWarps, consumerWarps + 1);
+    shared.planRing.initialise(1, 1);
+    shared.keyRing.initialise(1, consumerWarps);
+    shared.queryRing.initialise(1, consumerWarps + 1);
     for (Barrier &filled : shared.termFilled)
       filled.initialise(consumerWarps);
     shared.termEmptied.initialise(1);
@@ -144,13 +153,15 @@ __global__ void __launch_bounds__(hopperThreads, 1)
   int warp = uniform(threadIdx.x / warpLanes);
   if (warp < groupWarps) {
     keepRegisters<40>();
-    if (warp < loaderWarps)
-      Loader<Size>(a, shared).run();
+    if (warp == PlannerWarp)
+      Planner<Size>(a, shared).run();
+    else if (warp == LoaderWarp)
+      Loader<Size, Drops>(a, shared).run();
     else
-      writeTerms(a.sums, shared, warp - loaderWarps);
+      writeTerms(a, shared, warp - FirstWriterWarp);
   } else {
     takeRegisters<232>();
-    Consumer<Size>(a, shared, warp - groupWarps).run();
+    Consumer<Size, Drops>(a, shared, warp - groupWarps).run();
   }
 }
 
@@ -173,7 +184,7 @@ __global__ void __launch_bounds__(consumerThreads)
     for (int index = 0; index < sum.groups; ++index)
       *reinterpret_cast<float4 *>(sum.values[index]) =
           a.sums.terms[block][index][threadIdx.x];
-  sum.scaleRows({a.scale, a.scale});
+  sum.scaleRows({a.scale * a.dropout.gain, a.scale * a.dropout.gain});
 
   int blocksPerHead = a.tileCount * (maskTile / queries);
   int head = block / blocksPerHead, warp = threadIdx.x / warpLanes;
@@ -186,7 +197,7 @@ __global__ void __launch_bounds__(consumerThreads)
                 a.length);
 }
 
-template <int Size>
+template <int Size, bool Drops>
 void addKernels(const Attention &a, Launcher &launcher) {
   constexpr int queries = Shared<Size>::queries;
   auto map = [&](const Heads &heads, int tokens) {
@@ -197,7 +208,7 @@ void addKernels(const Attention &a, Launcher &launcher) {
             reinterpret_cast<Term *>(a.spare + counters)};
   WorkOrder order = orderKeys(a, 1, launcher);
   launcher.addClear(a.spare, counters * sizeof(int32_t));
-  launcher.add(hopperBackwardKernel<Size>,
+  launcher.add(hopperBackwardKernel<Size, Drops>,
                {std::min(order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
                {a, order, sums, map(a.q, queries), map(a.dout, queries),
@@ -209,8 +220,9 @@ void addKernels(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperBackward(const Attention &a, Launcher &launcher) {
-  (a.layout.paddedHeadSize() == 64 ? addKernels<64>
-                                   : addKernels<128>)(a, launcher);
+  withVariant<128>(a, [&](auto size, auto drops) {
+    addKernels<size(), drops()>(a, launcher);
+  });
 }
 
 } // namespace sprun::cuda

@@ -30,6 +30,8 @@ struct Shared {
   std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
   /// With a partial tile of K: `hiddenFrom` for each band of queries and key.
   uint32_t hidden[stages][maskTile / 32][maskTile];
+  /// For dropout. They are read after their Q or K is released.
+  uint32_t queryFactors[2 * stages][maskTile], keyFactors[2 * stages][maskTile];
   /// With each Q, and with each K.
   Item items[stages];
   int flags[stages];
@@ -37,7 +39,7 @@ struct Shared {
   Ring<stages> qRing, kRing, vRing;
 };
 
-template <int Size>
+template <int Size, bool Drops>
 class Producer {
 public:
   __device__ Producer(const Arguments &a, Shared<Size> &shared)
@@ -63,6 +65,9 @@ private:
         shared.q[items % stages].load(a.qMap, item.row, item.top, item.head,
                                       filled);
     }
+    if (Drops && item.state == Item::HasKeys)
+      shared.queryFactors[items % (2 * stages)][threadIdx.x] =
+          a.queryFactor(item.row, item.head, item.top + threadIdx.x);
     filled.arriveAsWarp();
   }
 
@@ -109,12 +114,15 @@ private:
     KeyBounds bounds{};
     if (step.isPartial)
       bounds = a.maskOf(row).boundsOf(step.start + threadIdx.x);
+    uint32_t factor = Drops ? a.keyFactor(row, step.start + threadIdx.x) : 0;
     uint32_t stage = steps % stages;
     Barrier &filled = shared.kRing.acquire(steps);
     if (threadIdx.x == 0) {
       shared.k[stage].load(a.kMap, row, step.start, kvHead, filled);
       shared.flags[stage] = step.isPartial * IsPartial | isLast * IsLast;
     }
+    if constexpr (Drops)
+      shared.keyFactors[steps % (2 * stages)][threadIdx.x] = factor;
     if (step.isPartial)
 #pragma unroll 1
       for (int band = 0; band < maskTile / 32; ++band)
@@ -129,7 +137,7 @@ private:
   Corner owed = {-1};
 };
 
-template <int Size>
+template <int Size, bool Drops>
 class Consumer {
 public:
   __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
@@ -177,8 +185,9 @@ private:
     return flags;
   }
 
-  __device__ __forceinline__ void finishScores(Fragment<maskTile> &scores,
-                                               int flags) {
+  /// Turns scores into weights, and returns the softmax's factors.
+  __device__ __forceinline__ Floats<2>
+  weigh(Fragment<maskTile> &scores, int flags, OnlineSoftmax &softmax) {
     if (flags & IsPartial) {
       const uint32_t *hidden =
           shared.hidden[steps % stages][warp / 2] + ownColumn();
@@ -189,6 +198,14 @@ private:
     shared.kRing.release(steps);
     if (flags & IsLast)
       shared.qRing.release(items);
+    Floats<2> factors = softmax.update(scores, a.exponentScale);
+    if constexpr (Drops)
+      KeptWeights(a.dropout,
+                  shared.queryFactors[items % (2 * stages)] +
+                      warp * fragmentRows,
+                  shared.keyFactors[steps % (2 * stages)])
+          .dropOthers(scores);
+    return factors;
   }
 
   __device__ __forceinline__ void attend(Fragment<Size> &sums,
@@ -198,8 +215,7 @@ private:
     endTurn();
     flags = uniform(flags);
     awaitGemms<0>(scores);
-    finishScores(scores, flags);
-    Floats<2> factors = softmax.update(scores, a.exponentScale);
+    Floats<2> factors = weigh(scores, flags, softmax);
     Operand<maskTile> weights = round(scores);
 
     while (!(flags & IsLast)) {
@@ -211,8 +227,7 @@ private:
       endTurn();
       flags = uniform(flags);
       awaitGemms<1>(scores);
-      finishScores(scores, flags);
-      factors = softmax.update(scores, a.exponentScale);
+      factors = weigh(scores, flags, softmax);
       pin(scores);
       // Long over, but its loop keeps ptxas from waiting before the softmax.
       shared.vRing.await(previous);
@@ -234,7 +249,7 @@ private:
   uint32_t items = 0, steps = 0;
 };
 
-template <int Size>
+template <int Size, bool Drops>
 __global__ void __launch_bounds__(hopperThreads, 1)
     hopperForwardKernel(const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) std::byte hopperMemory[];
@@ -249,21 +264,21 @@ __global__ void __launch_bounds__(hopperThreads, 1)
   int warp = uniform(threadIdx.x / warpLanes);
   if (warp < groupWarps) {
     keepRegisters<56>();
-    Producer<Size>(a, shared).run();
+    Producer<Size, Drops>(a, shared).run();
   } else {
     takeRegisters<224>();
-    Consumer<Size>(a, shared, warp - groupWarps).run();
+    Consumer<Size, Drops>(a, shared, warp - groupWarps).run();
   }
 }
 
-template <int Size>
+template <int Size, bool Drops>
 void addKernel(const Attention &a, Launcher &launcher) {
   auto map = [&](const Heads &heads) {
     return makeTensorMap(heads, a.rows, a.length, maskTile);
   };
   WorkOrder order = orderQueries(a, 1, launcher);
   launcher.addClear(a.spare, sizeof(int32_t));
-  launcher.add(hopperForwardKernel<Size>,
+  launcher.add(hopperForwardKernel<Size, Drops>,
                {std::min(order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
                {a, order, map(a.q), map(a.k), map(a.v)});
@@ -272,8 +287,9 @@ void addKernel(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperForward(const Attention &a, Launcher &launcher) {
-  (a.layout.paddedHeadSize() == 64 ? addKernel<64> : addKernel<128>)(a,
-                                                                     launcher);
+  withVariant<128>(a, [&](auto size, auto drops) {
+    addKernel<size(), drops()>(a, launcher);
+  });
 }
 
 } // namespace sprun::cuda
