@@ -97,7 +97,10 @@ private:
     for (const Item &item : items)
       within([&] { return fmt::format("{} {}", kind, printable(item.name)); },
              [&] {
-               require(names.insert(item.name).second, "is there twice");
+               // checkStoredTensors tells the parts of one tensor apart.
+               require(names.insert(item.name).second ||
+                           std::is_same_v<Item, Parameter>,
+                       "is there twice");
                check(item);
              });
   }

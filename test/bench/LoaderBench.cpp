@@ -16,7 +16,7 @@ using namespace sprun;
 static std::shared_ptr<const Dataset> open(const std::string &path,
                                            int64_t vocabulary) {
   if (TokenStore::isOne(path))
-    return std::make_shared<TokenStore>(path, vocabulary);
+    return std::make_shared<TokenStore>(path, RecordRules{vocabulary});
   auto dataset = std::make_shared<MemoryDataset>(path);
   for (JsonLinesReader reader(path, {vocabulary}); reader.readInto(*dataset);)
     continue;

@@ -13,7 +13,7 @@ namespace {
 
 using testing::Each;
 
-constexpr PackingRules rules{.rowLength = 64, .windowRecords = 500};
+const PackingRules rules{.rowLength = 64, .windowRecords = 500};
 
 /// Every token of record i is `first + i`.
 std::shared_ptr<MemoryDataset> makeDataset(int records, int first = 0) {
