@@ -44,7 +44,7 @@ def refused_training(work, plan, data=None, **options):
         ({"num_key_value_heads": 3}, "must divide num_attention_heads, 8"),
         ({"head_dim": 7}, "even head size"),
         ({"hidden_act": "gelu"}, 'hidden_act is "gelu"'),
-        ({"attention_dropout": 0.1}, "attention_dropout is 0.1"),
+        ({"attention_dropout": 1.5}, "attention_dropout is 1.5"),
         ({"tie_word_embeddings": "yes"}, "true or false"),
         ({"rms_norm_eps": -1}, "rms_norm_eps is -1"),
         ({"pad_token_id": 67}, "pad_token_id is 67"),

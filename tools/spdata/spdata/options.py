@@ -226,8 +226,6 @@ def as_word(name: str, value: object, folder: Path) -> str:
     """A job file's value as it would be typed, with its path resolved."""
     if isinstance(value, dict) and name == "columns":
         return ",".join(f"{old}={new}" for old, new in value.items())
-    if isinstance(value, list) and name == "label_names":
-        return ",".join(map(str, value))
     word = str(value)
     may_be_path = name in ("inputs", "tokenizer", "chat_template")
     is_path = name in ("data", "eval_data") or (
@@ -252,6 +250,9 @@ def job_defaults(path: Path) -> argparse.Namespace:
     parser = make_parser()
     parser.origin = f"{path}: "
     defaults = parser.parse_args(words)
+    # The flag's way of splitting them is not for names that hold commas.
+    if isinstance(labels := settings.get("label_names"), list):
+        defaults.label_names = list(map(str, labels))
     defaults.inputs = [
         as_word("inputs", value, path.parent)
         for value in (inputs if isinstance(inputs, list) else [inputs])
@@ -265,7 +266,8 @@ def parse_options(words: Sequence[str]) -> Options:
     if given.config:
         defaults = job_defaults(Path(given.config))
         inputs = given.inputs or defaults.inputs
-        parser.set_defaults(**{**vars(defaults), "inputs": []})
+        del defaults.inputs
+        parser.set_defaults(**vars(defaults))
         given = parser.parse_intermixed_args(words)
         given.inputs = inputs
     del given.config
