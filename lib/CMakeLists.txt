@@ -4,6 +4,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
+  Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
   Conversion/GraphToPlan/LowerState.cpp
   Conversion/GraphToPlan/LowerVocabulary.cpp
@@ -12,6 +13,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/View.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
+  Dialect/Graph/IR/MemoryOps.cpp
   Dialect/Graph/IR/ModelOps.cpp
   Dialect/Graph/IR/OpGradients.cpp
   Dialect/Graph/IR/OpRules.cpp
@@ -19,8 +21,10 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/IR/Sharding.cpp
   Dialect/Graph/IR/ShardingOps.cpp
   Dialect/Graph/IR/ShardingRule.cpp
+  Dialect/Graph/Transforms/Activations.cpp
   Dialect/Graph/Transforms/AddAdapters.cpp
   Dialect/Graph/Transforms/Backward.cpp
+  Dialect/Graph/Transforms/CheckForward.cpp
   Dialect/Graph/Transforms/CheckMesh.cpp
   Dialect/Graph/Transforms/CombineAllToAlls.cpp
   Dialect/Graph/Transforms/DataParallel.cpp
@@ -28,17 +32,23 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/FuseResiduals.cpp
   Dialect/Graph/Transforms/InsertCollectives.cpp
   Dialect/Graph/Transforms/LowerAttention.cpp
+  Dialect/Graph/Transforms/MarkLayers.cpp
   Dialect/Graph/Transforms/MergeLinears.cpp
   Dialect/Graph/Transforms/Optimizer.cpp
+  Dialect/Graph/Transforms/Prefetch.cpp
   Dialect/Graph/Transforms/Propagate.cpp
+  Dialect/Graph/Transforms/Recompute.cpp
   Dialect/Graph/Transforms/Sharder.cpp
   Dialect/Graph/Transforms/Specialise.cpp
   Dialect/Graph/Transforms/TensorParallel.cpp
+  Dialect/Graph/Transforms/TileMlp.cpp
   Dialect/Graph/Transforms/Ulysses.cpp
+  Dialect/Graph/Transforms/Zero.cpp
   Dialect/Plan/IR/PlanDialect.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/Transforms/Allocate.cpp
   Dialect/Plan/Transforms/Liveness.cpp
+  Dialect/Plan/Transforms/Packing.cpp
   Dialect/Plan/Transforms/Schedule.cpp
   Import/Bert.cpp
   Import/Config.cpp
@@ -52,10 +62,28 @@ add_library(spcc_compiler STATIC
   Import/Rope.cpp
   Import/Tasks.cpp
   Pipeline/Driver.cpp
+  Pipeline/JobOptions.cpp
   Pipeline/Pipeline.cpp
+  Search/CostModel.cpp
+  Search/Hardware.cpp
+  Search/Search.cpp
+  Target/MemoryUse.cpp
+  Target/Page.cpp
   Target/PlanWriter.cpp
   Target/Report.cpp
 )
+
+# The known devices are built in, so that spcc needs no file beside it.
+foreach(device a100 cpu h100 h200)
+  set(file Search/devices/${device}.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} description)
+  string(APPEND devices "{\"${device}\", R\"(${description})\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/Devices.inc CONTENT "${devices}" @ONLY)
+set_source_files_properties(Search/Hardware.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 add_dependencies(spcc_compiler spcc_generated)
 target_include_directories(spcc_compiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(spcc_compiler SYSTEM PUBLIC

@@ -47,12 +47,14 @@ target_compile_definitions(sprun_options PRIVATE SPCC_VERSION="${SPCC_VERSION}")
 target_link_libraries(sprun_options PUBLIC sprun_support PRIVATE CLI11::CLI11)
 
 add_library(sprun_plan STATIC
+  plan/Hazards.cpp
   plan/KernelSignatures.cpp
   plan/Mesh.cpp
   plan/PlanChecker.cpp
   plan/PlanFile.cpp
   plan/StoredTensors.cpp
-  plan/TrainingContract.cpp)
+  plan/TrainingContract.cpp
+  plan/Work.cpp)
 target_link_libraries(sprun_plan PUBLIC sprun_support)
 
 add_library(sprun_runtime STATIC
@@ -90,8 +92,10 @@ add_library(sprun_runtime STATIC
   train/Export.cpp
   train/Feeder.cpp
   train/Job.cpp
+  train/Measure.cpp
   train/PairMetrics.cpp
   train/Progress.cpp
+  train/RandomRows.cpp
   train/RunFolder.cpp
   train/Schedule.cpp
   train/SelfTest.cpp

@@ -8,6 +8,12 @@ dependencies:
   - transformers=5.17
   - datasets=5.0
   - peft=0.18
+  - firefox=157
+  - gtk3
+  - nss
+  - alsa-lib
+  - geckodriver=0.37
+  - selenium=4.51
   - pytest=9.1
   - clang-format=22.1
   - clang-tools=22.1

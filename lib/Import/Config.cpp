@@ -15,14 +15,6 @@ Json toJson(const std::optional<Value> &value) {
   return value ? Json(*value) : Json();
 }
 
-/// 10000.0 and 10000 are one number.
-Json canonicalNumbers(Json value) {
-  if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p53 &&
-      value == static_cast<int64_t>(value.get<double>()))
-    return value.get<int64_t>();
-  return value;
-}
-
 /// Rewrites the keys that transformers 5 renamed in their older spelling,
 /// which every version reads.
 Json inOneSpelling(Json config) {
@@ -78,8 +70,8 @@ void Config::replace(const std::string &name, const Json &value,
 
 Json Config::read(const Key &key, const Json &fallback) {
   const Json *found = peek(key);
-  Json value = canonicalNumbers(found ? *found : fallback);
-  Fact fact{key.paths, canonicalNumbers(fallback).dump(), value.dump(),
+  Json value = sprun::canonicalNumber(found ? *found : fallback);
+  Fact fact{key.paths, sprun::canonicalNumber(fallback).dump(), value.dump(),
             matters == Matters::InTraining};
   if (matters != Matters::Never && !llvm::is_contained(facts, fact))
     facts.push_back(fact);

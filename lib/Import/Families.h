@@ -26,6 +26,7 @@ struct Family {
   llvm::StringRef className;
   DecoderBuilder *decoder = nullptr;
   EncoderBuilder *maskedModel = nullptr, *classifier = nullptr;
+  llvm::StringRef languageModelSuffix = "ForCausalLM";
 };
 
 DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2;

@@ -17,7 +17,7 @@ import::Family chooseFamily(import::Config &config) {
   using namespace import;
   const std::map<StringRef, Family> families = {
       {"bert", {"Bert", nullptr, buildMaskedBert, buildBertClassifier}},
-      {"gpt2", {"GPT2", buildGpt2}},
+      {"gpt2", {"GPT2", buildGpt2, nullptr, nullptr, "LMHeadModel"}},
       {"llama", {"Llama", buildLlama}},
       {"ministral", {"Ministral", buildMistral}},
       {"mistral", {"Mistral", buildMistral}},
@@ -39,6 +39,9 @@ import::Family chooseFamily(import::Config &config) {
                    " are not supported. Supported: the dense, unquantised " +
                    llvm::join(names, ", ") + " of transformers itself.")
                       .str());
+  if (families.at(type).decoder && !config.flag("is_causal", true))
+    throw config.refuse("is_causal",
+                        "a decoder that sees ahead is not supported");
   return families.at(type);
 }
 

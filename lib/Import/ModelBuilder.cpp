@@ -75,7 +75,7 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
       builder.getStrArrayAttr(
           llvm::map_to_vector(dims, [](Dim dim) { return dim.axis; })),
-      /*group=*/nullptr, isFrozen);
+      /*group=*/nullptr, isFrozen, /*members=*/nullptr, /*state=*/nullptr);
 }
 
 Value ModelBuilder::matrix(const Twine &name, ArrayRef<Dim> out,
@@ -186,7 +186,7 @@ RankingLossOp ModelBuilder::rankingLoss(Value scores, Value reference) {
 }
 
 void ModelBuilder::output(StringRef name, Value value) {
-  OutputOp::create(builder, loc, name, value);
+  OutputOp::create(builder, loc, name, value, /*members=*/nullptr);
 }
 
 } // namespace spcc::import

@@ -95,23 +95,6 @@ void exportClasses(Config &config, const std::vector<std::string> &names) {
   config.editExport("label2id", byName);
 }
 
-/// A job file has a list, and a command line has commas.
-static std::vector<std::string> readLabelNames(const sprun::Options &options) {
-  if (!options.given("label-names"))
-    return {};
-  std::string text = options.text("label-names");
-  std::vector<std::string> names;
-  if (Json list = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-      list.is_array())
-    for (const Json &name : list)
-      names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
-  else
-    for (std::string_view name :
-         sprun::split(sprun::asUtf8Text(text, "--label-names"), ','))
-      names.emplace_back(sprun::trim(name));
-  return names;
-}
-
 Dim readClasses(Config &config) {
   constexpr int64_t maxClasses = 1 << 20;
   // The shape of the weights' own head is checked instead.
@@ -123,7 +106,10 @@ Dim readClasses(Config &config) {
   int64_t own = config.count("num_labels", known ? std::ssize(*known) : 2);
 
   const sprun::Options &options = config.options;
-  std::vector<std::string> names = readLabelNames(options);
+  std::vector<std::string> names;
+  if (options.given("label-names"))
+    names = Json::parse(options.text("label-names"))
+                .get<std::vector<std::string>>();
   int64_t count = options.given("num-labels") ? options.integer("num-labels")
                   : names.empty()             ? own
                                               : std::ssize(names);

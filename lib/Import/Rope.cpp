@@ -4,6 +4,7 @@
 #include "Rope.h"
 
 #include "support/Json.h"
+#include "support/Text.h"
 
 #include <cmath>
 #include <numbers>
@@ -34,6 +35,23 @@ std::string readType(Config &config) {
                        {"default", "linear", "llama3", "yarn"});
 }
 
+/// In a config an unknown key is harmless, but here it is a slip.
+void checkScalingKeys(const Json &rope, const std::string &origin) {
+  constexpr std::string_view known[] = {
+      "rope_type",        "type",
+      "factor",           "original_max_position_embeddings",
+      "low_freq_factor",  "high_freq_factor",
+      "attention_factor", "beta_fast",
+      "beta_slow",        "mscale",
+      "mscale_all_dim",   "truncate"};
+  for (const auto &[key, value] : rope.items())
+    if (!llvm::is_contained(known, key))
+      throw sprun::badInput("{}: unknown key '{}'. Did you mean '{}'?", origin,
+                            sprun::printable(key), sprun::nearest(key, known));
+  if (rope.value("factor", Json(1)) < 1)
+    throw sprun::badInput("{}: factor must be a number of at least 1", origin);
+}
+
 /// Leaves the config in the older spelling, which every transformers reads.
 void applyOverrides(Config &config, int64_t positions) {
   const sprun::Setting *scaling = config.options.find("rope-scaling");
@@ -55,6 +73,14 @@ void applyOverrides(Config &config, int64_t positions) {
     throw sprun::badInput(
         R"({}: has no rope_type, as in {{"rope_type": "yarn", "factor": 4}})",
         origin);
+
+  if (scaling)
+    checkScalingKeys(rope, origin);
+  // More YaRN extends the same original length.
+  if (scaling && readType(config) == "yarn" &&
+      rope.value("rope_type", rope.value("type", Json())) == "yarn")
+    rope.emplace("original_max_position_embeddings",
+                 readOriginalLength(config, positions));
 
   config.replace("rope_parameters", nullptr, origin);
   config.replace("rope_theta",
@@ -153,13 +179,9 @@ Rope readRope(Config &config, int64_t headSize, int64_t positions) {
       options.given("rope-theta") ||
       (options.given("rope-scaling") &&
        Json::parse(options.text("rope-scaling")).contains("rope_theta"));
-  auto refusePartial = [&] {
-    if (config.real(share, 1) != 1)
-      throw config.refuse(share, "rotating part of a head is not supported");
-  };
-  refusePartial();
+  if (config.real(share, 1) != 1)
+    throw config.refuse(share, "rotating part of a head is not supported");
   applyOverrides(config, positions);
-  refusePartial();
 
   auto unless = [&](bool isOverridden) {
     return config.readAs(isOverridden ? Matters::Never : Matters::Always);
@@ -183,7 +205,7 @@ Rope readRope(Config &config, int64_t headSize, int64_t positions) {
 
   double reach = 0;
   {
-    auto scope = unless(true);
+    auto scope = config.readAs(Matters::Never);
     reach = static_cast<double>(
         config.count("max_position_embeddings", positions, INT32_MAX));
   }

@@ -72,12 +72,15 @@ void buildTask(const Family &family, Config &config, ModelBuilder &model) {
   else
     (task == "dpo" ? buildDpo : buildRewardModel)(family, config, model);
 
-  if (task != "lm" && task != "dpo")
-    config.editExport(
-        "architectures",
-        sprun::Json::array(
-            {family.className.str() +
-             (task == "mlm" ? "ForMaskedLM" : "ForSequenceClassification")}));
+  llvm::StringRef head = task == "mlm" ? "ForMaskedLM"
+                         : task == "reward" || task == "classify"
+                             ? "ForSequenceClassification"
+                             : family.languageModelSuffix;
+  config.editExport("architectures",
+                    sprun::Json::array({(family.className + head).str()}));
+  if (task != "classify" && config.options.given("num-labels"))
+    throw sprun::badInput("{} is for --task classify",
+                          config.options.find("num-labels")->origin);
 }
 
 } // namespace spcc::import

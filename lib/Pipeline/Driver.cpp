@@ -1,6 +1,8 @@
 #include "spcc/Pipeline/Driver.h"
 
-#include "options/OptionValue.h"
+#include "JobOptions.h"
+#include "plan/PlanChecker.h"
+#include "plan/PlanFile.h"
 #include "spcc/Import/Import.h"
 #include "spcc/Pipeline/Pipeline.h"
 #include "spcc/Target/PlanWriter.h"
@@ -17,7 +19,6 @@ using namespace mlir;
 using sprun::badInput;
 using sprun::ExitStatus;
 using sprun::Options;
-using sprun::Settings;
 
 namespace spcc {
 namespace {
@@ -57,101 +58,6 @@ OwningOpRef<ModuleOp> readModel(const Options &options,
   return parseSourceFile<ModuleOp>(sources, &context);
 }
 
-/// Refuses an option that the graph is past the point of. One written by hand
-/// may leave its task open.
-void checkImportOptions(const Options &given, const Settings &built) {
-  for (std::string_view name : importOptions) {
-    const sprun::Setting *asked = given.find(name);
-    auto found = built.find(name);
-    if (asked && found != built.end() && found->second.value != asked->value)
-      throw badInput("{} is {}, but {} is the graph of the {} {}",
-                     asked->origin, sprun::printable(asked->value),
-                     given.text("model"), name,
-                     sprun::printable(found->second.value));
-    if (asked && found == built.end() && name.starts_with("rope"))
-      throw badInput("{}: {} has its own rotary frequencies. Change those, or "
-                     "compile the model's config.",
-                     asked->origin, given.text("model"));
-  }
-}
-
-/// `given`, with what it leaves open taken from the graph.
-Options addGraphDefaults(const Options &given, ModuleOp module) {
-  Settings built;
-  if (auto defaults =
-          module->getAttrOfType<DictionaryAttr>(graph::optionsAttrName)) {
-    for (NamedAttribute entry : defaults) {
-      std::string name = entry.getName().str();
-      std::string origin = given.text("model") + ": " + sprun::printable(name);
-      const sprun::OptionSpec *spec = sprun::findOption(name);
-      auto value = dyn_cast<StringAttr>(entry.getValue());
-      if (!spec || !spec->shapesPlan || !value)
-        throw badInput("{}: is not an option of spcc's, with a string value",
-                       origin);
-      built[name] = sprun::makeSetting(*spec, {{value.str()}}, origin);
-    }
-  }
-  if (given.text("model").ends_with(".mlir"))
-    checkImportOptions(given, built);
-  Settings settings = given.jobFile();
-  settings.merge(built);
-  return {given.command(), given.commandLine(), settings};
-}
-
-void recordGraphDefaults(const Options &options, ModuleOp module) {
-  MLIRContext *context = module.getContext();
-  NamedAttrList defaults;
-  for (const sprun::OptionSpec &spec : sprun::optionTable())
-    if (spec.shapesPlan && options.given(spec.name))
-      defaults.append(spec.name,
-                      StringAttr::get(context, options.text(spec.name)));
-  module->setAttr(graph::optionsAttrName, defaults.getDictionary(context));
-}
-
-/// The defaults that depend on other options.
-Options addDerivedDefaults(const Options &options) {
-  Settings settings = options.jobFile();
-  // Each tile reads and writes the output layer's whole gradient. A GPU's GEMM
-  // is so fast that only a larger tile hides that.
-  settings.try_emplace(
-      "loss-tile",
-      sprun::Setting{options.text("target") == "cpu" ? "1024" : "4096"});
-  if (options.given("lora-rank"))
-    settings.try_emplace("lora-alpha", sprun::Setting{std::to_string(
-                                           2 * options.integer("lora-rank"))});
-  else if (options.given("lora-alpha"))
-    throw badInput("{} needs --lora-rank", options.find("lora-alpha")->origin);
-  return {options.command(), options.commandLine(), settings};
-}
-
-PipelineOptions getPipelineOptions(const Options &options) {
-  sprun::MeshDegrees mesh = sprun::parseMesh(options.text("mesh"), "--mesh");
-  PipelineOptions pipeline{
-      .job = {.seqLen = options.integer("seq-len"),
-              .microBatch = options.integer("micro-batch"),
-              .bf16 = options.text("dtype") == "bf16",
-              .dp = mesh.dp,
-              .sp = mesh.sp,
-              .tp = mesh.tp},
-      .lowering = {.lossTile = options.integer("loss-tile"),
-                   .target = options.text("target")}};
-  // As in PEFT, a head that replaces the language model's is trained in full.
-  if (options.given("lora-rank"))
-    pipeline.adapters = {.rank = options.integer("lora-rank"),
-                         .alpha = options.real("lora-alpha"),
-                         .trainsHead = options.text("task") == "reward" ||
-                                       options.text("task") == "classify"};
-  if (!pipeline.job.bf16 && options.text("target") != "cpu")
-    throw badInput("{}: f32 is for --target cpu. GPUs compute in bf16, with "
-                   "sums and weights in f32.",
-                   options.find("dtype")->origin);
-  constexpr int64_t maxTokens = int64_t{1} << 28;
-  if (pipeline.job.seqLen * pipeline.job.microBatch > maxTokens)
-    throw badInput("--seq-len times --micro-batch must be at most {}",
-                   sprun::formatCount(maxTokens));
-  return pipeline;
-}
-
 /// Refuses outputs that cannot be written before any work is done.
 void checkOutputs(const Options &options) {
   if (options.given("emit")) {
@@ -163,8 +69,9 @@ void checkOutputs(const Options &options) {
   } else if (!options.given("plan") && !options.given("report")) {
     throw badInput("there is nothing to write. Give -o FILE for the plan.");
   }
-  if (options.given("report") && !options.text("report").ends_with(".json"))
-    throw badInput("{}: must name a *.json file",
+  if (options.given("report") && !options.text("report").ends_with(".json") &&
+      !options.text("report").ends_with(".html"))
+    throw badInput("{}: must name a *.json or *.html file",
                    options.find("report")->origin);
   for (const char *name : {"plan", "report"})
     if (options.given(name))
@@ -181,23 +88,69 @@ void emitStage(ModuleOp module, const Options &options) {
     llvm::outs() << text;
 }
 
-void emitPlan(ModuleOp module, const Options &options) {
-  Report report = buildReport(module);
-  if (options.given("report"))
-    sprun::writeFile(options.text("report"), formatJson(report));
-  if (options.given("memory") && report.deviceBytes > options.integer("memory"))
-    throw badInput("the plan needs {} per device, over --memory {}: {}. Use "
-                   "more devices, or a smaller --seq-len or --micro-batch.",
-                   sprun::formatBytes(report.deviceBytes),
-                   sprun::formatBytes(options.integer("memory")),
-                   formatMemory(report));
+/// Returns null after a diagnostic.
+OwningOpRef<ModuleOp> runPipeline(ModuleOp graph,
+                                  const PipelineOptions &options,
+                                  StringRef lastStage) {
+  OwningOpRef<ModuleOp> module = graph.clone();
+  PassManager passes(graph.getContext());
+  buildPipeline(passes, options, lastStage);
+  return failed(passes.run(*module)) ? nullptr : std::move(module);
+}
 
-  PlanOptions recorded;
-  for (const sprun::OptionSpec &spec : sprun::optionTable())
-    if (spec.shapesPlan && (options.given(spec.name) || !spec.fallback.empty()))
-      recorded.emplace(spec.name, options.text(spec.name));
+/// The chosen one first. Empty after a diagnostic.
+std::vector<Trial> choose(ModuleOp graph, const Request &request) {
+  if (request.devices == 0 &&
+      (!request.isRecomputeOpen || request.budget == INT64_MAX))
+    return {{request.options}};
+  // A fault of the graph's own is shown once, and is not taken for a bad
+  // choice.
+  if (!runPipeline(graph, request.options, "specialise"))
+    return {};
+  Search search(graph, request);
+  if (request.devices == 0) {
+    std::optional<Trial> trial = search.fit(request.options);
+    return trial ? std::vector{*trial} : std::vector<Trial>();
+  }
+  std::vector<Trial> trials = search.searchMeshes();
+  if (trials.empty() &&
+      runPipeline(graph, request.options, getStageNames().back()))
+    throw badInput("--mesh auto: no mesh of {} divides the row, the heads, the "
+                   "MLP and the global batch",
+                   sprun::formatCount(request.devices, "device"));
+  return trials;
+}
+
+void refuseIfOverBudget(ModuleOp graph, const Report &report) {
+  const Trial &chosen = report.trials.front();
+  if (chosen.bytes <= report.request.budget)
+    return;
+  std::optional<Trial> nearest =
+      Search(graph, report.request).findNearest(chosen.options);
+  throw badInput(
+      "{}\n{}", formatExcess(report),
+      nearest ? fmt::format("The nearest options that fit, in {}, are:\n  {}",
+                            sprun::formatBytes(nearest->bytes),
+                            formatChoices(nearest->options))
+              : "Nothing near fits. Give a smaller --seq-len or --micro-batch, "
+                "or --lora-rank.");
+}
+
+void emitPlan(ModuleOp graph, ModuleOp module, const Options &options,
+              const Request &request, std::vector<Trial> trials) {
+  Trial &chosen = trials.front();
+  sprun::Plan plan = buildPlan(module, recordOptions(options, chosen.options));
+  sprun::checkPlan(plan, "the compiled plan");
+  chosen = assess(plan, chosen.options, request);
+  Report report(module, plan, request, std::move(trials));
+  if (options.given("report"))
+    sprun::writeFile(options.text("report"),
+                     (options.text("report").ends_with(".html")
+                          ? formatPage
+                          : formatJson)(report));
+  refuseIfOverBudget(graph, report);
   if (options.given("plan"))
-    sprun::writeFile(options.text("plan"), writePlan(module, recorded));
+    sprun::writeFile(options.text("plan"), sprun::encodePlan(plan));
   llvm::outs() << formatSummary(report);
 }
 
@@ -214,26 +167,30 @@ ExitStatus compile(const Options &given) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   DiagnosticPrinter printer(sources, context);
-  OwningOpRef<ModuleOp> module = readModel(given, sources, context);
-  if (!module)
+  OwningOpRef<ModuleOp> graph = readModel(given, sources, context);
+  if (!graph)
     return ExitStatus::BadInput;
 
-  Options options = addGraphDefaults(given, *module);
-  recordGraphDefaults(options, *module);
-  options = addDerivedDefaults(options);
+  Options options = addDerivedDefaults(exchangeDefaults(given, *graph));
   std::string lastStage = options.given("emit") ? options.text("emit")
                                                 : getStageNames().back().str();
   // The imported graph is the same for every job, so it needs no --seq-len.
-  if (lastStage != "graph") {
-    PassManager passes(&context);
-    buildPipeline(passes, getPipelineOptions(options), lastStage);
-    if (failed(passes.run(*module)))
-      return ExitStatus::BadInput;
+  if (lastStage == "graph") {
+    emitStage(*graph, options);
+    return ExitStatus::Done;
   }
+  context.loadAllAvailableDialects();
+  Request request = makeRequest(options);
+  std::vector<Trial> trials = choose(*graph, request);
+  OwningOpRef<ModuleOp> module =
+      trials.empty() ? nullptr
+                     : runPipeline(*graph, trials.front().options, lastStage);
+  if (!module)
+    return ExitStatus::BadInput;
   if (options.given("emit"))
     emitStage(*module, options);
   else
-    emitPlan(*module, options);
+    emitPlan(*graph, *module, options, request, std::move(trials));
   return ExitStatus::Done;
 }
 

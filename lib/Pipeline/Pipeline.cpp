@@ -5,6 +5,8 @@
 
 #include "mlir/Pass/PassManager.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace spcc {
@@ -15,28 +17,60 @@ struct Stage {
   SmallVector<std::function<std::unique_ptr<Pass>()>, 4> passes;
 };
 
-SmallVector<Stage, 0> getStages(const PipelineOptions &options) {
+/// The factor of dp that crosses nodes, if ZeRO is to leave it alone.
+int64_t countNodes(const PipelineOptions &options) {
+  const graph::SpecialisePassOptions &job = options.job;
+  if (options.zero == 0 || options.zeroNodeSize == 0)
+    return 1;
+  return job.dp /
+         std::gcd(job.dp, std::max<int64_t>(
+                              options.zeroNodeSize / (job.sp * job.tp), 1));
+}
+
+SmallVector<Stage, 0> getStages(PipelineOptions options) {
   using namespace graph;
+  options.job.nodes = countNodes(options);
+  int64_t tile = options.getMlpTile();
+  options.recompute.mlp = tile > 0;
+  Stage partition{"partition"}, recompute{"recompute"};
+  if (options.zero > 0 || options.recompute.what != "none" ||
+      options.recompute.offload || tile > 0) {
+    partition.passes = {createMarkLayersPass,
+                        [=] { return createZeroPass({options.zero}); }};
+    recompute.passes = {[=] { return createRecomputePass(options.recompute); },
+                        createPrefetchPass};
+  }
   return {
       {"graph", {}},
       {"specialise",
-       {[=] { return createAddAdaptersPass(options.adapters); },
+       {[=] { return createCheckForwardPass({options.task}); },
+        [=] { return createAddAdaptersPass(options.adapters); },
         [=] { return createSpecialisePass(options.job); }, createCheckMeshPass,
         createLowerAttentionPass}},
       // On the heads tp must be the slower axis, so it goes first.
       {"annotate",
        {createDataParallelPass, createTensorParallelPass, createUlyssesPass}},
       {"propagate", {createPropagatePass, createMergeLinearsPass}},
+      partition,
       {"differentiate", {createDifferentiatePass}},
+      recompute,
       {"collectives",
        {createInsertCollectivesPass, createCombineAllToAllsPass}},
-      {"fuse", {createFuseResidualsPass}},
+      {"fuse",
+       {createFuseResidualsPass, [=] { return createTileMlpPass({tile}); }}},
       {"localise", {[=] { return createGraphToPlanPass(options.lowering); }}},
       {"schedule", {plan::createSchedulePass}},
       {"allocate", {plan::createAllocatePass}}};
 }
 
 } // namespace
+
+int64_t PipelineOptions::getMlpTile() const {
+  constexpr int64_t usual = 16384;
+  int64_t tile = mlpTile.value_or(
+      recompute.what == "layer" && getMlpTokens() > 2 * usual ? usual : 0);
+  return tile < getMlpTokens() ? tile : 0;
+}
 
 SmallVector<StringRef> getStageNames() {
   return llvm::map_to_vector(getStages({}),

@@ -1,7 +1,5 @@
 #include "spcc/Target/PlanWriter.h"
 
-#include "plan/PlanChecker.h"
-#include "plan/PlanFile.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -20,12 +18,27 @@ std::vector<std::string> getNames(ArrayRef<graph::Axis> axes) {
   return names;
 }
 
-std::unique_ptr<sprun::View> convertView(Value value) {
+/// Numbers the buffers as their views are met.
+struct Buffers {
+  uint32_t getNumber(plan::BufferOp op) {
+    auto [entry, isNew] = numbers.try_emplace(op, list.size());
+    if (isNew)
+      list.emplace_back(op.getOffsetAttr().getInt(), op.getBytesAttr().getInt(),
+                        isa<ModuleOp>(op->getParentOp()));
+    return entry->second;
+  }
+
+  std::vector<schema::Buffer> &list;
+  DenseMap<Operation *, uint32_t> numbers{0};
+};
+
+std::unique_ptr<sprun::View> convertView(Value value, Buffers &buffers) {
   plan::ViewOp op = plan::getViewOp(value);
   MemRefType type = op.getLayout();
   auto view = std::make_unique<sprun::View>();
   view->offset =
       op.getBufferOp().getOffsetAttr().getInt() + op.getOffsetAttr().getInt();
+  view->buffer = buffers.getNumber(op.getBufferOp());
   view->dtype = type.getElementType().isF32()    ? schema::DType::F32
                 : type.getElementType().isBF16() ? schema::DType::BF16
                                                  : schema::DType::I32;
@@ -39,32 +52,39 @@ std::unique_ptr<sprun::View> convertView(Value value) {
 }
 
 template <typename OpType>
-std::unique_ptr<sprun::Shard> convertShard(OpType op) {
+std::unique_ptr<sprun::Shard> convertShard(OpType op, Buffers &buffers) {
   auto shard = std::make_unique<sprun::Shard>();
-  shard->view = convertView(op.getView());
+  shard->view = convertView(op.getView(), buffers);
   shard->global_shape = op.getGlobal().getShape();
   graph::Sharding sharding = graph::Sharding::of(op.getGlobal());
   for (const graph::Axes &axes : sharding.dims)
     shard->axes.emplace_back().names = getNames(axes);
+  if (op.getCut()) {
+    shard->cut = std::make_unique<schema::CutT>();
+    shard->cut->axes = getNames(op.getCutAttr().getValue());
+    shard->cut->shape = ArrayRef<int64_t>(
+        graph::getLocalShape(op.getGlobal(), graph::getMesh(op)));
+    shard->cut->start = op.getStartAttr().getInt();
+  }
   return shard;
 }
 
-std::vector<sprun::Argument> convertArguments(ArrayAttr names,
-                                              ValueRange views) {
+std::vector<sprun::Argument> convertArguments(ArrayAttr names, ValueRange views,
+                                              Buffers &buffers) {
   std::vector<sprun::Argument> arguments;
   for (auto [name, view] :
        llvm::zip_equal(names.getAsValueRange<StringAttr>(), views)) {
     arguments.emplace_back().name = name;
-    arguments.back().view = convertView(view);
+    arguments.back().view = convertView(view, buffers);
   }
   return arguments;
 }
 
-sprun::Launch convertLaunch(plan::LaunchOp op) {
+sprun::Launch convertLaunch(plan::LaunchOp op, Buffers &buffers) {
   sprun::Launch launch;
   launch.kernel = op.getKernel();
-  launch.reads = convertArguments(op.getReadNames(), op.getReads());
-  launch.writes = convertArguments(op.getWriteNames(), op.getWrites());
+  launch.reads = convertArguments(op.getReadNames(), op.getReads(), buffers);
+  launch.writes = convertArguments(op.getWriteNames(), op.getWrites(), buffers);
   if (DictionaryAttr scalars = op.getScalarsAttr()) {
     for (NamedAttribute scalar : scalars) {
       launch.scalars.emplace_back().name = scalar.getName().str();
@@ -75,12 +95,12 @@ sprun::Launch convertLaunch(plan::LaunchOp op) {
   return launch;
 }
 
-sprun::Collective convertCollective(plan::CollectiveOp op) {
+sprun::Collective convertCollective(plan::CollectiveOp op, Buffers &buffers) {
   sprun::Collective collective;
   collective.kind = static_cast<schema::CollectiveKind>(op.getKind());
   collective.axes = getNames(op.getAxes().getValue());
-  collective.send = convertView(op.getSend());
-  collective.receive = convertView(op.getReceive());
+  collective.send = convertView(op.getSend(), buffers);
+  collective.receive = convertView(op.getReceive(), buffers);
   return collective;
 }
 
@@ -94,7 +114,8 @@ std::string describe(Location loc) {
 }
 
 /// Every program numbers its events from 0.
-sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount) {
+sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount,
+                              Buffers &buffers) {
   sprun::Program program;
   program.name = source.getName();
   DenseMap<Value, uint32_t> events;
@@ -108,10 +129,17 @@ sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount) {
   for (Operation &any : *source.getBody())
     llvm::TypeSwitch<Operation *>(&any)
         .Case([&](plan::LaunchOp op) {
-          add(op, convertLaunch(op), op.getMinTargets());
+          add(op, convertLaunch(op, buffers), op.getMinTargets());
         })
         .Case([&](plan::CollectiveOp op) {
-          add(op, convertCollective(op), op.getMinTargets());
+          add(op, convertCollective(op, buffers), op.getMinTargets());
+        })
+        .Case([&](plan::TransferOp op) {
+          schema::TransferT transfer;
+          transfer.view = convertView(op.getView(), buffers);
+          transfer.host_offset = op.getHostOffsetAttr().getInt();
+          transfer.to_host = op.getToHost();
+          add(op, std::move(transfer));
         })
         .Case([&](plan::RecordOp op) {
           uint32_t event = events.size();
@@ -123,13 +151,13 @@ sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount) {
         })
         .Case([&](plan::OutputOp op) {
           program.outputs.emplace_back().name = op.getName();
-          program.outputs.back().shard = convertShard(op);
+          program.outputs.back().shard = convertShard(op, buffers);
         });
   eventCount = std::max(eventCount, events.size());
   return program;
 }
 
-sprun::Parameter convertParameter(plan::ParameterOp op) {
+sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   auto orZero = [](FloatAttr attr) {
     return attr ? static_cast<float>(attr.getValueAsDouble()) : 0;
   };
@@ -140,7 +168,7 @@ sprun::Parameter convertParameter(plan::ParameterOp op) {
     for (StringRef alias : aliases.getAsValueRange<StringAttr>())
       parameter.aliases.emplace_back(alias);
   parameter.checkpoint_shape = checkpoint.getShape();
-  parameter.master = convertShard(op);
+  parameter.master = convertShard(op, buffers);
   parameter.init_mean = orZero(checkpoint.getMean());
   parameter.init_deviation = orZero(checkpoint.getDeviation());
   parameter.init_bound = orZero(checkpoint.getBound());
@@ -175,39 +203,41 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
 
 } // namespace
 
-std::string writePlan(ModuleOp module, const PlanOptions &options) {
+sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options) {
   sprun::Plan plan;
+  Buffers buffers{plan.buffers};
   plan.format_version = llvm::to_underlying(schema::Format::Version);
   plan.target = options.at("target");
   for (const auto &[name, value] : options)
     plan.options.push_back({{}, name, value});
   plan.model = convertModel(
       module->getAttrOfType<graph::ModelAttr>(graph::modelAttrName));
-  for (graph::Axis axis : {graph::Axis::DP, graph::Axis::SP, graph::Axis::TP})
-    plan.mesh.push_back({{},
-                         graph::stringifyAxis(axis).str(),
-                         graph::getMesh(module).getSize(axis)});
+  for (graph::Axis axis :
+       {graph::Axis::Node, graph::Axis::DP, graph::Axis::SP, graph::Axis::TP})
+    if (axis != graph::Axis::Node || graph::getMesh(module).getNode() > 1)
+      plan.mesh.push_back({{},
+                           graph::stringifyAxis(axis).str(),
+                           graph::getMesh(module).getSize(axis)});
   plan.arena_bytes = plan::getArenaBytes(module);
+  plan.host_bytes = plan::getHostBytes(module);
 
   for (auto op : module.getOps<plan::ParameterOp>())
-    plan.parameters.push_back(convertParameter(op));
+    plan.parameters.push_back(convertParameter(op, buffers));
   for (auto op : module.getOps<plan::InputOp>()) {
     sprun::Input &input = plan.inputs.emplace_back();
     input.name = op.getName();
-    input.shard = convertShard(op);
+    input.shard = convertShard(op, buffers);
     input.limit = static_cast<int64_t>(op.getLimit().value_or(0));
     input.window = static_cast<int64_t>(op.getWindow().value_or(0));
   }
   for (auto op : module.getOps<plan::ConstantOp>()) {
     ArrayRef<char> data = cast<DenseArrayAttr>(op.getData()).getRawData();
-    plan.constants.emplace_back().view = convertView(op.getView());
+    plan.constants.emplace_back().view = convertView(op.getView(), buffers);
     plan.constants.back().data.assign(data.begin(), data.end());
   }
   for (auto op : module.getOps<plan::ProgramOp>())
-    plan.programs.push_back(convertProgram(op, plan.event_count));
-
-  sprun::checkPlan(plan, "the compiled plan");
-  return sprun::encodePlan(plan);
+    plan.programs.push_back(convertProgram(op, plan.event_count, buffers));
+  return plan;
 }
 
 } // namespace spcc

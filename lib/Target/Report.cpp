@@ -1,148 +1,200 @@
 #include "spcc/Target/Report.h"
 
-#include "spcc/Dialect/Plan/Transforms/Liveness.h"
+#include "plan/TrainingContract.h"
+#include "plan/Work.h"
+#include "support/Json.h"
 #include "support/Text.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
+#include <fmt/ranges.h>
 
-using namespace mlir;
+using sprun::formatBytes;
+using sprun::formatCount;
 
 namespace spcc {
 namespace {
 
-std::map<plan::BufferKind, int64_t> getPeakBytes(ModuleOp module) {
-  std::map<plan::BufferKind, int64_t> live;
-  for (uint32_t kind = 0; kind <= plan::getMaxEnumValForBufferKind(); ++kind)
-    live[static_cast<plan::BufferKind>(kind)] = 0;
-  for (auto buffer : module.getOps<plan::BufferOp>())
-    live[buffer.getKind()] += buffer.getBytesAttr().getInt();
+using Json = nlohmann::ordered_json;
 
-  std::map<plan::BufferKind, int64_t> peak = live;
-  int64_t transient = 0, most = 0;
-  for (auto program : module.getOps<plan::ProgramOp>()) {
-    for (auto [buffer, isBirth] : plan::getLifeEvents(program)) {
-      int64_t change = buffer.getBytesAttr().getInt() * (isBirth ? 1 : -1);
-      live[buffer.getKind()] += change;
-      transient += change;
-      if (transient > most) {
-        most = transient;
-        peak = live;
-      }
-    }
-  }
-  return peak;
+std::string nameOfKind(size_t kind) {
+  return stringifyBufferKind(static_cast<plan::BufferKind>(kind)).str();
 }
 
-void countCollectives(plan::ProgramOp program,
-                      SmallVectorImpl<Report::Traffic> &totals) {
-  for (auto op : program.getOps<plan::CollectiveOp>()) {
-    auto *total = llvm::find_if(totals, [&](const Report::Traffic &traffic) {
-      return traffic.kind == op.getKind() && traffic.axes == op.getAxes();
-    });
-    if (total == totals.end())
-      total = &totals.emplace_back(op.getKind(), op.getAxes());
-    ++total->count;
-    total->bytes += op.getSentBytes();
-  }
+Json describeMesh(const PipelineOptions &options) {
+  return {
+      {"dp", options.job.dp}, {"sp", options.job.sp}, {"tp", options.job.tp}};
 }
 
-SmallVector<StringRef> getNames(graph::AxesAttr axes) {
-  return llvm::map_to_vector(axes.getValue(), graph::stringifyAxis);
+Json describeChoices(const PipelineOptions &options) {
+  return {{"zero", options.zero},
+          {"recompute", options.recompute.what},
+          {"keep_attention", options.recompute.keptAttention},
+          {"mlp_tile", options.getMlpTile()},
+          {"offload", options.recompute.offload}};
+}
+
+Json describePrediction(const Report &report, const Prediction &step) {
+  return {{"device", report.request.hardware.name},
+          {"step_seconds", step.seconds},
+          {"exposed_communication_seconds", step.exposedSeconds},
+          {"tokens_per_second", step.tokensPerSecond}};
+}
+
+Json describeMemory(const Report &report) {
+  const BytesByKind &peak = report.memory.peak;
+  Json memory = {{"device_bytes", report.plan.arena_bytes},
+                 {"reserve_bytes", getReserveBytes(report.plan)},
+                 {"host_bytes", report.plan.host_bytes},
+                 {"live_bytes", std::reduce(peak.begin(), peak.end())}};
+  for (size_t kind = 0; kind < peak.size(); ++kind)
+    memory[nameOfKind(kind) + "_bytes"] = peak[kind];
+  for (const MemoryUse::Tensors &group : report.memory.largest)
+    memory["largest"].push_back(
+        {{"name", group.name},
+         {"kind", stringifyBufferKind(group.kind).str()},
+         {"count", group.count},
+         {"bytes", group.bytes}});
+  return memory;
+}
+
+/// "parameters 1.00 GiB, gradients 2.00 GiB, ...".
+std::string formatKinds(const Report &report) {
+  std::vector<std::string> parts;
+  // Leaves out what would only clutter the line.
+  for (auto [kind, bytes] : llvm::enumerate(report.memory.peak))
+    if (bytes >= report.plan.arena_bytes / 1000)
+      parts.push_back(nameOfKind(kind) + " " + formatBytes(bytes));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string formatPrediction(const Prediction &step) {
+  return fmt::format(
+      "{} tokens/s: {:.3g} s a step, {:.0f}% of it waiting for communication",
+      formatCount(std::llround(step.tokensPerSecond)), step.seconds,
+      100 * step.exposedSeconds / step.seconds);
 }
 
 } // namespace
 
-Report buildReport(ModuleOp module) {
-  Report report;
-  report.mesh = graph::getMesh(module);
-  report.deviceBytes = plan::getArenaBytes(module);
-  report.peakBytes = getPeakBytes(module);
-  report.deal = module->getAttrOfType<graph::DealAttr>(graph::dealAttrName);
-  for (auto parameter : module.getOps<plan::ParameterOp>()) {
-    int64_t count = parameter.getGlobal().getNumElements();
-    report.parameters += parameter.getName().getAdapts() ? 0 : count;
-    report.trainedParameters += parameter.getFrozen() ? 0 : count;
+Report::Report(mlir::ModuleOp module, const sprun::Plan &plan,
+               const Request &request, std::vector<Trial> trials)
+    : plan(plan), request(request), trials(std::move(trials)),
+      deal(module->getAttrOfType<graph::DealAttr>(graph::dealAttrName)),
+      memory(module) {
+  for (const sprun::Parameter &parameter : plan.parameters) {
+    int64_t count = sprun::elementCount(parameter.master->global_shape);
+    parameters += parameter.adapts.empty() ? count : 0;
+    trainedParameters += parameter.is_frozen ? 0 : count;
   }
-  for (auto program : module.getOps<plan::ProgramOp>())
-    if (program.getName() == "micro_batch" || program.getName() == "update")
-      countCollectives(program, report.collectives);
-  return report;
+  sprun::Mesh mesh(plan);
+  for (std::string_view name :
+       {sprun::programs::microBatch, sprun::programs::update}) {
+    for (const sprun::Instruction &instruction :
+         sprun::findNamed(plan.programs, name)->instructions) {
+      const sprun::Collective *collective = instruction.action.AsCollective();
+      if (!collective)
+        continue;
+      auto total = llvm::find_if(collectives, [&](const Traffic &traffic) {
+        return traffic.kind == collective->kind &&
+               traffic.axes == collective->axes;
+      });
+      Traffic &traffic =
+          total == collectives.end()
+              ? collectives.emplace_back(collective->kind, collective->axes)
+              : *total;
+      ++traffic.count;
+      traffic.bytes += sentBytes(*collective, mesh);
+    }
+  }
 }
 
 std::string formatJson(const Report &report) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  llvm::json::OStream json(stream, /*IndentSize=*/2);
-  json.object([&] {
-    json.attribute("parameters", report.parameters);
-    json.attribute("trained_parameters", report.trainedParameters);
-    json.attributeObject("mesh", [&] {
-      json.attribute("dp", report.mesh.getDp());
-      json.attribute("sp", report.mesh.getSp());
-      json.attribute("tp", report.mesh.getTp());
-    });
-    if (graph::DealAttr deal = report.deal)
-      json.attributeObject("attention", [&] {
-        json.attribute("heads", deal.getHeads());
-        json.attribute("kv_heads", deal.getKvHeads());
-        json.attribute("ranks", deal.getRanks());
-        json.attribute("heads_per_rank", deal.getSlots());
-        json.attribute("kv_heads_per_rank", deal.getKvSlots());
-        json.attribute("imbalance", deal.getImbalance());
-      });
-    json.attributeObject("memory", [&] {
-      json.attribute("device_bytes", report.deviceBytes);
-      for (auto [kind, bytes] : report.peakBytes)
-        json.attribute((stringifyBufferKind(kind) + "_bytes").str(), bytes);
-    });
-    json.attributeArray("collectives", [&] {
-      for (const Report::Traffic &traffic : report.collectives)
-        json.object([&] {
-          json.attribute("kind", stringifyCollectiveKind(traffic.kind));
-          json.attribute("axes", llvm::json::Array(getNames(traffic.axes)));
-          json.attribute("count", traffic.count);
-          json.attribute("bytes", traffic.bytes);
-        });
-    });
-  });
-  return text + "\n";
-}
-
-std::string formatMemory(const Report &report) {
-  SmallVector<std::string> parts;
-  // Leaves out what would only clutter the line.
-  for (auto [kind, bytes] : report.peakBytes)
-    if (bytes >= report.deviceBytes / 1000)
-      parts.push_back(stringifyBufferKind(kind).str() + " " +
-                      sprun::formatBytes(bytes));
-  return llvm::join(parts, ", ");
+  const Trial &chosen = report.trials.front();
+  Json json = {{"parameters", report.parameters},
+               {"trained_parameters", report.trainedParameters},
+               {"mesh", describeMesh(chosen.options)},
+               {"options", describeChoices(chosen.options)}};
+  if (graph::DealAttr deal = report.deal)
+    json["attention"] = {{"heads", deal.getHeads()},
+                         {"kv_heads", deal.getKvHeads()},
+                         {"ranks", deal.getRanks()},
+                         {"heads_per_rank", deal.getSlots()},
+                         {"kv_heads_per_rank", deal.getKvSlots()},
+                         {"imbalance", deal.getImbalance()}};
+  json["memory"] = describeMemory(report);
+  json["collectives"] = Json::array();
+  for (const Report::Traffic &traffic : report.collectives)
+    json["collectives"].push_back({{"kind", sprun::nameOf(traffic.kind)},
+                                   {"axes", traffic.axes},
+                                   {"count", traffic.count},
+                                   {"bytes", traffic.bytes}});
+  json["prediction"] = describePrediction(report, chosen.step);
+  if (report.request.devices > 0)
+    for (const Trial &trial : report.trials)
+      json["candidates"].push_back(
+          {{"mesh", describeMesh(trial.options)},
+           {"options", describeChoices(trial.options)},
+           {"bytes", trial.bytes},
+           {"prediction", describePrediction(report, trial.step)}});
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 std::string formatSummary(const Report &report) {
-  graph::MeshAttr mesh = report.mesh;
-  std::string model = sprun::formatCount(report.parameters, "parameter");
+  const Trial &chosen = report.trials.front();
+  const graph::SpecialisePassOptions &job = chosen.options.job;
+  std::string text = "model   " + formatCount(report.parameters, "parameter");
   if (report.trainedParameters != report.parameters)
-    model +=
-        ", with " + sprun::formatCount(report.trainedParameters) + " to train";
-  std::string text = llvm::formatv(
-      "model   {0}\nmesh    dp={1} sp={2} tp={3} ({4})\n"
-      "memory  {5} per device ({6})\n",
-      model, mesh.getDp(), mesh.getSp(), mesh.getTp(),
-      sprun::formatCount(mesh.getDp() * mesh.getSp() * mesh.getTp(), "rank"),
-      sprun::formatBytes(report.deviceBytes), formatMemory(report));
+    text += ", with " + formatCount(report.trainedParameters) + " to train";
+  text += fmt::format("\nmesh    dp={} sp={} tp={} ({})\n", job.dp, job.sp,
+                      job.tp, formatCount(job.dp * job.sp * job.tp, "rank"));
+  if (report.request.isRecomputeOpen || report.request.devices > 0)
+    text += fmt::format("chosen  {}\n", formatChoices(chosen.options));
+  text +=
+      fmt::format("memory  {} per device ({})\n",
+                  formatBytes(report.plan.arena_bytes), formatKinds(report));
+  if (int64_t reserve = getReserveBytes(report.plan))
+    text += fmt::format("reserve {} more, for the driver and NCCL\n",
+                        formatBytes(reserve));
+  if (int64_t bytes = report.plan.host_bytes)
+    text += fmt::format(
+        "host    {} pinned per rank, and {} per node\n", formatBytes(bytes),
+        formatBytes(bytes * std::min(job.dp * job.sp * job.tp,
+                                     report.request.hardware.devicesPerNode)));
   if (graph::DealAttr deal = report.deal; deal && deal.getImbalance() > 1)
-    text += llvm::formatv("heads   {0} on {1} ranks, up to {2} each: that "
-                          "imbalance makes attention "
-                          "{3:F2} times as much work as an even share\n",
-                          deal.getHeads(), deal.getRanks(), deal.getSlots(),
-                          deal.getImbalance());
+    text += fmt::format(
+        "heads   {} on {} ranks, up to {} each: that imbalance makes attention "
+        "{:.2f} times as much work as an even share\n",
+        deal.getHeads(), deal.getRanks(), deal.getSlots(), deal.getImbalance());
   for (const Report::Traffic &traffic : report.collectives)
-    text += llvm::formatv("sends   {0} in {1} {2} over {3}\n",
-                          sprun::formatBytes(traffic.bytes), traffic.count,
-                          stringifyCollectiveKind(traffic.kind),
-                          llvm::join(getNames(traffic.axes), ","));
+    text +=
+        fmt::format("sends   {} in {} {} over {}\n", formatBytes(traffic.bytes),
+                    traffic.count, sprun::nameOf(traffic.kind),
+                    fmt::join(traffic.axes, ","));
+  text += fmt::format("time    predicted for {}, {}\n",
+                      sprun::printable(report.request.hardware.name),
+                      formatPrediction(chosen.step));
+  if (report.request.devices > 0) {
+    text += "\nThe fastest meshes that fit, by prediction:\n";
+    for (const Trial &trial : report.trials)
+      text +=
+          fmt::format("  {}\n    {}; {}\n", formatChoices(trial.options),
+                      formatBytes(trial.bytes), formatPrediction(trial.step));
+  }
+  return text;
+}
+
+std::string formatExcess(const Report &report) {
+  const Trial &chosen = report.trials.front();
+  int64_t reserve = getReserveBytes(report.plan);
+  std::string text = fmt::format(
+      "the plan needs {:.4g} GiB per device, over --memory {}, with {}.\nIt "
+      "holds {}{}. The largest live tensors are:",
+      static_cast<double>(chosen.bytes) / 0x1p30,
+      formatBytes(report.request.budget), formatChoices(chosen.options),
+      formatKinds(report), reserve ? ", reserve " + formatBytes(reserve) : "");
+  for (const MemoryUse::Tensors &group : report.memory.largest)
+    text += fmt::format(
+        "\n  {:>4} x {:>10}  {} of {}", group.count, formatBytes(group.bytes),
+        stringifyBufferKind(group.kind).str(), sprun::printable(group.name));
   return text;
 }
 

@@ -19,6 +19,13 @@ struct CollectiveCall {
   std::string purpose;
 };
 
+/// One side is device memory, and the other is from `allocateOnHost`.
+struct TransferCall {
+  std::byte *to;
+  const std::byte *from;
+  int64_t bytes;
+};
+
 /// Work is queued on streams, and may run at any time up to the next
 /// `synchronize`. Work on one stream runs in order; only events order two.
 class Backend {
@@ -27,9 +34,12 @@ public:
 
   /// Device memory, which lasts as long as the backend.
   virtual std::byte *allocate(int64_t bytes) = 0;
+  /// The same on the host, where the device can copy beside its other work.
+  virtual std::byte *allocateOnHost(int64_t bytes) = 0;
 
   virtual Task prepare(KernelCall call, Stream stream) = 0;
   virtual Task prepare(CollectiveCall call, Stream stream) = 0;
+  virtual Task prepare(TransferCall call, Stream stream) = 0;
   /// All ranks call this together, after preparing collectives and before
   /// running any.
   virtual void connect() {}

@@ -1,5 +1,6 @@
 #include "checkpoint/Peft.h"
 
+#include "checkpoint/ModelFolder.h"
 #include "plan/StoredTensors.h"
 #include "plan/TrainingContract.h"
 #include "support/Json.h"
@@ -38,6 +39,23 @@ std::set<std::string> listTargets(const Plan &plan) {
                                                      : lastName(module));
   }
   return targets;
+}
+
+/// Overrides make no facts, so the RoPE of both is compared in full.
+void checkAgreement(const Plan &plan, const Path &path) {
+  if (plan.model->config.empty())
+    return;
+  checkConfig(plan, path, /*needsGradients=*/false);
+  Json own = parseJsonObject(plan.model->config, "the plan's config"),
+       theirs = readJsonObject(path);
+  if (!findNamed(plan.options, "rope-scaling") &&
+      !findNamed(plan.options, "rope-theta"))
+    return;
+  for (const char *key : {"rope_scaling", "rope_theta"})
+    if (own[key] != theirs[key])
+      throw badInput("{}: {} is {}, but the plan was compiled with {}",
+                     path.string(), key, excerpt(theirs[key]),
+                     excerpt(own[key]));
 }
 
 } // namespace
@@ -85,13 +103,19 @@ std::string describe(const Plan &plan, const WeightSource &base) {
       {"inference_mode", true},
       {"target_modules", listTargets(plan)},
       {"modules_to_save", saved.empty() ? Json() : Json(saved)}};
+  // PEFT has no task type for a masked model, and so is told its class.
+  if (objective == Objective::MaskedToken && !plan.model->export_edits.empty())
+    for (const Json &name :
+         parseJsonObject(plan.model->export_edits, "the plan")
+             .value("architectures", Json()))
+      config["auto_mapping"] = {{"base_model_class", name},
+                                {"parent_library", "transformers"}};
   return config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 bool isAdapter(const std::string &model) {
   std::error_code ignored;
-  return exists(Path(model) / configName, ignored) &&
-         !exists(Path(model) / "config.json", ignored);
+  return exists(Path(model) / configName, ignored);
 }
 
 std::string readBase(const Plan &plan, const Path &folder) {
@@ -105,12 +129,27 @@ std::string readBase(const Plan &plan, const Path &folder) {
         "layer_replication", "alora_invocation_tokens"})
     if (!config[key].empty() && config[key] != false)
       throw badInput("{}: {} is not supported", path.string(), key);
+  // The others change the model's own weights when PEFT loads them.
+  if (const Json &start = config["init_lora_weights"];
+      start.is_string() && start != "gaussian" && start != "eva" &&
+      start != "orthogonal")
+    throw badInput("{}: init_lora_weights is {}, which is not supported",
+                   path.string(), excerpt(start));
+  if (!exists(folder / weightsName) && exists(folder / "adapter_model.bin"))
+    throw badInput("{}: has only pickled weights, which are never opened. Load "
+                   "the adapter in PEFT "
+                   "and call save_pretrained, which writes safetensors.",
+                   folder.string());
   if (!hasAdapters(plan) || config["r"] != readOption(plan, "lora-rank") ||
       config["lora_alpha"] != readOption(plan, "lora-alpha"))
     throw badInput("{}: is an adapter, so it needs a plan compiled with "
                    "--lora-rank {} --lora-alpha {}",
                    folder.string(), excerpt(config["r"]),
                    excerpt(config["lora_alpha"]));
+  if (exists(folder / modelConfigName))
+    checkAgreement(plan, folder / modelConfigName);
+  if (exists(folder / "config.json"))
+    return folder;
   if (!config["base_model_name_or_path"].is_string())
     throw badInput("{}: base_model_name_or_path names no model. Set it.",
                    path.string());

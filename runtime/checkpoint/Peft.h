@@ -25,7 +25,7 @@ std::string nameInModel(const Parameter &parameter);
 /// The contents of the config, for adapters trained on `base`.
 std::string describe(const Plan &plan, const WeightSource &base);
 
-/// Whether `model` is a folder with an adapter and no model of its own.
+/// Whether `model` is a folder with an adapter.
 bool isAdapter(const std::string &model);
 /// Refuses an adapter that the plan would compute wrongly, and returns the
 /// model that it is for.

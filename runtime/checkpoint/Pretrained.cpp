@@ -2,6 +2,7 @@
 
 #include "checkpoint/ModelFolder.h"
 #include "checkpoint/Peft.h"
+#include "plan/StoredTensors.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
 #include "support/Text.h"
@@ -50,9 +51,12 @@ std::set<Path> findWeightFiles(const Path &folder) {
 /// The names that transformers takes for a tensor's: with no prefix for the
 /// base model, as in a checkpoint with no head, and with TensorFlow's names for
 /// a layer norm's.
-std::vector<std::string> listSpellings(const Parameter &parameter) {
+std::vector<std::string> listSpellings(const Parameter &parameter,
+                                       bool wasImported) {
   std::vector<std::string> names = parameter.aliases;
   names.insert(names.begin(), parameter.name);
+  if (!wasImported)
+    return names;
   if (std::ranges::count(parameter.name, '.') > 1)
     names.push_back(parameter.name.substr(parameter.name.find('.') + 1));
   for (const std::string &name : std::vector(names))
@@ -67,7 +71,8 @@ public:
   /// `adapter` is a folder whose tensors come before the model's, or empty.
   Pretrained(const Plan &plan, const Path &folder, const Path &adapter,
              uint64_t seed)
-      : folder(folder), fresh(makeRandomWeights(plan, seed)) {
+      : folder(folder), wasImported(!plan.model->facts.empty()),
+        fresh(makeRandomWeights(plan, seed)) {
     files = readModelFiles(folder);
     if (!adapter.empty())
       takeAdapter(plan, adapter);
@@ -79,10 +84,16 @@ public:
           !parameter.adapts.empty())
         continue;
       if (!parameter.is_head || parameter.is_frozen)
-        throw badInput("{}: the weights have no tensor {}", folder.string(),
-                       printable(parameter.name));
+        throw badInput("{}: the weights have no tensor {}{}", folder.string(),
+                       printable(parameter.name),
+                       parameter.is_head
+                           ? ", and under LoRA that head is not trained"
+                           : "");
       heads.insert(printable(parameter.name));
     }
+    for (const Parameter &parameter : plan.parameters)
+      if (!usualType && !parameter.is_head && parameter.adapts.empty())
+        usualType = tensors[parameter.name]->floatType();
     if (!heads.empty())
       notices.push_back(
           fmt::format("{} has no {}, so that head starts from random weights",
@@ -122,12 +133,11 @@ public:
   }
 
   StoredType typeOf(const Parameter &parameter) const override {
-    // A new head takes the type of the rest.
-    auto found = tensors.contains(parameter.name) ? tensors.find(parameter.name)
-                                                  : tensors.begin();
-    return found == tensors.end()
-               ? StoredType::F32
-               : found->second->floatType().value_or(StoredType::F32);
+    auto found = tensors.find(parameter.name);
+    return (found == tensors.end() || (hasAdapter && parameter.is_head)
+                ? usualType
+                : found->second->floatType())
+        .value_or(StoredType::F32);
   }
 
 private:
@@ -147,6 +157,9 @@ private:
   void takeAdapter(const Plan &plan, const Path &adapter) {
     for (auto &[name, bytes] : readModelFiles(adapter))
       files[name] = std::move(bytes);
+    hasAdapter = true;
+    if (exists(adapter / peft::modelConfigName))
+      files["config.json"] = readFile(adapter / peft::modelConfigName);
     open(adapter / peft::weightsName, peft::prefix);
     for (const Parameter &parameter : plan.parameters)
       if (!parameter.is_frozen)
@@ -154,12 +167,24 @@ private:
     if (!unclaimed.empty())
       throw badInput("{}: has the tensor {}, which the plan does not train",
                      adapter.string(), printable(unclaimed.begin()->first));
+    int64_t missing = 0;
+    for (const auto &[name, pair] : findAdapters(plan)) {
+      bool hasDown = tensors.contains(pair.down.front()->name);
+      if (hasDown != tensors.contains(pair.up.front()->name))
+        throw badInput("{}: has only one of the two matrices for {}",
+                       adapter.string(), printable(name));
+      missing += !hasDown;
+    }
+    if (missing > 0)
+      notices.push_back(fmt::format(
+          "{} leaves out {} that the plan adapts, whose adapters start at zero",
+          adapter.string(), formatCount(missing, "layer")));
   }
 
   /// A tied tensor may be stored under any of its names, or under several.
   bool claim(const Parameter &parameter) {
     const StoredTensor *chosen = nullptr;
-    for (const std::string &name : listSpellings(parameter)) {
+    for (const std::string &name : listSpellings(parameter, wasImported)) {
       auto node = unclaimed.extract(name);
       if (!node)
         continue;
@@ -184,6 +209,9 @@ private:
   }
 
   Path folder;
+  bool wasImported;
+  /// That of the model's first tensor, which a new head takes.
+  std::optional<StoredType> usualType;
   std::unique_ptr<WeightSource> fresh;
   std::list<SafetensorsFile> opened;
   std::map<std::string,

@@ -69,20 +69,23 @@ void loadWeights(const Plan &plan, const WeightSource &source,
   std::vector<float> values;
   for (const Parameter &parameter : plan.parameters) {
     const Shard &shard = *parameter.master;
-    values.assign(elementCount(shard.view->shape), 0);
-    forEachRun(shard, mesh.blockOf(shard, rank), [&](Run run) {
-      source.read(parameter, run.global,
-                  std::span(values).subspan(run.local, run.count));
-    });
+    forEachPiece(
+        shard, mesh.blockOf(shard, rank),
+        [&](const Block &piece, const View &view) {
+          values.assign(piece.count, 0);
+          forEachRun(shard, piece, [&](Run run) {
+            source.read(parameter, run.global,
+                        std::span(values).subspan(run.local, run.count));
+          });
+          if (view.dtype == DType::F32) {
+            executor.write(view, std::as_bytes(std::span(values)));
+          } else {
+            std::vector<BFloat16> rounded(values.begin(), values.end());
+            executor.write(view, std::as_bytes(std::span(rounded)));
+          }
+        });
     source.release();
-    if (shard.view->dtype == DType::F32) {
-      executor.write(*shard.view, std::as_bytes(std::span(values)));
-    } else {
-      std::vector<BFloat16> rounded(values.begin(), values.end());
-      executor.write(*shard.view, std::as_bytes(std::span(rounded)));
-    }
   }
-  executor.run(programs::loadWeights);
 }
 
 } // namespace sprun

@@ -28,6 +28,7 @@ public:
   std::string model;
   /// Only random weights have one.
   std::optional<uint64_t> seed;
+  bool hasAdapter = false;
   ModelFiles files;
   /// What the user should know, but that is no error.
   std::vector<std::string> notices;
@@ -45,7 +46,8 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
 std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
                                                 uint64_t seed);
 
-/// Gives this rank its blocks of every parameter.
+/// Gives this rank its blocks of every parameter. The program load_weights is
+/// to run next.
 void loadWeights(const Plan &plan, const WeightSource &source,
                  Executor &executor, int rank);
 

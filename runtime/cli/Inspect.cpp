@@ -46,6 +46,8 @@ static std::string describePlan(const Plan &plan) {
                    formatCount(std::ssize(groupByTensor(plan)), "tensor")));
   line("ranks", formatCount(Mesh(plan).rankCount()));
   line("memory", formatBytes(plan.arena_bytes) + " per device");
+  if (plan.host_bytes > 0)
+    line("host memory", formatBytes(plan.host_bytes) + " per rank");
   for (const schema::OptionT &option : plan.options)
     line(option.name, option.value);
   for (const Program &program : plan.programs)

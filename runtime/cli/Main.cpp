@@ -7,6 +7,7 @@
 #include "support/ModelLocation.h"
 #include "support/Text.h"
 #include "train/Evaluate.h"
+#include "train/Measure.h"
 #include "train/SelfTest.h"
 #include "train/Train.h"
 #include "world/Host.h"
@@ -78,10 +79,10 @@ void checkRanks(const Request &request, World &world) {
                              std::span<const char *const> arguments) {
   const Options &options = request.options;
   int ranks = Mesh(request.plan).rankCount();
-  if (options.command() == SelfTest) {
+  if (options.command() == SelfTest)
     checkSelfTest(options, request.plan);
+  if (options.command() & (SelfTest | Measure))
     launchRanks(ranks, arguments, /*readsInput=*/false);
-  }
   bool readsPipe = false;
   for (std::string_view name : {"data", "eval-data"})
     if (const Setting *setting = options.find(name))
@@ -91,8 +92,8 @@ void checkRanks(const Request &request, World &world) {
   bool trains = options.command() == Train;
   if (!readsPipe)
     (trains ? checkTrain : checkEval)(job);
-  if (trains && !isGpu(targetOf(request.plan)))
-    checkHostMemory(request.plan.arena_bytes, ranks);
+  if (trains)
+    checkHostMemory(hostBytesOf(request.plan), ranks);
   launchRanks(ranks, arguments, readsPipe);
 }
 
@@ -118,6 +119,8 @@ void runRank(int argc, const char *const *argv, World &world) {
   world.setTimeout(options.real("timeout"));
   if (options.command() == SelfTest)
     return runSelfTest(options, plan, world);
+  if (options.command() == Measure)
+    return runMeasure(options, plan, world);
   Job job(options, plan, world);
   if (trains)
     runTrain(job);

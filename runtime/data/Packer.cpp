@@ -204,7 +204,7 @@ std::string DataCounts::describe() const {
                                  pairs ? formatCount(pairs, "pair")
                                        : formatCount(targets, "label"));
   if (maskedRecords)
-    text += fmt::format(", and more from masking {}",
+    text += fmt::format("; {} masked at random",
                         formatCount(maskedRecords, "record"));
   if (splitRecords)
     text += fmt::format("; {} split", formatCount(splitRecords, "long record"));

@@ -53,6 +53,11 @@ private:
       return {
           .tokens = tokens, .labels = labels, .tokenTypes = readTokenTypes()};
     }
+    // GPT-2 would add their embeddings, and other decoders take none.
+    if (find("token_type_ids") &&
+        std::ranges::any_of(readTokenTypes(), std::identity()))
+      throw badInput("has token_type_ids other than 0, which are for the tasks "
+                     "mlm and classify");
     return {.tokens = tokens, .labels = labels, .mask = readMask()};
   }
 

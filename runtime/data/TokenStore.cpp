@@ -71,6 +71,8 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
       throw badInput("{}: holds {} records, and the plan's task is {}",
                      folder.string(), excerpt(manifest["task"]), task);
 
+    if (Json list = manifest.value("label_names", Json()); !list.empty())
+      names = list.dump();
     const Json &tokenizer = manifest.at("tokenizer");
     madeBy = {folder / "tokenizer", tokenizer.at("name"),
               !tokenizer.at("overrides").empty()};

@@ -29,6 +29,9 @@ public:
 
   const StoreTokenizer &tokenizer() const { return madeBy; }
 
+  /// For classes that had names: their list as JSON, and otherwise empty.
+  const std::string &labelNames() const { return names; }
+
   int64_t size() const override { return ends.empty() ? 0 : ends.back(); }
   Record at(int64_t index) const override;
   std::string locate(int64_t index) const override;
@@ -62,6 +65,7 @@ private:
   Path folder;
   RecordRules rules;
   StoreTokenizer madeBy;
+  std::string names;
   std::list<SafetensorsFile> files;
   std::vector<Part> parts;
   /// How many records there are up to the end of each part.

@@ -11,7 +11,9 @@ namespace sprun {
 
 Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
     : plan(plan), mesh(plan), rank(rank), backend(std::move(device)),
-      arena(backend->allocate(plan.arena_bytes)) {
+      arena(backend->allocate(plan.arena_bytes)),
+      host(plan.host_bytes > 0 ? backend->allocateOnHost(plan.host_bytes)
+                               : nullptr) {
   if (std::getenv("SPRUN_POISON_ARENA"))
     poisonArena();
   for (const schema::ConstantT &constant : plan.constants)
@@ -62,6 +64,14 @@ Executor::Step Executor::prepare(const Instruction &instruction,
                                    fmt::join(collective->axes, ","),
                                    printable(instruction.location), program)},
         stream);
+  } else if (const Transfer *transfer = instruction.action.AsTransfer()) {
+    std::byte *to = resolve(*transfer->view).data,
+              *from = host + transfer->host_offset;
+    if (transfer->to_host)
+      std::swap(to, from);
+    step.task = backend->prepare(
+        TransferCall{to, from, byteCount(*transfer->view)}, stream);
+    step.label = "transfer";
   } else if (const auto *record = instruction.action.AsRecordEvent()) {
     step.task = [this, record, stream] {
       backend->record(record->event, stream);

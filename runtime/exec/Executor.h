@@ -61,7 +61,7 @@ private:
   Mesh mesh;
   int rank;
   std::unique_ptr<Backend> backend;
-  std::byte *arena;
+  std::byte *arena, *host;
   std::map<std::string_view, std::vector<Step>> programs;
   bool isProfiling = false;
   Profile costs;

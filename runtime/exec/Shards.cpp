@@ -1,10 +1,29 @@
 #include "exec/Shards.h"
 
+#include <ranges>
+
 namespace sprun {
+
+void forEachPiece(
+    const Shard &shard, const Block &block,
+    const std::function<void(const Block &, const View &)> &visit) {
+  constexpr int64_t pieceSize = 1 << 20;
+  Block piece = block;
+  View view = *shard.view;
+  view.strides = {1};
+  for (int64_t done = 0; done < block.count; done += pieceSize) {
+    piece.first = block.first + done;
+    piece.count = std::min(pieceSize, block.count - done);
+    view.shape = {piece.count};
+    view.offset =
+        shard.view->offset + (block.place + done) * sizeOf(view.dtype);
+    visit(piece, view);
+  }
+}
 
 void forEachRun(const Shard &shard, const Block &block,
                 const std::function<void(Run)> &visit) {
-  const Shape &global = shard.global_shape, &local = shard.view->shape;
+  const Shape &global = shard.global_shape, &local = blockShape(shard);
   // A run spans the last dimension that is cut, and all after it.
   size_t outer = 0;
   for (size_t dim = 0; dim < global.size(); ++dim)
@@ -13,7 +32,7 @@ void forEachRun(const Shard &shard, const Block &block,
   int64_t count = elementCount(std::span(block.extent).subspan(outer));
   int64_t runs = elementCount(std::span(block.extent).first(outer));
 
-  for (int64_t number = 0; number < runs && count > 0; ++number) {
+  auto findRun = [&](int64_t number) {
     Run run{0, 0, count};
     int64_t rest = number, globalStride = 1, localStride = 1;
     for (size_t dim = global.size(); dim-- > 0;) {
@@ -27,7 +46,19 @@ void forEachRun(const Shard &shard, const Block &block,
       globalStride *= global[dim];
       localStride *= local[dim];
     }
-    visit(run);
+    return run;
+  };
+  auto numbers = std::views::iota(int64_t{0}, count > 0 ? runs : 0);
+  auto next = std::ranges::partition_point(numbers, [&](int64_t number) {
+    return findRun(number).local + count <= block.first;
+  });
+  for (; next != numbers.end(); ++next) {
+    Run run = findRun(*next);
+    int64_t first = std::max(run.local, block.first);
+    int64_t end = std::min(run.local + count, block.first + block.count);
+    if (first >= end)
+      return;
+    visit({run.global + first - run.local, first - block.first, end - first});
   }
 }
 
@@ -40,17 +71,22 @@ void gatherToRoot(
     bool isOwn = holder == world.rank();
     if (!isOwn && !world.isRoot())
       continue;
-    values.resize(elementCount(shard.view->shape));
-    std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
-    if (isOwn)
-      executor.read(*shard.view, values);
-    else
-      world.exchange({}, {{Incoming{holder, bytes}}}, purpose);
-    if (!world.isRoot())
-      return world.exchange({{Outgoing{0, bytes}}}, {}, purpose);
-    forEachRun(shard, mesh.blockOf(shard, holder), [&](Run run) {
-      visit(run.global, std::span(values).subspan(run.local, run.count));
-    });
+    forEachPiece(shard, mesh.blockOf(shard, holder),
+                 [&](const Block &piece, const View &view) {
+                   values.resize(piece.count);
+                   std::span<std::byte> bytes =
+                       std::as_writable_bytes(std::span(values));
+                   if (isOwn)
+                     executor.read(view, values);
+                   else
+                     world.exchange({}, {{Incoming{holder, bytes}}}, purpose);
+                   if (!world.isRoot())
+                     return world.exchange({{Outgoing{0, bytes}}}, {}, purpose);
+                   forEachRun(shard, piece, [&](Run run) {
+                     visit(run.global,
+                           std::span(values).subspan(run.local, run.count));
+                   });
+                 });
   }
 }
 

@@ -9,17 +9,24 @@ namespace sprun {
 
 /// Elements that follow each other both in a tensor and in a block of it.
 struct Run {
-  /// Row-major indices of the first, in the tensor and in the block's view.
+  /// Row-major indices of the first, in the tensor and among the block's
+  /// `count` elements.
   int64_t global, local;
   int64_t count;
 };
+
+/// Visits the rank's part of a tensor a few MiB at a time, each as a block and
+/// the view of it.
+void forEachPiece(
+    const Shard &shard, const Block &block,
+    const std::function<void(const Block &, const View &)> &visit);
 
 /// Visits the block in as few runs as can be, leaving out its padding.
 void forEachRun(const Shard &shard, const Block &block,
                 const std::function<void(Run)> &visit);
 
 /// Shows the root every element of an f32 tensor once, as the row-major index
-/// of a run and its values. The root holds one block at a time. All ranks call
+/// of a run and its values. The root holds one piece at a time. All ranks call
 /// this together.
 void gatherToRoot(
     const Shard &shard, const Mesh &mesh, Executor &executor, World &world,

@@ -108,14 +108,17 @@ std::optional<Options> parseRuntimeOptions(int argc, const char *const *argv) {
       {*app.add_subcommand("inspect", "Check a plan and describe it"), Inspect},
       {*app.add_subcommand("selftest",
                            "Compare a mesh's gradients with one rank's"),
-       SelfTest}};
+       SelfTest},
+      {*app.add_subcommand("measure",
+                           "Time a plan's kernels, for spcc --device"),
+       Measure}};
   if (!parse(app, argc, argv))
     return std::nullopt;
   for (const CommandParser &parser : parsers)
     if (parser.wasChosen())
       return parser.finish();
-  throw badInput(
-      "give a command: train, eval, inspect or selftest. See sprun --help.");
+  throw badInput("give a command: train, eval, inspect, selftest or measure. "
+                 "See sprun --help.");
 }
 
 } // namespace sprun

@@ -14,7 +14,7 @@ constexpr OptionSpec table[] = {
     {"model", Compile, Model, "MODEL", "",
      "a Hugging Face folder, a hub name in the local cache, a config (*.json) "
      "or a graph (*.mlir)"},
-    {"plan", Compile | runs | Inspect | SelfTest, Path, "FILE", "",
+    {"plan", Compile | runs | Inspect | SelfTest | Measure, Path, "FILE", "",
      "the plan file"},
 
     {"task", Compile, Choice, "lm|reward|dpo|mlm|classify", "lm",
@@ -24,17 +24,40 @@ constexpr OptionSpec table[] = {
     {"micro-batch", Compile, Count, "N", "1",
      "rows per data-parallel rank in one pass", shapesPlan},
     {"mesh", Compile, Mesh, "AXES", "dp=1,sp=1,tp=1",
-     "data, sequence (Ulysses) and tensor parallel degrees; an axis left out "
-     "is 1",
+     "data, sequence (Ulysses) and tensor parallel degrees, where an axis left "
+     "out is 1; or auto, to search",
      shapesPlan},
+    {"devices", Compile, Count, "N", "", "how many there are, for --mesh auto"},
+    {"devices-per-node", Compile, Count, "N", "8", "how many share fast links"},
+    {"device", Compile, Model, "NAME", "",
+     "a100, h100, h200, cpu or a description (*.json): the hardware that times "
+     "are predicted for, "
+     "and the default of --target and --memory (default: by --target)"},
     {"target", Compile, Choice, "cpu|sm_80|sm_90", "cpu",
      "the device: sm_80 runs on Ampere and newer GPUs, and sm_90 on Hopper",
      shapesPlan},
     {"dtype", Compile, Choice, "bf16|f32", "bf16",
      "precision of activations and GEMM operands; f32 is for the CPU",
      shapesPlan},
-    {"zero", Compile, Choice, "0", "0", "ZeRO stage", shapesPlan},
-    {"recompute", Compile, Choice, "none", "none", "activation recomputation",
+    {"zero", Compile, Choice, "0|1|2|3", "0",
+     "over dp and sp, shard moments and master weights; gradients too; weights "
+     "too",
+     shapesPlan},
+    {"zero-within-node", Compile, Flag, "", "false",
+     "shard that state within a node, and copy it across nodes", shapesPlan},
+    {"recompute", Compile, Choice, "none|cheap|layer|auto", "",
+     "what the backward pass computes again; auto is the least that fits "
+     "--memory (default: auto with a budget, or else none)",
+     shapesPlan},
+    {"keep-attention", Compile, Natural, "N", "0",
+     "under --recompute layer, the last N layers keep attention's output",
+     shapesPlan},
+    {"mlp-tile", Compile, Natural, "N", "",
+     "tokens that pass through an MLP at one time; 0 is all (default: 16384 "
+     "under --recompute layer, if a rank has over twice that, or else 0)",
+     shapesPlan},
+    {"offload", Compile, Flag, "", "false",
+     "keep each layer's input in pinned host memory until the backward pass",
      shapesPlan},
     {"lora-rank", Compile, Count, "N", "",
      "freeze the model, and train adapters of this rank on the blocks' linear "
@@ -52,7 +75,7 @@ constexpr OptionSpec table[] = {
      "for classify, how many labels there are (default: as in --label-names, "
      "or the config, or 2)",
      shapesPlan},
-    {"label-names", Compile, Text, "A,B", "",
+    {"label-names", Compile, Names, "A,B", "",
      "for classify, the labels in order, for the export", shapesPlan},
     {"loss-tile", Compile, Count, "N", "",
      "labelled tokens whose logits exist at one time (default: 1024, or 4096 "
@@ -60,12 +83,12 @@ constexpr OptionSpec table[] = {
      shapesPlan},
     {"memory", Compile, Bytes, "SIZE", "",
      "budget per device, such as 80GiB; a plan over it is refused (default: "
-     "none)"},
+     "that of --device, or none)"},
     {"emit", Compile, Text, "STAGE", "",
      "write MLIR after this stage, to -o or standard output: graph, "
-     "specialise, annotate, propagate, differentiate, collectives, fuse, "
-     "localise, schedule or allocate"},
-    {"report", Compile, Path, "FILE", "", "write a report (*.json)"},
+     "specialise, annotate, propagate, partition, differentiate, recompute, "
+     "collectives, fuse, localise, schedule or allocate"},
+    {"report", Compile, Path, "FILE", "", "write a report (*.json or *.html)"},
 
     {"weights", runs, Model, "MODEL", "",
      "safetensors weights (default: the model that the plan was compiled "
@@ -134,9 +157,9 @@ constexpr OptionSpec table[] = {
      "a plan of the same model and --seq-len for one rank (required)"},
     {"seed", runs | SelfTest, Natural, "N", "0",
      "seeds data order, dropout, masking and random weights"},
-    {"threads", runs | SelfTest, Count, "N", "",
+    {"threads", runs | SelfTest | Measure, Count, "N", "",
      "threads per rank (default: the cores divided among the host's ranks)"},
-    {"timeout", runs | SelfTest, Real, "SECONDS", "600",
+    {"timeout", runs | SelfTest | Measure, Real, "SECONDS", "600",
      "how long a rank waits for its peers; 0 is no limit"},
     {"profile", Train, Flag, "", "false",
      "end with rank 0's time in each kernel and collective"},

@@ -16,6 +16,7 @@ enum Command : unsigned {
   Eval = 4,
   Inspect = 8,
   SelfTest = 16,
+  Measure = 32,
 };
 
 enum class OptionKind {
@@ -40,6 +41,8 @@ enum class OptionKind {
   Mesh,
   /// A JSON object.
   Object,
+  /// Distinct names, kept as a JSON list.
+  Names,
 };
 
 struct OptionSpec {

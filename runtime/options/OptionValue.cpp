@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace sprun {
 namespace {
@@ -26,6 +27,22 @@ std::optional<int64_t> parseBytes(std::string_view text) {
   if (!count || unit == units.end() || *count * unit->second > 0x1p62)
     return std::nullopt;
   return static_cast<int64_t>(*count * unit->second);
+}
+
+/// A job file has a list, and a command line has commas.
+std::string canonicalNames(std::string_view text, std::string_view origin) {
+  Json list = Json::parse(text, nullptr, /*allow_exceptions=*/false),
+       names = Json::array();
+  if (list.is_array())
+    for (const Json &name : list)
+      names.push_back(name.is_string() ? name : Json(name.dump()));
+  else
+    for (std::string_view name : split(text, ','))
+      names.push_back(trim(name));
+  if (std::set<Json> distinct(names.begin(), names.end());
+      distinct.size() != names.size() || distinct.contains(""))
+    throw badInput("{}: has a name that is empty or repeated", origin);
+  return names.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 } // namespace
@@ -94,9 +111,18 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
     expect(bytes > 0, "a size such as 80GiB or 512MB");
     return std::to_string(bytes);
   }
-  case OptionKind::Object:
-    return text == "null" ? "{}" : parseJsonObject(text, origin).dump();
+  case OptionKind::Object: {
+    Json object =
+        text == "null" ? Json::object() : parseJsonObject(text, origin);
+    for (Json &value : object)
+      value = canonicalNumber(value);
+    return object.dump();
+  }
+  case OptionKind::Names:
+    return canonicalNames(text, origin);
   case OptionKind::Mesh: {
+    if (text == "auto")
+      break;
     MeshDegrees mesh = parseMesh(text, origin);
     return fmt::format("dp={},sp={},tp={}", mesh.dp, mesh.sp, mesh.tp);
   }

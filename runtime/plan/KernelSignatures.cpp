@@ -208,6 +208,21 @@ bool hasScalars(std::string_view spec, const Bindings &bindings) {
 
 } // namespace
 
+bool isKernel(std::string_view name) {
+  return std::ranges::count(signatures, name, &Signature::kernel) != 0;
+}
+
+bool addsTo(const Launch &launch, std::string_view result) {
+  constexpr std::string_view sums[] = {"accuracy", "dweight", "first",
+                                       "logits",   "loss",    "margin",
+                                       "master",   "second",  "slot_losses"};
+  if (launch.kernel == "matmul")
+    return result == "c" && findNamed(launch.scalars, "accumulate")->value != 0;
+  return result != "scratch" &&
+         (launch.kernel == "scatter_add" || launch.kernel.starts_with("sum_") ||
+          std::ranges::count(sums, result) != 0);
+}
+
 void checkLaunch(const Launch &launch, Target target) {
   const auto *signature =
       std::ranges::find(signatures, launch.kernel, &Signature::kernel);

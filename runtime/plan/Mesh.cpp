@@ -51,10 +51,18 @@ int64_t Mesh::offsetOf(const View &view, int rank) const {
 Block Mesh::blockOf(const Shard &shard, int rank) const {
   Block block;
   for (size_t dim = 0; dim < shard.axes.size(); ++dim) {
-    int64_t local = shard.view->shape[dim];
+    int64_t local = blockShape(shard)[dim];
     block.start.push_back(local * indexOf(rank, shard.axes[dim].names));
     block.extent.push_back(std::clamp<int64_t>(
         shard.global_shape[dim] - block.start.back(), 0, local));
+  }
+  block.count = elementCount(blockShape(shard));
+  if (shard.cut) {
+    int64_t size = elementCount(shard.view->shape);
+    int64_t own = size * indexOf(rank, shard.cut->axes) - shard.cut->start;
+    block.first = std::clamp<int64_t>(own, 0, block.count);
+    block.count = std::clamp<int64_t>(own + size, 0, block.count) - block.first;
+    block.place = block.first - own;
   }
   return block;
 }
@@ -63,6 +71,8 @@ std::vector<int> Mesh::holdersOf(const Shard &shard) const {
   std::vector<std::string> names;
   for (const schema::AxesT &dim : shard.axes)
     names.insert(names.end(), dim.names.begin(), dim.names.end());
+  if (shard.cut)
+    names.insert(names.end(), shard.cut->axes.begin(), shard.cut->axes.end());
   return groupOf(0, names);
 }
 

@@ -12,8 +12,11 @@ using AxisNames = std::span<const std::string>;
 /// A rank's block of a global tensor.
 struct Block {
   Shape start;
-  /// Without padding, so at most the view's shape.
+  /// Without padding, so at most the block's shape.
   Shape extent;
+  /// The row-major run of the padded block that the rank holds, which is all of
+  /// it but under ZeRO, and the index in the shard's view of that run's first.
+  int64_t first = 0, count = 0, place = 0;
 };
 
 class Mesh {
@@ -32,7 +35,7 @@ public:
   /// In bytes, with the rank's shift.
   int64_t offsetOf(const View &view, int rank) const;
   Block blockOf(const Shard &shard, int rank) const;
-  /// One rank for each distinct block.
+  /// One rank for each distinct block, or part of one.
   std::vector<int> holdersOf(const Shard &shard) const;
 
 private:

@@ -27,12 +27,18 @@ using Parameter = schema::ParameterT;
 using Plan = schema::PlanT;
 using Program = schema::ProgramT;
 using Shard = schema::ShardT;
+using Transfer = schema::TransferT;
 using View = schema::ViewT;
 
 using Shape = std::vector<int64_t>;
 
 /// The plan has passed its checks.
 inline Target targetOf(const Plan &plan) { return *findTarget(plan.target); }
+
+/// What a rank takes of its host's memory.
+inline int64_t hostBytesOf(const Plan &plan) {
+  return plan.host_bytes + (isGpu(targetOf(plan)) ? 0 : plan.arena_bytes);
+}
 
 inline int64_t sizeOf(DType dtype) { return dtype == DType::BF16 ? 2 : 4; }
 
@@ -44,6 +50,11 @@ inline int64_t elementCount(std::span<const int64_t> shape) {
 /// The size of a view's elements, without the gaps between them.
 inline int64_t byteCount(const View &view) {
   return elementCount(view.shape) * sizeOf(view.dtype);
+}
+
+/// That of a rank's block, padding included.
+inline const Shape &blockShape(const Shard &shard) {
+  return shard.cut ? shard.cut->shape : shard.view->shape;
 }
 
 /// Whether the dimensions from `first` on lie in row-major order with no gaps.

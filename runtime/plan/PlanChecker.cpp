@@ -1,5 +1,6 @@
 #include "plan/PlanChecker.h"
 
+#include "plan/Hazards.h"
 #include "plan/KernelSignatures.h"
 #include "plan/Mesh.h"
 #include "plan/StoredTensors.h"
@@ -58,6 +59,13 @@ public:
     require(plan.arena_bytes > 0 &&
                 static_cast<double>(plan.arena_bytes) < maxBytes,
             "its arena has no possible size");
+    require(plan.host_bytes >= 0 &&
+                static_cast<double>(plan.host_bytes) < maxBytes,
+            "its host memory has no possible size");
+    for (const schema::Buffer &buffer : plan.buffers)
+      require(buffer.offset() >= 0 && buffer.bytes() > 0 &&
+                  buffer.bytes() <= plan.arena_bytes - buffer.offset(),
+              "it has a buffer outside the arena");
     checkEach("parameter", plan.parameters, [&](const Parameter &parameter) {
       checkShard(*parameter.master);
       const Shape &stored = parameter.checkpoint_shape;
@@ -134,6 +142,11 @@ private:
         std::max(elements, product(view.shape)) * static_cast<double>(size);
     require(end <= static_cast<double>(plan.arena_bytes),
             "has a view outside the arena");
+    require(view.buffer < plan.buffers.size(), "has a view of no buffer");
+    const schema::Buffer &buffer = plan.buffers[view.buffer];
+    require(view.offset >= buffer.offset() &&
+                end <= static_cast<double>(buffer.offset() + buffer.bytes()),
+            "has a view outside its buffer");
   }
 
   void checkDense(const View &view) const {
@@ -143,11 +156,19 @@ private:
 
   void checkShard(const Shard &shard) const {
     checkDense(*shard.view);
-    const Shape &local = shard.view->shape;
+    const Shape &local = blockShape(shard);
     require(shard.global_shape.size() == local.size() &&
                 shard.axes.size() == local.size(),
             "has a block and a tensor of different ranks");
     std::vector<std::string> used;
+    if (shard.cut) {
+      checkAxes(used = shard.cut->axes);
+      require(shard.cut->start >= 0 &&
+                  static_cast<double>(shard.cut->start) + product(local) <=
+                      std::min(maxBytes, product(shard.view->shape) *
+                                             mesh.groupSize(used)),
+              "has a block outside its bucket");
+    }
     for (size_t dim = 0; dim < local.size(); ++dim) {
       const std::vector<std::string> &names = shard.axes[dim].names;
       used.insert(used.end(), names.begin(), names.end());
@@ -203,6 +224,12 @@ private:
              [&] { checkLaunch(*launch, targetOf(plan)); });
     } else if (const Collective *collective = action.AsCollective()) {
       checkCollective(*collective);
+    } else if (const Transfer *transfer = action.AsTransfer()) {
+      checkDense(*transfer->view);
+      require(transfer->host_offset >= 0 &&
+                  byteCount(*transfer->view) <=
+                      plan.host_bytes - transfer->host_offset,
+              "copies outside the host's memory");
     } else if (const auto *record = action.AsRecordEvent()) {
       require(record->event < plan.event_count, "records an unknown event");
       recorded.insert(record->event);
@@ -241,6 +268,7 @@ void checkPlan(const Plan &plan, std::string_view name) {
            checkMesh(plan);
            Checker(plan).run();
            checkTrainingContract(plan);
+           checkHazards(plan);
          });
 }
 

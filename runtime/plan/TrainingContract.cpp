@@ -58,7 +58,7 @@ void checkInputs(const Plan &plan) {
              shard.view->shape == targets.view->shape;
     if (shard.view->offset > settingsOffset)
       throw badInput("its input {} is not the last in memory", optimizer);
-    if (!fits || !shard.view->shift_axes.empty() ||
+    if (!fits || shard.cut || !shard.view->shift_axes.empty() ||
         shard.view->dtype != (isReal ? DType::F32 : DType::I32))
       throw badInput("its input {} is unknown, or of the wrong shape or type",
                      printable(name));
@@ -71,6 +71,7 @@ void checkOutputs(const Plan &plan, std::string_view program,
     if (auto wanted = missing.find(output.name);
         wanted != missing.end() &&
         wanted->second == output.shard->global_shape &&
+        (!output.shard->cut || !wanted->second.empty()) &&
         output.shard->view->dtype == DType::F32)
       missing.erase(wanted);
   if (!missing.empty())

@@ -82,6 +82,13 @@ JsonMatch findFirst(const Json &root, std::span<const std::string> paths) {
   return {nullptr, key};
 }
 
+Json canonicalNumber(Json value) {
+  if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p53 &&
+      value == static_cast<int64_t>(value.get<double>()))
+    return value.get<int64_t>();
+  return value;
+}
+
 std::string excerpt(const Json &value) {
   return printable(value.dump(-1, ' ', false, Json::error_handler_t::replace));
 }

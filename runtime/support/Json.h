@@ -32,6 +32,9 @@ struct JsonMatch {
 /// an empty object counts as absent, but for `a?` a null is a value.
 JsonMatch findFirst(const Json &root, std::span<const std::string> paths);
 
+/// 10000.0 and 10000 are one number.
+Json canonicalNumber(Json value);
+
 /// The value as JSON, shortened to fit in a message.
 std::string excerpt(const Json &value);
 

@@ -67,6 +67,17 @@ void adopt(const StoreTokenizer &tokenizer, Job &job) {
                fmt::format(R"({{"pad_token_id": {}}})", pad->second));
 }
 
+/// A class is a number in a store, and the plan names that number in the
+/// export.
+void checkLabelNames(const Job &job, const std::string &path,
+                     const std::string &stored) {
+  const schema::OptionT *compiled = findNamed(job.plan.options, "label-names");
+  if (compiled && !stored.empty() && compiled->value != stored)
+    throw badInput(
+        "{}: was made with the labels {}, but the plan was compiled with {}",
+        path, printable(stored), printable(compiled->value));
+}
+
 std::string describeSkipped(const JsonLinesReader &reader) {
   return fmt::format("skipped {}; the first is {}",
                      formatCount(reader.skipped(), "bad record"),
@@ -132,6 +143,7 @@ Corpus::Corpus(Job &job, const Setting &setting, Use use)
 std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
   if (TokenStore::isOne(path)) {
     auto store = std::make_shared<TokenStore>(path, recordRules);
+    checkLabelNames(job, path, store->labelNames());
     // One check serves all.
     if (job.world.isRoot())
       checkTokenizer(store->tokenizer(), job.weights().files);

@@ -71,9 +71,13 @@ ModelFiles prepareFiles(const Job &job,
 /// Those of an overwritten run of another kind would mislead a loader.
 void removeStaleFiles(const Path &folder, const ModelFiles &files,
                       std::string_view weights) {
-  const std::string_view names[] = {referenceFileName, "generation_config.json",
-                                    "config.json",     weightsName,
-                                    peft::configName,  peft::modelConfigName,
+  const std::string_view names[] = {referenceFileName,
+                                    "model.safetensors.index.json",
+                                    "generation_config.json",
+                                    "config.json",
+                                    weightsName,
+                                    peft::configName,
+                                    peft::modelConfigName,
                                     peft::weightsName};
   for (std::string_view name : names)
     if (name != weights && !files.contains(std::string(name)))
@@ -93,9 +97,16 @@ void checkExport(const Job &job, const Path &folder) {
   if (job.options.flag("merge-lora") && !peft::hasAdapters(job.plan))
     throw badInput("{}: the plan has no adapters. Compile it with --lora-rank.",
                    job.options.find("merge-lora")->origin);
+  if (!exportsAdapter(job))
+    return;
+  if (job.weights().seed)
+    return job.notice("the model is random, and the export will have only its "
+                      "adapters. Give --merge-lora to keep it.");
   std::error_code ignored;
-  if (exportsAdapter(job) && !job.weights().seed &&
-      equivalent(folder, job.weights().model, ignored))
+  Path model = job.weights().model;
+  if (equivalent(folder,
+                 is_regular_file(model, ignored) ? model.parent_path() : model,
+                 ignored))
     throw badInput("--out {}: holds the model, which the adapter needs. Name "
                    "another folder, or give --merge-lora.",
                    folder.string());

@@ -3,6 +3,7 @@
 #include "checkpoint/Peft.h"
 #include "checkpoint/Reference.h"
 #include "plan/TrainingContract.h"
+#include "support/Json.h"
 #include "support/Text.h"
 #include "world/Host.h"
 
@@ -45,6 +46,13 @@ std::unique_ptr<WeightSource> chooseReference(const Options &options,
     throw badInput(
         "{}: under LoRA, the reference is the model with its adapters off",
         options.find("reference-weights")->origin);
+  if (options.command() == Eval && objectiveOf(plan) == Objective::Dpo &&
+      peft::hasAdapters(plan) && !weights.hasAdapter && !weights.seed &&
+      exists(Path(weights.model) / referenceFileName))
+    throw badInput("{}: has no adapter to turn off, and names a reference of "
+                   "its own. Evaluate it "
+                   "with a plan compiled without --lora-rank.",
+                   weights.model);
   if (options.command() != Eval ||
       !findNamed(plan.programs, programs::freezeWeights))
     return nullptr;
@@ -104,8 +112,8 @@ void Job::start() {
     if (share.threads > maxThreads)
       throw badInput("--threads must be at most {}", maxThreads);
     // Evaluation leaves most of the arena untouched.
-    if (options.command() != Eval && !isGpu(targetOf(plan)))
-      checkHostMemory(plan.arena_bytes, share.ranks);
+    if (options.command() != Eval)
+      checkHostMemory(hostBytesOf(plan), share.ranks);
     backend = loadBackend({targetOf(plan), world, share});
   });
   checkDevicesDiffer(*backend, world);
@@ -113,13 +121,17 @@ void Job::start() {
     device = std::make_unique<Executor>(plan, std::move(backend), world.rank());
   });
   device->connect();
-  together(world, "the loading of the weights", [&] {
-    loadWeights(plan, reference ? *reference : *source, *device, world.rank());
-    if (findNamed(plan.programs, programs::freezeWeights))
-      device->run(programs::freezeWeights);
-    if (reference)
-      loadWeights(plan, *source, *device, world.rank());
-  });
+  // Under ZeRO the programs have collectives, so every rank must reach them.
+  auto load = [&](const WeightSource &weights) {
+    together(world, "the loading of the weights",
+             [&] { loadWeights(plan, weights, *device, world.rank()); });
+    device->run(programs::loadWeights);
+  };
+  load(reference ? *reference : *source);
+  if (findNamed(plan.programs, programs::freezeWeights))
+    device->run(programs::freezeWeights);
+  if (reference)
+    load(*source);
 }
 
 void Job::checkLongest(const DataCounts &counts) {
@@ -127,15 +139,26 @@ void Job::checkLongest(const DataCounts &counts) {
   if (trained <= 0 || counts.longest <= trained ||
       std::exchange(hasWarnedOfLength, true))
     return;
+  // Where the model has YaRN, the new factor replaces its own.
+  Json config =
+      Json::parse(plan.model->config, nullptr, /*allow_exceptions=*/false);
+  const std::string original = "rope_scaling.original_max_position_embeddings",
+                    type = "rope_scaling.rope_type";
+  const Json *scaling = findFirst(config, {&type, 1}).value,
+             *length = findFirst(config, {&original, 1}).value;
+  bool hasYarn = scaling && *scaling == "yarn" && length &&
+                 length->is_number() && *length >= 1;
   print(
       stderr,
       fmt::format(
           "sprun: warning: a document has {}, and the model's rotary positions "
-          "are made for {}. To extend them with YaRN, compile with "
+          "are made for {}. To extend them with YaRN{}, compile with "
           "--rope-scaling "
           R"('{{"rope_type": "yarn", "factor": {}}}'.)",
           formatCount(counts.longest, "token"), formatCount(trained),
-          (counts.longest - 1) / trained + 1));
+          scaling ? ", in place of their own scaling" : "",
+          (counts.longest - 1) / (hasYarn ? length->get<int64_t>() : trained) +
+              1));
 }
 
 void Job::print(std::FILE *stream, std::string_view line) const {

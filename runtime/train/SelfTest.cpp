@@ -5,7 +5,7 @@
 #include "support/Files.h"
 #include "support/Text.h"
 #include "train/Feeder.h"
-#include "train/Schedule.h"
+#include "train/RandomRows.h"
 
 namespace sprun {
 namespace {
@@ -35,60 +35,6 @@ double toleranceOf(const Plan &plan) {
   return dtype && dtype->value == "f32" ? 1e-4 : 5e-2;
 }
 
-/// Enough rows for two passes, each of documents of random lengths.
-class RandomRows {
-public:
-  RandomRows(const BatchShape &shape, uint64_t seed)
-      : tokens(2 * shape.rows * shape.rowLength), rows(2 * shape.rows) {
-    Random random(seed);
-    for (size_t index = 0; index < tokens.size(); ++index)
-      tokens[index] =
-          static_cast<int32_t>(random.bits(index) % shape.vocabulary);
-    for (int64_t start = 0; start < std::ssize(tokens);) {
-      auto drawn =
-          static_cast<int64_t>(random.fork(0).bits(start) % shape.rowLength);
-      int64_t length = std::min({drawn + 3, shape.positions,
-                                 shape.rowLength - start % shape.rowLength});
-      std::span document = std::span(tokens).subspan(start, length);
-      Row &row = rows[start / shape.rowLength];
-      if (!ranksAnswers(shape.objective))
-        row.push_back(makeDocument(document, shape.objective,
-                                   random.fork(1).bits(start)));
-      else if (length >= 3)
-        row.push_back(makeGroup(document));
-      start += length;
-    }
-  }
-
-  Batch batch() const { return {rows}; }
-
-private:
-  static Sequence makeDocument(std::span<const int32_t> ids,
-                               Objective objective, uint64_t seed) {
-    static constexpr int32_t classes[] = {0, 1};
-    std::span<const int32_t> labels =
-        objective == Objective::Classify
-            ? std::span(classes).subspan(seed % 2, 1)
-            : ids.subspan(1);
-    return {.tokens = ids,
-            .labels = labels,
-            .targets = std::ssize(labels),
-            .mask = {.isCausal = !isBidirectional(objective)},
-            .seed = seed};
-  }
-
-  static Sequence makeGroup(std::span<const int32_t> ids) {
-    size_t third = ids.size() / 3;
-    Sequence group{ids.first(ids.size() - 2 * third)};
-    for (std::span answer : {ids.last(2 * third).first(third), ids.last(third)})
-      group.answers.push_back({answer.first(third - 1), answer.back()});
-    return group;
-  }
-
-  std::vector<int32_t> tokens;
-  std::vector<Row> rows;
-};
-
 /// Shows the root a run of a parameter's gradient, from a row-major index on.
 using Visitor = std::function<void(size_t, int64_t, std::span<const float>)>;
 
@@ -100,10 +46,7 @@ float visitGradients(const Options &given, const Plan &plan, World &world,
   job.start();
   Executor &executor = job.executor();
   executor.run(programs::resetOptimizer);
-  executor.run(programs::beginStep);
-  Step step(rows.batch(), job.shape);
-  Feeder(job).run(programs::microBatch, step, {});
-  queueUpdate(job, Schedule(Options(Train, {}, {}), 1).settings(1));
+  rows.takeStep(job);
   size_t index = 0;
   for (const Parameter &parameter : plan.parameters)
     if (!parameter.is_frozen)
@@ -163,7 +106,8 @@ void checkSelfTest(const Options &options, const Plan &plan) {
 }
 
 void runSelfTest(const Options &options, const Plan &plan, World &world) {
-  RandomRows rows(BatchShape(plan), options.integer("seed"));
+  RandomRows rows(BatchShape(plan), options.integer("seed"),
+                  RandomRows::AnyLengths);
   std::vector<Comparison> comparisons;
   float expectedLoss = 0;
   double tolerance = 0;

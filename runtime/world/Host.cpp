@@ -60,12 +60,12 @@ HostShare findHostShare(World &world) {
                                coreQuota() / std::max(ranks, 1)))};
 }
 
-void checkHostMemory(int64_t arenaBytes, int ranks) {
-  if (static_cast<double>(arenaBytes) * ranks > hostBytes())
+void checkHostMemory(int64_t bytesPerRank, int ranks) {
+  if (static_cast<double>(bytesPerRank) * ranks > hostBytes())
     throw badInput("the plan needs {} for each of {} on this host, which has "
                    "{}. Start the ranks on more hosts with mpirun or srun, or "
                    "compile a smaller job.",
-                   formatBytes(arenaBytes), formatCount(ranks, "rank"),
+                   formatBytes(bytesPerRank), formatCount(ranks, "rank"),
                    formatBytes(static_cast<int64_t>(hostBytes())));
 }
 

@@ -20,7 +20,7 @@ struct HostShare {
 HostShare findHostShare(World &world);
 
 /// Refuses arenas that would end in the kernel's out-of-memory killer.
-void checkHostMemory(int64_t arenaBytes, int ranks);
+void checkHostMemory(int64_t bytesPerRank, int ranks);
 
 } // namespace sprun
 

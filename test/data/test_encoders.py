@@ -102,6 +102,11 @@ def test_a_job_file_gives_a_masked_model_named_classes(work, bert):
     actual = [line["loss"] for line in read_lines(work.folder / "scores.jsonl")]
     assert actual == pytest.approx(expected, rel=1e-4)
 
+    other = work.compile(bert, task="classify", label_names="middle,low,high")
+    assert "was made with the labels" in refused(
+        "sprun", "eval", other, data=work.folder / "tokens"
+    )
+
 
 @pytest.mark.parametrize("task", ["mlm", "classify"])
 def test_a_record_past_the_table_of_positions_is_truncated(work, task):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -16,8 +16,8 @@ import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import reference
-from harness.models import TINY, make_llama, make_records
+from harness import families, reference
+from harness.models import make_records
 from harness.programs import Training, flags, write_lines
 
 GLOBAL_BATCH = 4
@@ -30,6 +30,14 @@ class Case:
     micro_batch: int
     # The longest fills a row, and all fit in one step.
     lengths: tuple[int, ...]
+    family: str = "llama"
+    task: str = "lm"
+    options: dict = field(default_factory=dict)
+
+    def make_records(self) -> list[dict]:
+        if self.task == "lm":
+            return make_records(self.lengths, self.config["vocab_size"], ignored=0.3)
+        return families.make_data(self.task, self.lengths)
 
 
 def list_cases(small: bool) -> list[Case]:
@@ -42,7 +50,30 @@ def list_cases(small: bool) -> list[Case]:
     narrow = {"head_dim": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
     wide = {"head_dim": 128, "num_attention_heads": 3, "num_key_value_heads": 1}
     tied = {"tie_word_embeddings": True}
+    lean = {"recompute": "layer", "mlp_tile": 100, "offload": True}
+    table = {"vocab_size": 67, "max_position_embeddings": max(lengths)}
+    windowed = {
+        **widths,
+        **narrow,
+        "sliding_window": 30,
+        "num_hidden_layers": 3,
+        "layer_types": None,
+    }
+    others = [
+        Case(f"{size}-bert", {**table, "hidden_size": 128}, 1, lengths, "bert", "mlm"),
+        Case(
+            f"{size}-gpt2-lean",
+            {**table, "n_layer": 3},
+            1,
+            lengths,
+            "gpt2",
+            options=lean,
+        ),
+        Case(f"{size}-mistral-dpo", windowed, 2, lengths, "ministral", "dpo", lean),
+        Case(f"{size}-qwen3-reward", {**widths, **wide}, 1, lengths, "qwen3", "reward"),
+    ]
     return [
+        *others[: 1 if small else None],
         Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),
         Case(f"{size}-heads-of-128", {**widths, **wide, **tied}, 1, lengths),
     ]
@@ -51,13 +82,15 @@ def list_cases(small: bool) -> list[Case]:
 def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
     for case in list_cases(small):
         config = folder / f"{case.name}-config.json"
-        transformers.LlamaConfig(**{**TINY, **case.config}).to_json_file(config)
+        families.make_config(case.family, case.task, **case.config).to_json_file(config)
         options = flags(
             plan=folder / f"{case.name}-{target}.plan",
             seq_len=max(case.lengths),
             micro_batch=case.micro_batch,
             loss_tile=400,
             target=target,
+            task=case.task,
+            **case.options,
         )
         run([spcc, config, *options], patience=300)
 
@@ -76,22 +109,20 @@ def train(args: argparse.Namespace, model: Path, target: str) -> Training:
     return Training(out, run(command, args.patience, {"SPRUN_POISON_ARENA": "1"}))
 
 
-def check(training: Training, folder: Path, records: list[dict]) -> dict:
+def check(training: Training, folder: Path, case: Case) -> dict:
     """The verdict is the harness's. The figures show how near it was."""
-    model = reference.load(folder)
-    loss = reference.backward(model, records)
-    gradients = training.gradients
+    model, records = families.load(folder, case.task), case.make_records()
+    loss = families.compute_loss(model, case.task, records)
+    loss.backward()
+    expected = {name: weight.grad for name, weight in model.named_parameters()}
     result = {
         "loss": training.metrics[0]["loss"],
-        "reference_loss": loss,
+        "reference_loss": loss.item(),
         "tolerance": reference.TOLERANCE["bf16"],
-        "gradient_errors": {
-            name: float((gradients[name] - weight.grad).norm() / weight.grad.norm())
-            for name, weight in model.named_parameters()
-        },
+        "gradient_errors": reference.measure_errors(training.gradients, expected),
     }
     try:
-        reference.assert_first_step_matches(training, folder, records, "bf16")
+        families.assert_step_matches(training, model, case.task, records, "bf16")
     except AssertionError:
         return {**failed(traceback.format_exc(limit=-1)), **result}
     return {"status": "passed", **result}
@@ -123,15 +154,15 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor() as pool:
         runs = []
         for case in list_cases(args.small):
-            model = make_llama(Path(work, case.name), **case.config)
-            records = make_records(case.lengths, case.config["vocab_size"], ignored=0.3)
-            write_lines(model / "data.jsonl", records)
+            folder = Path(work, case.name)
+            model = families.make_model(folder, case.family, case.task, **case.config)
+            write_lines(model / "data.jsonl", case.make_records())
             for target in args.targets:
                 future = pool.submit(train, args, model, target)
-                runs.append((f"{case.name}/{target}", future, model, records))
-        for name, future, model, records in runs:
+                runs.append((f"{case.name}/{target}", future, model, case))
+        for name, future, model, case in runs:
             try:
-                results[name] = check(future.result(), model, records)
+                results[name] = check(future.result(), model, case)
             except FailedError as error:
                 results[name] = failed(error)
             save(args.json, {"cases": results})

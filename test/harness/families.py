@@ -65,10 +65,14 @@ CLASSES = {
 LABELS = {"reward": {"num_labels": 1}, "classify": {"num_labels": 3}}
 
 
+def make_config(family, task="lm", **overrides):
+    keys = {**CONFIGS[family], **LABELS.get(task, {}), **overrides}
+    return transformers.AutoConfig.for_model(family, **keys)
+
+
 def make_model(folder, family, task="lm", **overrides):
     torch.manual_seed(0)
-    keys = {**CONFIGS[family], **LABELS.get(task, {}), **overrides}
-    config = transformers.AutoConfig.for_model(family, **keys)
+    config = make_config(family, task, **overrides)
     return save_randomised(CLASSES[task].from_config(config), folder)
 
 

@@ -58,8 +58,8 @@ def make_adamw(model, lr, weight_decay=0.0, **options):
     return torch.optim.AdamW(groups, lr=lr, **options)
 
 
-def assert_tensors_close(actual, expected, tolerance):
-    """Every tensor, by relative L2 error.
+def measure_errors(actual, expected):
+    """Each tensor's relative L2 error.
 
     One that is zero but for rounding, as the gradient of a bias on the keys is, is
     measured against the median tensor.
@@ -71,6 +71,11 @@ def assert_tensors_close(actual, expected, tolerance):
         assert actual[name].shape == tensor.shape, name
         scale = tensor.norm() if tensor.norm() > 1e-5 * typical else typical
         errors[name] = float((actual[name] - tensor).norm() / scale)
+    return errors
+
+
+def assert_tensors_close(actual, expected, tolerance):
+    errors = measure_errors(actual, expected)
     assert not {name: e for name, e in errors.items() if not e <= tolerance}
 
 

@@ -5,8 +5,8 @@ import math
 
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model
-from safetensors.torch import load_file
+from peft import AutoPeftModel, LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 from harness import adapters, families, reference
@@ -140,4 +140,50 @@ def test_refusals(work):
     assert "the plan has no adapters" in message
     assert "needs --lora-rank" in refused(
         "spcc", base, "-o", plan, seq_len=8, lora_alpha=2
+    )
+
+
+def test_an_adapter_that_would_give_another_model_is_refused(work):
+    base, data = make_model(work.path("model"), "llama"), work.data(make_data("lm"))
+    plain, other = (
+        work.compile(base, lora_rank=2, **x) for x in ({}, {"rope_theta": 70})
+    )
+    tuned = work.train(
+        work.compile(base, lora_rank=2, rope_theta=50), make_data("lm")
+    ).out
+    for plan in (plain, other):
+        assert "rope_theta is 50" in refused(
+            "sprun", "eval", plan, weights=tuned, data=data
+        )
+
+    pissa, half = work.path("pissa"), work.path("half")
+    config = {"r": 2, "lora_alpha": 4, "target_modules": ["q_proj"]}
+    get_peft_model(
+        load(base), LoraConfig(init_lora_weights="pissa", **config)
+    ).save_pretrained(pissa)
+    assert "init_lora_weights" in refused(
+        "sprun", "eval", plain, weights=pissa, data=data
+    )
+    get_peft_model(load(base), LoraConfig(**config)).save_pretrained(half)
+    assert (
+        "leaves out 12 layers"
+        in run("sprun", "eval", plain, weights=half, data=data).stderr
+    )
+    weights = load_file(half / adapters.WEIGHTS)
+    save_file(
+        {k: v for k, v in weights.items() if "lora_B" in k}, half / adapters.WEIGHTS
+    )
+    assert "only one of the two" in refused(
+        "sprun", "eval", plain, weights=half, data=data
+    )
+
+
+def test_a_masked_models_adapter_names_its_class(work):
+    base = make_model(work.path("model"), "bert", "mlm")
+    tuned = work.train(
+        work.compile(base, task="mlm", lora_rank=2), make_data("mlm")
+    ).out
+    assert (
+        type(AutoPeftModel.from_pretrained(tuned).get_base_model()).__name__
+        == "BertForMaskedLM"
     )

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from harness import families, reference
-from harness.programs import ROOT, refused
+from harness.programs import ROOT, refused, run
 
 GRAPH = ROOT / "docs/examples/graph/parallel.mlir"
 RECORDS = families.make_data("lm")
@@ -94,13 +94,66 @@ def test_the_export_loads_in_pytorch_and_in_sprun(work, options):
         ("{scale = 0.35}", "{scale = 0.35, dropout = 0.1}", "both noise and dropout"),
         ("{scale = 0.35}", "{scale = 0.35, window = 4}", "has no attribute 'window'"),
         ("0.01, 0.001>", "0.01>", "a cosine and a sine"),
+        ('"up.weight" [160, 48]', '"up.weight" [48, 160]', "transposed = true"),
+        ('[48], mean = 1.0> ["embed"]', '[48], mean = 1.0> ["mlp"]', "needs it whole"),
+        ('["vocab", "embed"]', '["embed", "mlp"]', "needs it whole"),
+        ("%last {epsilon = 1.0e-5}", "%last {epsilon = -1.0}", "at least 0"),
+        (
+            "%table, %tokens :",
+            "%table, %tokens {padding_index = 256} :",
+            "outside its table",
+        ),
+        (
+            '"slot_losses" %losses : tensor<?x?xf32>',
+            '"y" %y : !stream',
+            "must be a scalar",
+        ),
         ("input mask :", "input mask {window = 0} :", "at least 1"),
     ],
 )
 def test_a_mistake_is_shown_at_its_line(work, right, wrong, message):
     text, graph = GRAPH.read_text(), work.path("wrong.mlir")
-    graph.write_text(text.replace(right, wrong))
+    graph.write_text(text.replace(right, wrong, 1))
     line = text[: text.index(right)].count("\n") + 1
-    error = refused("spcc", graph, "-o", work.path("job.plan"), seq_len=8)
+    error = refused("spcc", graph, "-o", work.path("job.plan"), seq_len=8, mesh="tp=2")
     assert f"{graph}:{line}:" in error
     assert message in error
+
+
+def test_one_name_may_be_the_end_of_another(work):
+    graph = work.path("names.mlir")
+    graph.write_text(GRAPH.read_text().replace("last.weight", "last.norm.weight"))
+    plan = work.compile(graph, seq_len=64)
+    training = work.train(plan, RECORDS, init="random", lr=1e-2)
+    assert (
+        work.evaluate(plan, RECORDS, weights=training.out)[0]["loss"]
+        < training.metrics[0]["loss"]
+    )
+
+
+def test_an_adapter_never_replaces_its_weights(work):
+    data, out = (
+        work.data(RECORDS),
+        work.train(work.compile(GRAPH), RECORDS, init="random").out,
+    )
+    options = {
+        "data": data,
+        "weights": out / "model.safetensors",
+        "out": out,
+        "overwrite": True,
+    }
+    assert "holds the model" in refused(
+        "sprun", "train", work.compile(GRAPH, lora_rank=2), **options
+    )
+
+
+def test_the_task_must_be_the_graphs(work, llama):
+    plan, graph = work.path("job.plan"), work.path("llama.mlir")
+    assert "must use the input rankings" in refused(
+        "spcc", GRAPH, "-o", plan, seq_len=8, task="dpo"
+    )
+    run("spcc", llama, "-o", graph, emit="graph")
+    assert "graph of the task lm" in refused(
+        "spcc", graph, "-o", plan, seq_len=8, task="mlm"
+    )
+    assert "built in" in refused("spcc", graph, "-o", plan, seq_len=8, num_labels=3)

@@ -80,6 +80,85 @@ TEST(PlanChecker, RefusesPlantedFaults) {
   }
 }
 
+std::vector<Instruction> &microBatch(Plan &plan) {
+  return std::ranges::find(plan.programs, "micro_batch", &Program::name)
+      ->instructions;
+}
+
+/// Removes the micro-batch's instructions that `isChosen`.
+template <typename IsChosen>
+void remove(Plan &plan, IsChosen isChosen) {
+  std::erase_if(microBatch(plan), isChosen);
+}
+
+template <Stream Which>
+void removeWaits(Plan &plan) {
+  remove(plan, [](const Instruction &i) {
+    return i.action.AsWaitEvent() && i.stream == Which;
+  });
+}
+
+template <typename Change>
+void changeCollectives(Plan &plan, Change change) {
+  for (Instruction &instruction : microBatch(plan))
+    if (const Collective *collective = instruction.action.AsCollective();
+        collective && collective->kind == CollectiveKind::AllToAll)
+      change(instruction);
+}
+
+/// Moves the result of the first GEMM, with all its views, onto that GEMM's `a`
+/// or `b`.
+template <int Operand>
+void overlapResult(Plan &plan) {
+  Launch &gemm = firstMatmul(plan);
+  uint32_t moved = gemm.writes[0].view->buffer;
+  schema::Buffer &buffer = plan.buffers[moved];
+  int64_t shift = gemm.reads[Operand].view->offset - buffer.offset();
+  buffer = {buffer.offset() + shift, buffer.bytes(), false};
+  plan.arena_bytes += buffer.bytes();
+  for (Instruction &instruction : microBatch(plan))
+    if (Launch *launch = instruction.action.AsLaunch())
+      for (auto *arguments : {&launch->reads, &launch->writes})
+        for (Argument &argument : *arguments)
+          argument.view->offset += argument.view->buffer == moved ? shift : 0;
+}
+
+TEST(PlanChecker, RefusesPlantedHazards) {
+  const std::pair<std::string, void (*)(Plan &)> faults[] = {
+      {"outside its buffer",
+       [](Plan &p) { firstMatmul(p).writes[0].view->offset += 64; }},
+      {"before it is written",
+       [](Plan &p) {
+         remove(p, [](const Instruction &i) {
+           return i.action.AsLaunch() &&
+                  i.action.AsLaunch()->kernel == "swiglu";
+         });
+       }},
+      {"before it is written",
+       [](Plan &p) {
+         remove(p, [](const Instruction &i) {
+           return i.action.AsLaunch() && i.action.AsLaunch()->kernel == "zero";
+         });
+       }},
+      {"overlaps another live one", overlapResult<0>},
+      {"overlaps another live one", overlapResult<1>},
+      {"no event orders them", removeWaits<Stream::Compute>},
+      {"no event orders them", removeWaits<Stream::Communication>},
+      {"may differ in their order",
+       [](Plan &p) {
+         changeCollectives(p,
+                           [](Instruction &i) { i.stream = Stream::Compute; });
+       }},
+      {"only some of its ranks", [](Plan &p) {
+         changeCollectives(p, [](Instruction &i) { i.min_targets = 1; });
+       }}};
+  for (const auto &[message, plant] : faults) {
+    Plan plan = testPlan();
+    plant(plan);
+    EXPECT_THAT([&] { checkPlan(plan, "x.plan"); }, refusesWith(message));
+  }
+}
+
 TEST(Mesh, NumbersRanksWithTpInnermost) {
   Mesh mesh(testPlan());
   using Names = std::vector<std::string>;

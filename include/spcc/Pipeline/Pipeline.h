@@ -9,9 +9,22 @@
 namespace spcc {
 
 struct PipelineOptions {
+  std::string task = "lm";
   graph::AddAdaptersPassOptions adapters;
   graph::SpecialisePassOptions job;
   GraphToPlanPassOptions lowering;
+
+  int64_t zero = 0;
+  /// Above 0, ZeRO cuts state only among the ranks of a node of this size.
+  int64_t zeroNodeSize = 0;
+  graph::RecomputePassOptions recompute;
+  /// 0 is no tiling. If it is not set, only long rows under recomputation by
+  /// layer are tiled.
+  std::optional<int64_t> mlpTile;
+
+  /// The tokens that pass through one rank's MLP.
+  int64_t getMlpTokens() const { return job.seqLen * job.microBatch / job.sp; }
+  int64_t getMlpTile() const;
 };
 
 /// In order. The first, "graph", is the input itself.

@@ -87,7 +87,7 @@ View Emitter::input(StringRef name, RankedTensorType global,
   inputBuffer.setBytes(
       llvm::alignTo((view.offset + view.size()) * bytes, alignment));
   op = plan::InputOp::create(top, loc, name, nullptr, window,
-                             materialise(top, view), global);
+                             materialise(top, view), global, /*cut=*/nullptr);
   return view;
 }
 
@@ -97,15 +97,16 @@ void Emitter::limitInput(StringRef name, int64_t limit) {
 }
 
 void Emitter::parameter(graph::CheckpointAttr checkpoint, const View &view,
-                        RankedTensorType global, bool isFrozen) {
+                        RankedTensorType global, bool isFrozen, Cut cut) {
   plan::ParameterOp::create(top, loc, checkpoint, isFrozen,
-                            materialise(top, view), global);
+                            materialise(top, view), global, cut.axes,
+                            cut.start);
 }
 
-void Emitter::output(StringRef name, const View &view,
-                     RankedTensorType global) {
-  plan::OutputOp::create(builder, loc, name, materialise(builder, view),
-                         global);
+void Emitter::output(StringRef name, const View &view, RankedTensorType global,
+                     Cut cut) {
+  plan::OutputOp::create(builder, loc, name, materialise(builder, view), global,
+                         cut.axes, cut.start);
 }
 
 View Emitter::getScratch() {
@@ -149,6 +150,11 @@ void Emitter::zero(const View &view) {
          {{"to", view.isDense() ? view.flat().matrix(0) : view.tokens()}});
 }
 
+void Emitter::addTo(const View &sum, const View &term) {
+  launch("add", {{"a", sum.matrix(0)}, {"b", term.matrix(0)}},
+         {{"sum", sum.matrix(0)}});
+}
+
 void Emitter::matmul(const View &a, const View &b, const View &c,
                      bool accumulate) {
   launch("matmul", {{"a", a}, {"b", b}}, {{"c", c}},
@@ -167,6 +173,29 @@ void Emitter::collective(plan::CollectiveKind kind, ArrayRef<graph::Axis> axes,
   plan::CollectiveOp::create(builder, loc, kind,
                              graph::AxesAttr::get(builder.getContext(), axes),
                              from, to, plan::Stream::Compute, minTargets);
+}
+
+int64_t Emitter::offload(const View &view) {
+  constexpr int64_t page = 4096;
+  plan::TransferOp::create(builder, loc, materialise(builder, makeDense(view)),
+                           /*to_host=*/true, hostBytes);
+  return std::exchange(
+      hostBytes,
+      hostBytes + llvm::alignTo(
+                      view.size() * plan::getElementBytes(view.element), page));
+}
+
+void Emitter::fetch(int64_t place, const View &view) {
+  plan::TransferOp::create(builder, loc, materialise(builder, view),
+                           /*to_host=*/false, place);
+}
+
+View Emitter::makeDense(const View &view) {
+  if (view.isDense())
+    return view;
+  View dense = temporary(view.element, view.shape);
+  copy(view, dense);
+  return dense;
 }
 
 View Emitter::join(ArrayRef<View> matrices, size_t dim) {

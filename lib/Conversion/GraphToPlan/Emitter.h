@@ -13,6 +13,13 @@ using Argument = std::pair<llvm::StringRef, View>;
 using Arguments = llvm::SmallVector<Argument, 4>;
 using Scalar = std::pair<llvm::StringRef, double>;
 
+/// Where a block lies in a bucket that is cut along `axes`; null if it has a
+/// view of its own.
+struct Cut {
+  graph::AxesAttr axes;
+  int64_t start = 0;
+};
+
 class Emitter {
 public:
   Emitter(mlir::ModuleOp module, sprun::Target target);
@@ -46,15 +53,16 @@ public:
   /// Makes the runtime refuse values of an input that reach `limit`.
   void limitInput(llvm::StringRef name, int64_t limit);
   void parameter(graph::CheckpointAttr checkpoint, const View &view,
-                 mlir::RankedTensorType global, bool isFrozen);
+                 mlir::RankedTensorType global, bool isFrozen, Cut cut);
   void output(llvm::StringRef name, const View &view,
-              mlir::RankedTensorType global);
+              mlir::RankedTensorType global, Cut cut = {});
 
   void launch(llvm::StringRef kernel, llvm::ArrayRef<Argument> reads,
               llvm::ArrayRef<Argument> results,
               llvm::ArrayRef<Scalar> scalars = {});
   void copy(const View &from, const View &to);
   void zero(const View &view);
+  void addTo(const View &sum, const View &term);
   void matmul(const View &a, const View &b, const View &c,
               bool accumulate = false);
   /// Both are [tokens, groups, heads, size].
@@ -62,6 +70,12 @@ public:
   void collective(plan::CollectiveKind kind, llvm::ArrayRef<graph::Axis> axes,
                   const View &send, const View &receive);
 
+  /// Returns the copy's place on the host, for `fetch`.
+  int64_t offload(const View &view);
+  void fetch(int64_t place, const View &view);
+
+  /// `view`, or else a copy with no gaps.
+  View makeDense(const View &view);
   /// The matrices as one, joined along `dim`: a copy unless they already are.
   View join(llvm::ArrayRef<View> matrices, size_t dim);
 
@@ -78,7 +92,7 @@ private:
   /// `top` builds before the programs, and `builder` in the current one.
   mlir::OpBuilder top, builder;
   mlir::Location loc;
-  int64_t minTargets = 0;
+  int64_t minTargets = 0, hostBytes = 0;
   View scratch;
   plan::BufferOp inputBuffer;
   llvm::StringMap<std::pair<plan::InputOp, View>> inputs;

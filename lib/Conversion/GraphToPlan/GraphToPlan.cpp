@@ -32,15 +32,26 @@ LogicalResult lowerProgram(graph::ProgramOp program,
                            lowering::Lowering &lowering) {
   lowering.setLocation(program.getLoc());
   lowering.beginProgram(program.getSymNameAttr());
-  for (Operation &op : *program.getBody())
+  for (Operation &op : *program.getBody()) {
+    if (!table.rules.contains(op.getName().getTypeID()))
+      return op.emitOpError("has no kernel; an earlier stage must remove it");
     if (auto place = table.placements.lookup(op.getName().getTypeID()))
       place(&op, lowering);
-  for (Operation &op : *program.getBody()) {
-    auto rule = table.rules.find(op.getName().getTypeID());
-    if (rule == table.rules.end())
-      return op.emitOpError("has no kernel; an earlier stage must remove it");
-    lowering.setLocation(op.getLoc());
-    rule->second(&op, lowering);
+  }
+  auto lower = [&](Operation *op) {
+    lowering.setLocation(op->getLoc());
+    table.rules.at(op->getName().getTypeID())(op, lowering);
+  };
+  for (auto op = program.getBody()->begin(); op != program.getBody()->end();) {
+    auto mark = dyn_cast<graph::MarkOp>(*op);
+    lower(&*op++);
+    if (!mark || mark.getStretch() != graph::Stretch::Tiles)
+      continue;
+    SmallVector<Operation *> tiled;
+    for (; !isa<graph::MarkOp>(*op); ++op)
+      tiled.push_back(&*op);
+    lowering.forEachTile(tiled, mark.getTokensAttr().getInt(),
+                         [&] { llvm::for_each(tiled, lower); });
   }
   return success();
 }
@@ -55,6 +66,7 @@ struct GraphToPlan : impl::GraphToPlanPassBase<GraphToPlan> {
     addAttentionRules(table);
     addVocabularyRules(table);
     addRankingRules(table);
+    addMemoryRules(table);
     addCollectiveRules(table);
 
     ModuleOp module = getOperation();

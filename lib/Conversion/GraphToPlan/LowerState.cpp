@@ -15,12 +15,14 @@ void lowerInput(InputOp op, Lowering &l) {
 }
 
 void lowerOutput(OutputOp op, Lowering &l) {
-  View view = l.view(op.getValue());
-  if (!view.isDense()) {
-    View strided = std::exchange(view, l.temporary(view.element, view.shape));
-    l.copy(strided, view);
-  }
-  l.output(op.getName(), view, tensorType(op.getValue()));
+  View view = l.makeDense(l.view(op.getValue()));
+  forEachMember(
+      tensorType(op.getValue()), op.getMembersAttr(),
+      [&](CheckpointAttr member, RankedTensorType type, Cut cut) {
+        l.output(
+            (op.getName() + (member ? member.getKey().getValue() : "")).str(),
+            view, type, cut);
+      });
 }
 
 void lowerRead(ReadOp op, Lowering &l) {
@@ -31,15 +33,14 @@ void lowerRead(ReadOp op, Lowering &l) {
 }
 
 void lowerAssign(AssignOp op, Lowering &l) {
-  l.copy(l.view(op.getValue()), l.variable(op.getVariable()));
+  // Otherwise it was made in the variable.
+  if (l.hasView(op.getValue()))
+    l.copy(l.view(op.getValue()), l.variable(op.getVariable()));
 }
 
 void lowerAccumulate(AccumulateOp op, Lowering &l) {
-  if (l.isAccumulated(op.getValue()))
-    return;
-  View sum = l.variable(op.getVariable()).matrix(0);
-  l.launch("add", {{"a", sum}, {"b", l.view(op.getValue()).matrix(0)}},
-           {{"sum", sum}});
+  if (!l.isAccumulated(op.getValue()))
+    l.addTo(l.variable(op.getVariable()), l.view(op.getValue()));
 }
 
 void lowerClear(ClearOp op, Lowering &l) {

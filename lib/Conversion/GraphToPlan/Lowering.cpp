@@ -50,10 +50,33 @@ void Lowering::declareVariables(ModuleOp module) {
           all.unflatten(0, graph::getLocalShape(op.getType(), getMesh()));
       variables[op.getSymName()] = view;
       if (op.getCheckpoint())
-        parameter(op.getCheckpointAttr(), view, op.getType(), op.getFrozen());
+        forEachMember(
+            op.getType(), op.getMembersAttr(),
+            [&](graph::CheckpointAttr member, RankedTensorType type, Cut cut) {
+              parameter(member ? member : op.getCheckpointAttr(), view, type,
+                        op.getFrozen(), cut);
+            });
       all.offset += sizeOf(op);
     }
   }
+}
+
+Shape Lowering::localShape(Value value) const {
+  Shape shape(graph::getLocalShape(value.getType(), getMesh()));
+  if (tile.own.contains(value) || tile.sliced.contains(value)) {
+    shape[graph::rowDim] = 1;
+    shape[graph::sequenceDim] = tile.count;
+  }
+  return shape;
+}
+
+View Lowering::view(Value value) const {
+  const View &whole = views.at(value);
+  if (!tile.sliced.contains(value))
+    return whole;
+  return whole.flatten(0, graph::tokenDims)
+      .slice(0, tile.start, tile.count)
+      .flatten(0, 0);
 }
 
 void Lowering::alias(Value value, const View &view) {
@@ -65,7 +88,19 @@ View Lowering::bind(Value value, const View &view) {
   return views[value] = view;
 }
 
+/// Null unless the value is made for that alone.
+static graph::AssignOp findAssignment(Value value) {
+  return value.hasOneUse() ? dyn_cast<graph::AssignOp>(*value.user_begin())
+                           : nullptr;
+}
+
 View Lowering::allocate(Value result) {
+  if (tile.sliced.contains(result))
+    return view(result);
+  if (graph::AssignOp assign = findAssignment(result);
+      assign && variable(assign.getVariable()).element ==
+                    graph::tensorType(result).getElementType())
+    return variable(assign.getVariable());
   if (!reserved.contains(result) && neighbours.contains(result))
     allocateSideBySide(neighbours.at(result));
   if (auto found = reserved.find(result); found != reserved.end())
@@ -82,6 +117,8 @@ View Lowering::allocateOver(Value result, Value operand) {
 }
 
 View Lowering::allocateSideBySide(ValueRange values) {
+  if (tile.sliced.contains(values.front()))
+    return view(values.front()).tokens();
   auto featuresOf = [&](Value value) {
     return Shape(ArrayRef(localShape(value)).drop_front(graph::tokenDims));
   };
@@ -110,12 +147,56 @@ void Lowering::requestSideBySide(ValueRange values) {
 }
 
 View Lowering::accumulator(Value result) {
-  if (result.hasOneUse())
-    if (auto user = dyn_cast<graph::AccumulateOp>(*result.user_begin()))
+  if (hasView(result))
+    return view(result);
+  if (result.hasOneUse()) {
+    OpOperand &use = *result.use_begin();
+    if (auto user = dyn_cast<graph::AccumulateOp>(use.getOwner()))
       return variable(user.getVariable());
+    if (auto user = dyn_cast<graph::PackOp>(use.getOwner()))
+      return findMember(accumulator(user),
+                        user.getOffsets()[use.getOperandNumber()],
+                        localShape(result));
+  }
   View zeros = allocate(result);
   zero(zeros);
   return zeros;
+}
+
+void Lowering::forEachTile(ArrayRef<Operation *> ops, int64_t size,
+                           function_ref<void()> lower) {
+  DenseSet<Operation *> members(llvm::from_range, ops);
+  Tile next;
+  int64_t tokens = 0;
+  auto sort = [&](Value value, const graph::ShardingRule::Term &term) {
+    if (term.dims.empty() || term.dims.front().factor != 'b')
+      return;
+    Shape shape = localShape(value);
+    tokens = shape[graph::rowDim] * shape[graph::sequenceDim];
+    bool isOwn = members.contains(value.getDefiningOp()) &&
+                 llvm::all_of(value.getUsers(), [&](Operation *user) {
+                   return members.contains(user);
+                 });
+    if (!isOwn && !hasView(value))
+      allocate(value);
+    (isOwn ? next.own : next.sliced).insert(value);
+  };
+  for (Operation *op : ops) {
+    graph::ShardingRule rule =
+        cast<graph::ShardingRuleOpInterface>(op).getShardingRule();
+    for (auto [operand, term] :
+         llvm::zip_equal(op->getOperands(), rule.operands))
+      sort(operand, term);
+    for (auto [result, term] : llvm::zip_equal(op->getResults(), rule.results))
+      sort(result, term);
+  }
+  for (tile = std::move(next); tile.start < tokens; tile.start += size) {
+    tile.count = std::min(size, tokens - tile.start);
+    for (Value value : tile.own)
+      reserved.erase(value);
+    lower();
+  }
+  tile = {};
 }
 
 View Lowering::derive(Value value, function_ref<View()> build) {

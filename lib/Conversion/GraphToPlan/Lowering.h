@@ -15,12 +15,10 @@ public:
   Lowering(mlir::ModuleOp module, sprun::Target target, int64_t lossTile);
 
   int64_t getLossTile() const { return lossTile; }
-  Shape localShape(mlir::Value value) const {
-    return Shape(graph::getLocalShape(value.getType(), getMesh()));
-  }
+  Shape localShape(mlir::Value value) const;
 
   View variable(llvm::StringRef name) const { return variables.at(name); }
-  View view(mlir::Value value) const { return views.at(value); }
+  View view(mlir::Value value) const;
   bool hasView(mlir::Value value) const { return views.contains(value); }
   /// For a value in memory that others read too.
   void alias(mlir::Value value, const View &view);
@@ -36,19 +34,34 @@ public:
   /// Asks that `values` be so allocated when the first of them is.
   void requestSideBySide(mlir::ValueRange values);
 
-  /// Memory for a kernel to add `result` to: the variable that it would be
-  /// accumulated into, or else zeros.
+  /// Memory for a kernel to add `result` to: the variable or the bucket that
+  /// it would be accumulated into, or else zeros.
   View accumulator(mlir::Value result);
-  /// Whether `accumulator` gave a variable for `value`.
+  /// Whether `accumulator` gave such memory for `value`.
   bool isAccumulated(mlir::Value value) const { return !hasView(value); }
 
   /// What several ops derive from one value is built once.
   View derive(mlir::Value value, llvm::function_ref<View()> build);
 
+  /// Calls `lower` for each tile of `size` tokens, during which the ops'
+  /// activations are of that tile alone.
+  void forEachTile(llvm::ArrayRef<mlir::Operation *> ops, int64_t size,
+                   llvm::function_ref<void()> lower);
+
+  /// The place on the host of each offloaded value.
+  llvm::DenseMap<mlir::Value, int64_t> hostPlaces;
+
 private:
+  struct Tile {
+    int64_t start = 0, count = 0;
+    /// The values that exist for a tile alone, and those that it is a slice of.
+    llvm::DenseSet<mlir::Value> own, sliced;
+  };
+
   void declareVariables(mlir::ModuleOp module);
 
   int64_t lossTile;
+  Tile tile;
   llvm::StringMap<View> variables;
   llvm::DenseMap<mlir::Value, View> views, reserved, derived;
   llvm::DenseSet<mlir::Value> shared;
@@ -81,6 +94,17 @@ private:
   }
 };
 
+/// The block of a member in a bucket's row.
+View findMember(const View &bucket, int64_t offset,
+                llvm::ArrayRef<int64_t> shape);
+
+/// Calls `declare` for each member of a bucket that is cut, or else for the
+/// tensor itself, with a null checkpoint.
+void forEachMember(
+    mlir::RankedTensorType type, mlir::ArrayAttr members,
+    llvm::function_ref<void(graph::CheckpointAttr, mlir::RankedTensorType, Cut)>
+        declare);
+
 /// Whether the all-to-all beside a RoPE does it, in place of the copy that
 /// packs or unpacks its heads.
 bool isDoneByAllToAll(graph::RopeOp op, const Lowering &lowering);
@@ -90,6 +114,7 @@ void addLayerRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);
 void addRankingRules(LoweringRules &rules);
+void addMemoryRules(LoweringRules &rules);
 void addCollectiveRules(LoweringRules &rules);
 
 } // namespace spcc::lowering

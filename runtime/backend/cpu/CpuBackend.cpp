@@ -1,5 +1,5 @@
 // The cpu module. It does each piece of work at once, in the order given, which
-// a plan guarantees to be a valid order of both streams. So it has no events to
+// a plan guarantees to be a valid order of all streams. So it has no events to
 // keep and nothing to wait for.
 
 #include "backend/cpu/Collectives.h"
@@ -60,6 +60,8 @@ public:
         .data();
   }
 
+  std::byte *allocateOnHost(int64_t bytes) override { return allocate(bytes); }
+
   Task prepare(KernelCall call, Stream) override {
     if (call.kernel == "matmul") {
       if (!sumsOuterProducts(call) || !kernels.contains(outerProductsKernel))
@@ -78,6 +80,10 @@ public:
 
   Task prepare(CollectiveCall call, Stream) override {
     return prepareCollective(std::move(call), world, team);
+  }
+
+  Task prepare(TransferCall call, Stream) override {
+    return [call] { std::copy_n(call.from, call.bytes, call.to); };
   }
 
   void record(uint32_t, Stream) override {}

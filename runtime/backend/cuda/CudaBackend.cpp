@@ -56,6 +56,14 @@ public:
     return static_cast<std::byte *>(memory);
   }
 
+  std::byte *allocateOnHost(int64_t bytes) override {
+    void *memory = nullptr;
+    check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault),
+          "pinning the host's memory for --offload");
+    pinned.emplace_back(memory);
+    return static_cast<std::byte *>(memory);
+  }
+
   Task prepare(KernelCall call, Stream stream) override {
     if (call.kernel == "matmul")
       return paced(matmuls.prepare(call, get(stream)), stream);
@@ -66,6 +74,16 @@ public:
 
   Task prepare(CollectiveCall call, Stream stream) override {
     return paced(collectives->prepare(std::move(call), get(stream)), stream);
+  }
+
+  Task prepare(TransferCall call, Stream stream) override {
+    return paced(
+        [call, queue = get(stream)] {
+          check(cudaMemcpyAsync(call.to, call.from, call.bytes,
+                                cudaMemcpyDefault, queue),
+                "copying between the GPU and the host");
+        },
+        stream);
   }
 
   void connect() override { collectives->connect(); }
@@ -128,6 +146,7 @@ private:
   std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
   std::map<uint32_t, Event> events;
   std::vector<Owned<void *, cudaFree>> allocations;
+  std::vector<Owned<void *, cudaFreeHost>> pinned;
   KernelTable kernels;
   Matmuls matmuls;
   std::unique_ptr<Collectives> collectives;

@@ -154,6 +154,8 @@ def convert(options: Options) -> None:
         }
         for destination in (held, train):
             if destination.store:
-                destination.store.commit(tokenizer.save_pretrained, about)
+                destination.store.commit(
+                    tokenizer.save_pretrained, about, options.label_names
+                )
     if options.data:
         print(*report(options, screen, train, held), sep="\n", file=messages)

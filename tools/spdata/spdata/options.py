@@ -22,6 +22,7 @@ OTHER_KEYS = """
     lr schedule warmup warmup_ratio min_lr weight_decay clip save_grads eval_every
     dry_run scores reference threads timeout profile reference_weights beta row svg
     lora_rank lora_alpha merge_lora rope_scaling rope_theta num_labels mask_token_id
+    devices devices_per_node device zero_within_node keep_attention mlp_tile offload
 """
 
 

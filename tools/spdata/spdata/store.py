@@ -120,7 +120,10 @@ class StoreWriter:
         self.start_shard()
 
     def commit(
-        self, save_tokenizer: Callable[[Path], object], tokenizer: dict[str, object]
+        self,
+        save_tokenizer: Callable[[Path], object],
+        tokenizer: dict[str, object],
+        label_names: list[str],
     ) -> None:
         if self.records:
             self.finish_shard()
@@ -132,6 +135,8 @@ class StoreWriter:
             "tokenizer": tokenizer,
             "shards": self.shards,
         }
+        if self.kind == "classify":
+            manifest["label_names"] = label_names
         write_synced(
             self.draft / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n"
         )

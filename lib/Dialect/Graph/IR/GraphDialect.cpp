@@ -19,7 +19,7 @@ static ParseResult parseAxesList(AsmParser &parser,
       axes.push_back(*axis);
     else if (word != "_")
       return parser.emitError(parser.getCurrentLocation())
-             << "expected dp, sp, tp or _, not '" << word << "'";
+             << "expected dp, sp, tp, node or _, not '" << word << "'";
     if (failed(parser.parseOptionalStar())) {
       list.push_back(AxesAttr::get(parser.getContext(), axes));
       axes.clear();
@@ -77,18 +77,19 @@ MeshAttr spcc::graph::getMesh(Operation *op) {
     if (isa<ModuleOp>(scope))
       if (auto mesh = scope->getAttrOfType<MeshAttr>(meshAttrName))
         return mesh;
-  return MeshAttr::get(op->getContext(), 1, 1, 1);
+  return MeshAttr::get(op->getContext(), 1, 1, 1, 1);
 }
 
 LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                               int64_t dp, int64_t sp, int64_t tp) {
-  if (std::min({dp, sp, tp}) < 1)
+                               int64_t dp, int64_t sp, int64_t tp,
+                               int64_t node) {
+  if (std::min({dp, sp, tp, node}) < 1)
     return emitError() << "a mesh axis has at least one rank";
   return success();
 }
 
 int64_t MeshAttr::getSize(ArrayRef<Axis> axes) const {
-  const int64_t sizes[] = {getDp(), getSp(), getTp()};
+  const int64_t sizes[] = {getDp(), getSp(), getTp(), getNode()};
   int64_t size = 1;
   for (Axis axis : axes)
     size *= sizes[llvm::to_underlying(axis)];
@@ -124,7 +125,7 @@ LogicalResult ShardingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
         return emitError() << "a sharding uses " << stringifyAxis(axis)
                            << " twice";
   if (partial && !llvm::is_sorted(partial.getValue()))
-    return emitError() << "partial axes go in the order dp, sp, tp";
+    return emitError() << "partial axes go in the order dp, sp, tp, node";
   return success();
 }
 

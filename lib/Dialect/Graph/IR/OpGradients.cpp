@@ -182,6 +182,22 @@ LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
   return addGradients(grad);
 }
 
+LogicalResult UnpackOp::buildGradient(GradientBuilder &builder) {
+  SmallVector<Value> terms;
+  SmallVector<int64_t> offsets;
+  for (auto [own, offset] :
+       llvm::zip_equal(builder.getPartialTerms(getMembers()), getOffsets())) {
+    terms.append(own);
+    offsets.append(own.size(), offset);
+  }
+  Sharding sharding = Sharding::of(getBucket());
+  sharding.addPartial(getCommonPartial(terms));
+  builder.addGradient(
+      getBucket(), builder.create<PackOp>(
+                       sharding.applyTo(sumType(getBucket())), terms, offsets));
+  return success();
+}
+
 LogicalResult ReshardOp::buildGradient(GradientBuilder &builder) {
   builder.passGradient(getResult(), getInput());
   return success();

@@ -82,7 +82,7 @@ ShardingRule EmbeddingOp::getShardingRule() { return "vE,bs->bsE+v"; }
 ShardingRule EmbeddingGradOp::getShardingRule() { return "bsE,bs->vE+bs"; }
 
 ShardingRule AddOp::getShardingRule() {
-  std::string all = factors("abcd", rankOf(getLhs()));
+  std::string all = factors("bsij", rankOf(getLhs()));
   ShardingRule rule(all + "," + all + "->" + all);
   rule.isSum = true;
   return rule;
@@ -200,6 +200,11 @@ ShardingRule SumSquaresOp::getShardingRule() {
   for (auto [index, input] : llvm::enumerate(getInputs()))
     terms.push_back(factors("abcd", rankOf(input), index));
   return llvm::join(terms, ",") + "->+abcd";
+}
+
+ShardingRule RoundOp::getShardingRule() {
+  std::string all = factors("abcd", rankOf(getInput()));
+  return all + "->" + all;
 }
 
 ShardingRule SqrtOp::getShardingRule() { return "->"; }

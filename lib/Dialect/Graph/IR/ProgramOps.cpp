@@ -71,7 +71,7 @@ LogicalResult ProgramOp::verifyRegions() {
         frozen[checkpoint.getName()].push_back(parameter);
     }
     if (auto output = dyn_cast<OutputOp>(op))
-      if (!outputs.insert(output.getName()).second)
+      if (!output.getMembers() && !outputs.insert(output.getName()).second)
         return op.emitError()
                << "output " << output.getNameAttr() << " is defined twice";
   }

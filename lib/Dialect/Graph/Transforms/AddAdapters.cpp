@@ -99,7 +99,8 @@ private:
                type.clone(reshape(type.getShape(), rank)), checkpoint,
                builder.getArrayAttr(reshape(weight.getAxes().getValue(),
                                             builder.getStringAttr("rank"))),
-               /*group=*/nullptr, /*frozen=*/false);
+               /*group=*/nullptr, /*frozen=*/false, /*members=*/nullptr,
+               /*state=*/nullptr);
   }
 
   int64_t rank;

@@ -36,6 +36,18 @@ Value Backward::getGradient(Value result) {
   return found->second.front();
 }
 
+SmallVector<SmallVector<Value>> Backward::getPartialTerms(ValueRange results) {
+  SmallVector<SmallVector<Value>> lists;
+  SmallVector<Value> all;
+  for (Value result : results)
+    all.append(lists.emplace_back(terms.lookup(result)));
+  Axes partial = getCommonPartial(all);
+  for (auto [result, list] : llvm::zip_equal(results, lists))
+    for (Value &term : list)
+      term = sharder.reshard(term, {Sharding::of(result).dims, partial});
+  return lists;
+}
+
 void Backward::addGradient(Value operand, Value term) {
   terms[operand].push_back(term);
 }
@@ -46,7 +58,8 @@ void Backward::passGradient(Value result, Value operand) {
 }
 
 void Backward::shard(Operation *op) {
-  sharder.shard(cast<ShardingRuleOpInterface>(op));
+  if (auto ruled = dyn_cast<ShardingRuleOpInterface>(op))
+    sharder.shard(ruled);
 }
 
 } // namespace spcc::graph

@@ -24,6 +24,8 @@ public:
 
 private:
   mlir::Value getGradient(mlir::Value result) override;
+  llvm::SmallVector<llvm::SmallVector<mlir::Value>>
+  getPartialTerms(mlir::ValueRange results) override;
   void addGradient(mlir::Value operand, mlir::Value term) override;
   void passGradient(mlir::Value result, mlir::Value operand) override;
   bool isLoss(mlir::Value result) const override { return result == loss; }

@@ -15,9 +15,11 @@ namespace {
 
 struct DataParallel : impl::DataParallelPassBase<DataParallel> {
   void runOnOperation() override {
-    if (getMesh(getOperation()).getDp() > 1)
-      getOperation().walk(
-          [](InputOp input) { shardValue(input, Axis::DP, rowDim); });
+    // A later request goes before an earlier one, and so is the slower axis.
+    for (Axis axis : {Axis::DP, Axis::Node})
+      if (getMesh(getOperation()).getSize(axis) > 1)
+        getOperation().walk(
+            [&](InputOp input) { shardValue(input, axis, rowDim); });
   }
 };
 

@@ -9,6 +9,7 @@
 // gradient stays a partial sum in its accumulator, so the ranks add theirs up
 // once a step, not once a micro-batch.
 
+#include "Activations.h"
 #include "Backward.h"
 #include "Optimizer.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
@@ -41,13 +42,6 @@ void readParametersFromVariables(ProgramOp program,
     parameter.replaceAllUsesWith(weight);
     parameter.erase();
   }
-}
-
-void eraseDeadOps(ProgramOp program) {
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(*program.getBody())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
 }
 
 void finishEvaluation(ProgramOp program, Sharder &sharder) {
@@ -100,7 +94,8 @@ LogicalResult declareFrozen(OpBuilder &builder, ProgramOp program,
           builder, NameLoc::get(checkpoint.getName()),
           rename(checkpoint.getKey()).getValue(), VariableKind::Weight,
           parameter.getType(), twin.master ? nullptr : checkpoint,
-          rename(parameter.getGroupAttr()), /*frozen=*/!twin.master);
+          rename(parameter.getGroupAttr()), /*frozen=*/!twin.master,
+          twin.master ? nullptr : parameter.getMembersAttr());
       if (twin.master)
         copies.emplace_back(twin.master, variable);
     }
@@ -121,6 +116,11 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
     return emitError(forward.getLoc(),
                      "@forward must have a scalar output named \"loss\"");
 
+  if (!training.getOps<MarkOp>().empty()) {
+    builder.setInsertionPointToEnd(training.getBody());
+    MarkOp::create(builder, loss.getLoc(), Stretch::Backward,
+                   /*tokens=*/nullptr);
+  }
   Sharder sharder(getMesh(module));
   Backward backward(loss, sharder);
   if (failed(backward.build()))
@@ -150,7 +150,8 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
     totals.push_back(
         {name, VariableOp::create(builder, value.getLoc(), symbol,
                                   VariableKind::Gradient, tensorType(value),
-                                  CheckpointAttr(), StringAttr())});
+                                  CheckpointAttr(), StringAttr(),
+                                  /*frozen=*/false, ArrayAttr())});
     accumulate(value, totals.back().sum, sharder);
   }
   buildOptimizerPrograms(module, states, totals);
@@ -158,7 +159,7 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
   finishEvaluation(forward, sharder);
   for (ProgramOp program : {forward, training}) {
     readParametersFromVariables(program, weights);
-    eraseDeadOps(program);
+    eraseDeadOps(*program.getBody());
   }
   return success();
 }

@@ -5,7 +5,7 @@
 //
 // Likewise a norm's gradient adds the gradient that went around the block.
 
-#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "Activations.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
 using namespace mlir;
@@ -17,12 +17,16 @@ namespace spcc::graph {
 
 namespace {
 
-/// The norm must come right after the sum, parameter reads aside, so that no
-/// other user of the sum stands between them.
+/// No other user of the sum may come before the norm, and no other work that
+/// would keep its terms alive.
 template <typename NormOp>
 void fuseIntoNorm(NormOp norm, Value bias) {
+  auto isAside = [](Operation *op) {
+    return op && (isa<MarkOp, FetchOp>(op) ||
+                  (op->getNumResults() > 0 && isWeight(op->getResult(0))));
+  };
   Operation *previous = norm->getPrevNode();
-  while (isa_and_present<ReadOp>(previous))
+  while (isAside(previous))
     previous = previous->getPrevNode();
   auto add = norm.getInput().template getDefiningOp<AddOp>();
   if (!add || add != previous)

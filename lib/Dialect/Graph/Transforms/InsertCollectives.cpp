@@ -46,6 +46,12 @@ private:
     return !startsWith(goal.dims[dim], now.dims[dim]);
   }
 
+  bool isWanted(Axis axis) const {
+    return llvm::any_of(goal.dims, [&](const Axes &axes) {
+      return llvm::is_contained(axes, axis);
+    });
+  }
+
   /// Puts the next wanted axis on some dimension, if one step can.
   bool addAxis() {
     for (size_t to = 0; to < now.dims.size(); ++to) {
@@ -63,8 +69,13 @@ private:
         now.dims[from].pop_back();
         emit<AllToAllOp>(axis, from, to);
       } else if (now.isPartial(axis)) {
-        now.removePartial(axis);
-        emit<ReduceScatterOp>(axis, to);
+        Axes axes(
+            ArrayRef(goal.dims[to])
+                .drop_front(now.dims[to].size() - 1)
+                .take_while([&](Axis next) { return now.isPartial(next); }));
+        now.dims[to].append(axes.begin() + 1, axes.end());
+        now.removePartial(axes);
+        emit<ReduceScatterOp>(axes, to);
       } else {
         emit<SliceOp>(axis, to);
       }
@@ -91,8 +102,10 @@ private:
     size_t from = 0;
     while (!hasExcess(from))
       ++from;
-    Axis axis = now.dims[from].pop_back_val();
-    emit<AllGatherOp>(axis, from);
+    Axes axes = {now.dims[from].pop_back_val()};
+    while (hasExcess(from) && !isWanted(now.dims[from].back()))
+      axes.insert(axes.begin(), now.dims[from].pop_back_val());
+    emit<AllGatherOp>(axes, from);
   }
 
   OpBuilder builder;

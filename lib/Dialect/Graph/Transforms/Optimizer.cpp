@@ -25,16 +25,23 @@ void clear(OpBuilder &builder, VariableOp variable) {
 }
 
 void assign(OpBuilder &builder, VariableOp from, VariableOp to) {
-  Value value =
-      ReadOp::create(builder, from.getLoc(), from.getType(), from.getSymName());
-  AssignOp::create(builder, from.getLoc(), value, refer(to));
+  Location loc = from.getLoc();
+  Value value = ReadOp::create(builder, loc, from.getType(), from.getSymName());
+  if (Sharding::of(value) != Sharding::of(to.getType())) {
+    if (Type element = to.getType().getElementType(); !element.isF32())
+      value =
+          RoundOp::create(builder, loc, from.getType().clone(element), value);
+    value = ReshardOp::create(builder, loc, to.getType(), value);
+  }
+  AssignOp::create(builder, loc, value, refer(to));
 }
 
 /// The finished sum in an accumulator.
-Value takeTotal(OpBuilder &builder, Sharder &sharder, VariableOp variable) {
+Value takeTotal(OpBuilder &builder, Sharder &sharder, VariableOp variable,
+                const Sharding &sharding) {
   Value sum = ReadOp::create(builder, variable.getLoc(), variable.getType(),
                              variable.getSymName(), /*consume=*/true);
-  return sharder.reshard(sum, Sharding::of(sum).withoutPartial());
+  return sharder.reshard(sum, sharding);
 }
 
 /// A sharded gradient's squares are a partial sum and a replicated one's are
@@ -62,29 +69,39 @@ void buildUpdate(ModuleOp module, MutableArrayRef<ParameterState> states,
   Sharder sharder(getMesh(module));
   for (const Total &total : totals)
     OutputOp::create(builder, loc, total.name,
-                     takeTotal(builder, sharder, total.sum));
+                     takeTotal(builder, sharder, total.sum, Sharding()),
+                     /*members=*/nullptr);
 
   SmallVector<Value> gradients;
   for (ParameterState &state : states) {
-    gradients.push_back(takeTotal(builder, sharder, state.gradient));
+    gradients.push_back(takeTotal(builder, sharder, state.gradient,
+                                  Sharding::of(state.master.getType())));
+    ArrayAttr members = state.master.getMembersAttr();
     OutputOp::create(builder, state.gradient.getLoc(),
-                     state.gradient.getSymName(), gradients.back());
+                     members ? "gradient/" : state.gradient.getSymName(),
+                     gradients.back(), members);
   }
   Value norm = buildNorm(builder, sharder, loc, gradients);
-  OutputOp::create(builder, loc, "grad_norm", norm);
+  OutputOp::create(builder, loc, "grad_norm", norm, /*members=*/nullptr);
 
   Value settings = InputOp::create(
       builder, loc,
       RankedTensorType::get({optimizerSettings}, builder.getF32Type()),
       InputRole::Optimizer, /*window=*/nullptr);
-  for (auto [state, gradient] : llvm::zip_equal(states, gradients))
+  for (auto [state, gradient] : llvm::zip_equal(states, gradients)) {
+    bool isGathered =
+        Sharding::of(state.weight.getType()) != Sharding::of(gradient);
     AdamWOp::create(
         builder, state.master.getLoc(), gradient, norm, settings,
         refer(state.master), refer(state.firstMoment),
         refer(state.secondMoment),
-        state.weight == state.master ? nullptr : refer(state.weight),
+        state.weight == state.master || isGathered ? nullptr
+                                                   : refer(state.weight),
         state.master.getCheckpointAttr().isMatrix() ? builder.getUnitAttr()
                                                     : nullptr);
+    if (isGathered)
+      assign(builder, state.master, state.weight);
+  }
 }
 
 } // namespace
@@ -97,12 +114,18 @@ ParameterState declareState(OpBuilder &builder, ParameterOp parameter,
     return VariableOp::create(
         builder, NameLoc::get(checkpoint.getName()),
         (prefix + "/" + checkpoint.getKey().getValue()).str(), kind, type,
-        CheckpointAttr(), group);
+        CheckpointAttr(), group, /*frozen=*/false, /*members=*/nullptr);
   };
   RankedTensorType type = parameter.getType();
-  RankedTensorType f32Type = tensorType(parameter).clone(builder.getF32Type());
-  Sharding summed = Sharding::of(type);
+  Sharding stored = Sharding::of(type), summed = stored;
+  if (AxesAttr axes = parameter.getStateAttr())
+    llvm::append_range(stored.dims.back(), axes.getValue());
+  RankedTensorType f32Type = stored.applyTo(type.clone(builder.getF32Type()));
+  if (parameter.getScatters())
+    summed = stored;
   summed.addPartial(partial);
+  for (const Axes &axes : summed.dims)
+    summed.removePartial(axes);
 
   ParameterState state;
   state.weight =
@@ -111,6 +134,7 @@ ParameterState declareState(OpBuilder &builder, ParameterOp parameter,
                      ? state.weight
                      : declare("master", VariableKind::Master, f32Type);
   state.master.setCheckpointAttr(checkpoint);
+  state.master.setMembersAttr(parameter.getMembersAttr());
   state.gradient = declare("gradient", VariableKind::Gradient,
                            summed.applyTo(f32Type), parameter.getGroupAttr());
   state.firstMoment = declare("first_moment", VariableKind::Moment, f32Type);

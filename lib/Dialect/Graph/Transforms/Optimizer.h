@@ -13,7 +13,8 @@ struct ParameterState {
   VariableOp gradient, firstMoment, secondMoment;
 };
 
-/// The gradient is accumulated as a partial sum over `partial`.
+/// The gradient is accumulated as a partial sum over `partial`, less any axes
+/// that ZeRO cuts it over.
 ParameterState declareState(mlir::OpBuilder &builder, ParameterOp parameter,
                             llvm::ArrayRef<Axis> partial);
 

@@ -40,7 +40,7 @@ FactorAxes Sharder::chooseAxes(Operation *op, const ShardingRule &rule) const {
   for (bool parameters : {true, false}) {
     for (auto [operand, term] :
          llvm::zip_equal(op->getOperands(), rule.operands)) {
-      if (isa<ParameterOp>(operand.getDefiningOp()) != parameters)
+      if (isa<ParameterOp, UnpackOp>(operand.getDefiningOp()) != parameters)
         continue;
       Sharding sharding = Sharding::of(operand);
       for (auto [dim, axes] : llvm::zip_equal(term.dims, sharding.dims))

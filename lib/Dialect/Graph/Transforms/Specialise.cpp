@@ -68,7 +68,8 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
           << "a forward graph holds graph.program @forward and nothing else";
       return signalPassFailure();
     }
-    module->setAttr(meshAttrName, MeshAttr::get(&getContext(), dp, sp, tp));
+    module->setAttr(meshAttrName,
+                    MeshAttr::get(&getContext(), dp / nodes, sp, tp, nodes));
     Builder builder(module);
     uint32_t salt = 0;
     for (Operation &op : *program.getBody()) {

@@ -49,6 +49,21 @@ void scatterSums(OpOperand &use, int64_t dim) {
       shardValue(result, Axis::TP, sequenceDim);
 }
 
+/// An axis's name can ask for a split that an op cannot take.
+LogicalResult checkSplit(ParameterOp parameter, int64_t dim) {
+  for (OpOperand &use : parameter->getUses())
+    if (auto op = dyn_cast<ShardingRuleOpInterface>(use.getOwner())) {
+      ShardingRule rule = op.getShardingRule();
+      if (!rule.allows(rule.operands[use.getOperandNumber()].dims[dim].factor,
+                       2))
+        return parameter.emitOpError()
+               << "calls a dimension " << parameter.getAxes()[dim]
+               << ", which tp splits, but " << op->getName()
+               << " needs it whole. Give it another name.";
+    }
+  return success();
+}
+
 struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
   void runOnOperation() override {
     int64_t tp = getMesh(getOperation()).getTp();
@@ -69,6 +84,8 @@ struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
       std::optional<int64_t> dim = getSplitDim(parameter, tp);
       if (!dim)
         return;
+      if (failed(checkSplit(parameter, *dim)))
+        return signalPassFailure();
       for (OpOperand &use : parameter->getUses())
         scatterSums(use, *dim);
       shardValue(parameter, Axis::TP, *dim);

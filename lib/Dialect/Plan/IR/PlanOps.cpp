@@ -52,22 +52,6 @@ LogicalResult LaunchOp::verify() {
   return success();
 }
 
-int64_t CollectiveOp::getSentBytes() {
-  int64_t ranks = getGroupSize(*this, getAxes());
-  int64_t bytes = getViewOp(getSend()).getBytes();
-  switch (getKind()) {
-  case CollectiveKind::AllGather:
-    return bytes * (ranks - 1);
-  case CollectiveKind::AllToAll:
-  case CollectiveKind::ReduceScatter:
-    return bytes / ranks * (ranks - 1);
-  case CollectiveKind::AllReduce:
-    // A reduce-scatter and an all-gather.
-    return 2 * (bytes - llvm::divideCeilSigned(bytes, ranks));
-  }
-  llvm_unreachable("unknown collective");
-}
-
 LogicalResult CollectiveOp::verify() {
   ViewOp send = getViewOp(getSend()), receive = getViewOp(getReceive());
   if (!send.isDense() || !receive.isDense() ||
@@ -91,9 +75,13 @@ LogicalResult CollectiveOp::verify() {
 template <typename OpType>
 static LogicalResult verifyShard(OpType op) {
   ViewOp view = getViewOp(op.getView());
-  if (!view.isDense() || ShapedType::getNumElements(graph::getLocalShape(
-                             op.getGlobal(), graph::getMesh(op))) !=
-                             view.getLayout().getNumElements())
+  int64_t block = ShapedType::getNumElements(
+      graph::getLocalShape(op.getGlobal(), graph::getMesh(op)));
+  int64_t size =
+      view.getLayout().getNumElements() * getGroupSize(op, op.getCutAttr());
+  if (!view.isDense() ||
+      (op.getCut() ? std::cmp_greater(op.getStart() + block, size)
+                   : block != size))
     return op.emitOpError("must have a dense view of one rank's block");
   if (!graph::Sharding::of(op.getGlobal()).partial.empty())
     return op.emitOpError("cannot be a partial sum");

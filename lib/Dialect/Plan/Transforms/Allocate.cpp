@@ -1,12 +1,9 @@
 // The buffers that last come first in the arena. The programs never run at
-// once, so they share the rest: each buffer takes the smallest hole that is
-// free when it is born.
+// once, so they share the rest.
 
+#include "Packing.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
-
-#include <map>
-#include <set>
 
 using namespace mlir;
 
@@ -20,70 +17,34 @@ namespace {
 /// Enough for any vector load, and for cuBLAS.
 constexpr uint64_t alignment = 256;
 
-class Heap {
-public:
-  uint64_t take(uint64_t bytes) {
-    auto hole = bySize.lower_bound({bytes, 0});
-    if (hole == bySize.end())
-      return std::exchange(top, top + bytes);
-    auto [size, start] = *hole;
-    removeHole(byStart.find(start));
-    if (size > bytes)
-      addHole(start + bytes, size - bytes);
-    return start;
-  }
+int64_t getPaddedBytes(BufferOp buffer) {
+  return static_cast<int64_t>(llvm::alignTo(buffer.getBytes(), alignment));
+}
 
-  void release(uint64_t start, uint64_t bytes) {
-    if (auto after = byStart.find(start + bytes); after != byStart.end())
-      bytes += removeHole(after);
-    if (auto next = byStart.lower_bound(start); next != byStart.begin()) {
-      if (auto before = std::prev(next);
-          before->first + before->second == start) {
-        start = before->first;
-        bytes += removeHole(before);
-      }
+void allocate(ProgramOp program, int64_t start) {
+  SmallVector<Span> spans;
+  DenseMap<Operation *, size_t> numbers;
+  for (auto [time, event] : llvm::enumerate(getLifeEvents(program))) {
+    auto now = static_cast<int64_t>(time);
+    if (event.isBirth) {
+      numbers[event.buffer] = spans.size();
+      spans.push_back({now, now, getPaddedBytes(event.buffer)});
+    } else {
+      spans[numbers[event.buffer]].death = now;
     }
-    if (start + bytes == top)
-      top = start;
-    else
-      addHole(start, bytes);
   }
-
-private:
-  void addHole(uint64_t start, uint64_t size) {
-    byStart[start] = size;
-    bySize.insert({size, start});
-  }
-
-  uint64_t removeHole(std::map<uint64_t, uint64_t>::iterator hole) {
-    uint64_t size = hole->second;
-    bySize.erase({size, hole->first});
-    byStart.erase(hole);
-    return size;
-  }
-
-  uint64_t top = 0;
-  std::map<uint64_t, uint64_t> byStart;
-  std::set<std::pair<uint64_t, uint64_t>> bySize;
-};
-
-uint64_t getPaddedBytes(BufferOp buffer) {
-  return llvm::alignTo(buffer.getBytes(), alignment);
+  std::vector<int64_t> offsets = packSpans(spans);
+  for (auto [buffer, number] : numbers)
+    cast<BufferOp>(buffer).setOffset(start + offsets[number]);
 }
 
 struct Allocate : impl::AllocatePassBase<Allocate> {
   void runOnOperation() override {
-    Heap heap;
+    int64_t end = 0;
     for (auto buffer : getOperation().getOps<BufferOp>())
-      buffer.setOffset(heap.take(getPaddedBytes(buffer)));
-    for (auto program : getOperation().getOps<ProgramOp>()) {
-      for (auto [buffer, isBirth] : getLifeEvents(program)) {
-        if (isBirth)
-          buffer.setOffset(heap.take(getPaddedBytes(buffer)));
-        else
-          heap.release(buffer.getOffsetAttr().getInt(), getPaddedBytes(buffer));
-      }
-    }
+      buffer.setOffset(std::exchange(end, end + getPaddedBytes(buffer)));
+    for (auto program : getOperation().getOps<ProgramOp>())
+      allocate(program, end);
   }
 };
 

@@ -15,7 +15,10 @@ struct Lifetime {
 SmallVector<int64_t> getCompletions(ArrayRef<Operation *> ops) {
   SmallVector<int64_t> completions(ops.size(), std::ssize(ops));
   DenseMap<Value, int64_t> waitedAt;
-  int64_t nextWait = std::ssize(ops);
+  SmallVector<int64_t> nextWaits(getMaxEnumValForStream() + 1, std::ssize(ops));
+  auto nextWait = [&](Stream stream) -> int64_t & {
+    return nextWaits[llvm::to_underlying(stream)];
+  };
   for (int64_t position = std::ssize(ops) - 1; position >= 0; --position) {
     Operation *op = ops[position];
     if (auto wait = dyn_cast<WaitOp>(op)) {
@@ -23,10 +26,12 @@ SmallVector<int64_t> getCompletions(ArrayRef<Operation *> ops) {
         waitedAt[wait.getEvent()] = position;
     } else if (auto record = dyn_cast<RecordOp>(op)) {
       if (record.getStream() != Stream::Compute && waitedAt.contains(record))
-        nextWait = std::min(nextWait, waitedAt[record]);
+        nextWait(record.getStream()) =
+            std::min(nextWait(record.getStream()), waitedAt[record]);
     } else if (auto work = dyn_cast<InstructionOpInterface>(op)) {
-      completions[position] =
-          work.getStream() == Stream::Compute ? position : nextWait;
+      completions[position] = work.getStream() == Stream::Compute
+                                  ? position
+                                  : nextWait(work.getStream());
     }
   }
   return completions;
@@ -53,8 +58,8 @@ SmallVector<LifeEvent> getLifeEvents(ProgramOp program) {
   // it reads for the last time.
   SmallVector<std::pair<int64_t, LifeEvent>> timed;
   for (auto [buffer, lifetime] : lifetimes) {
-    timed.push_back({2 * lifetime.birth, {buffer, true}});
-    timed.push_back({2 * lifetime.death + 1, {buffer, false}});
+    timed.push_back({2 * lifetime.birth, {buffer, true, lifetime.birth}});
+    timed.push_back({2 * lifetime.death + 1, {buffer, false, lifetime.death}});
   }
   llvm::stable_sort(timed, llvm::less_first());
   return llvm::to_vector(llvm::make_second_range(timed));
@@ -66,6 +71,15 @@ int64_t getArenaBytes(ModuleOp module) {
     end = std::max(end, buffer.getOffset().value_or(0) + buffer.getBytes());
   });
   return static_cast<int64_t>(end);
+}
+
+int64_t getHostBytes(ModuleOp module) {
+  int64_t end = 0;
+  module.walk([&](TransferOp op) {
+    end = std::max(end, op.getHostOffsetAttr().getInt() +
+                            getViewOp(op.getView()).getBytes());
+  });
+  return end;
 }
 
 } // namespace spcc::plan

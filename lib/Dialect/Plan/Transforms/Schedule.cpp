@@ -1,9 +1,10 @@
-// Collectives move to the communication stream, and keep their order.
+// Collectives move to the communication stream, and keep their order. Transfers
+// are on the copy stream.
 //
-// A collective starts after all the compute before it. That also orders it
+// Work on either starts after all the compute before it. That also orders it
 // after the last owner of any memory that allocation gives it. The compute
-// stream waits as late as it can: at the first launch that touches a buffer of
-// the collective's, or else at the program's end.
+// stream waits as late as it can: at the first op that touches a buffer of that
+// work's, or else at the program's end.
 
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
@@ -17,72 +18,91 @@ namespace spcc::plan {
 
 namespace {
 
+Value bufferOf(Value view) { return getViewOp(view).getBuffer(); }
+
+struct SideStream {
+  /// How many of its ops must be done before `op` starts.
+  size_t countNeeded(InstructionOpInterface op) const {
+    size_t needed = 0;
+    for (Value view : op.getReads())
+      needed = std::max(needed, lastWriter.lookup(bufferOf(view)));
+    for (Value view : op.getWrites())
+      needed = std::max(needed, lastUser.lookup(bufferOf(view)));
+    return needed;
+  }
+
+  Stream stream;
+  SmallVector<Operation *> started;
+  size_t finished = 0;
+  /// Earlier programs and the upload of inputs count as compute.
+  bool isBehindCompute = true;
+  /// For each buffer, how many ops had started when one last used it.
+  DenseMap<Value, size_t> lastWriter{0}, lastUser{0};
+};
+
 class Scheduler {
 public:
   explicit Scheduler(ProgramOp program)
       : block(*program.getBody()), builder(program) {}
 
   void run() {
-    for (Operation &op : llvm::make_early_inc_range(block)) {
-      if (auto collective = dyn_cast<CollectiveOp>(op))
-        start(collective);
-      else if (auto launch = dyn_cast<LaunchOp>(op))
-        waitForHazards(launch);
+    for (auto op : llvm::to_vector(block.getOps<InstructionOpInterface>())) {
+      if (auto collective = dyn_cast<CollectiveOp>(*op))
+        collective.setStream(Stream::Communication);
+      builder.setInsertionPoint(op);
+      for (SideStream &side : sides)
+        if (side.stream != op.getStream())
+          waitFor(side, side.countNeeded(op));
+      if (op.getStream() == Stream::Compute)
+        noteCompute();
+      else
+        start(op, sides[op.getStream() == Stream::Copy]);
     }
     builder.setInsertionPointToEnd(&block);
-    waitFor(started.size());
+    for (SideStream &side : sides)
+      waitFor(side, side.started.size());
   }
 
 private:
-  static Value bufferOf(Value view) { return getViewOp(view).getBuffer(); }
+  void noteCompute() {
+    for (SideStream &side : sides)
+      side.isBehindCompute = true;
+  }
 
-  void start(CollectiveOp op) {
-    builder.setInsertionPoint(op);
-    if (hasNewCompute)
+  void start(InstructionOpInterface op, SideStream &side) {
+    // Nothing else waits for a copy to the host, and until something does, what
+    // it reads stays on the device.
+    if (auto last = dyn_cast_if_present<TransferOp>(
+            side.started.empty() ? nullptr : side.started.back());
+        last && last.getToHost())
+      waitFor(side, side.started.size());
+    if (std::exchange(side.isBehindCompute, false))
       WaitOp::create(builder, op.getLoc(),
                      RecordOp::create(builder, op.getLoc(), Stream::Compute),
-                     Stream::Communication);
-    hasNewCompute = false;
-    op.setStream(Stream::Communication);
-    started.push_back(op);
-    lastWriter[bufferOf(op.getReceive())] = started.size();
-    for (Value view : op.getOperands())
-      lastUser[bufferOf(view)] = started.size();
-  }
-
-  void waitForHazards(LaunchOp op) {
-    size_t needed = 0;
-    for (Value view : op.getReads())
-      needed = std::max(needed, lastWriter.lookup(bufferOf(view)));
+                     side.stream);
+    side.started.push_back(op);
     for (Value view : op.getWrites())
-      needed = std::max(needed, lastUser.lookup(bufferOf(view)));
-    builder.setInsertionPoint(op);
-    waitFor(needed);
-    hasNewCompute = true;
+      side.lastWriter[bufferOf(view)] = side.started.size();
+    for (Value view : op->getOperands())
+      side.lastUser[bufferOf(view)] = side.started.size();
   }
 
-  /// Makes the compute stream wait for the first `count` collectives.
-  void waitFor(size_t count) {
-    if (count <= finished)
+  /// Makes the compute stream wait for the first `count` ops of `side`.
+  void waitFor(SideStream &side, size_t count) {
+    if (count <= side.finished)
       return;
-    finished = count;
-    CollectiveOp last = started[count - 1];
-    OpBuilder after(last);
-    after.setInsertionPointAfter(last);
-    WaitOp::create(
-        builder, last.getLoc(),
-        RecordOp::create(after, last.getLoc(), Stream::Communication),
-        Stream::Compute);
+    side.finished = count;
+    Operation *last = side.started[count - 1];
+    OpBuilder after(&block, std::next(last->getIterator()));
+    WaitOp::create(builder, last->getLoc(),
+                   RecordOp::create(after, last->getLoc(), side.stream),
+                   Stream::Compute);
+    noteCompute();
   }
 
   Block &block;
   OpBuilder builder;
-  SmallVector<CollectiveOp> started;
-  size_t finished = 0;
-  /// Earlier programs and the upload of inputs count as compute.
-  bool hasNewCompute = true;
-  /// For each buffer, how many collectives had started when one last used it.
-  DenseMap<Value, size_t> lastWriter, lastUser;
+  SideStream sides[2] = {{Stream::Communication}, {Stream::Copy}};
 };
 
 struct Schedule : impl::SchedulePassBase<Schedule> {

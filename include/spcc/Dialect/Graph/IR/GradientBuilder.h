@@ -14,6 +14,10 @@ public:
 
   /// The gradient of a result, sharded like it. Null if it has none.
   virtual mlir::Value getGradient(mlir::Value result) = 0;
+  /// For parameters: the terms of each one's gradient, split like it, and all
+  /// partial sums over the same axes.
+  virtual llvm::SmallVector<llvm::SmallVector<mlir::Value>>
+  getPartialTerms(mlir::ValueRange results) = 0;
   virtual void addGradient(mlir::Value operand, mlir::Value term) = 0;
   /// For an identity: hands a result's gradient on however it is sharded.
   virtual void passGradient(mlir::Value result, mlir::Value operand) = 0;

@@ -26,7 +26,8 @@ def Graph_Dialect : Dialect {
 def Graph_Axis : I32EnumAttr<"Axis", "a mesh axis", [
     I32EnumAttrCase<"DP", 0, "dp">,
     I32EnumAttrCase<"SP", 1, "sp">,
-    I32EnumAttrCase<"TP", 2, "tp">]> {
+    I32EnumAttrCase<"TP", 2, "tp">,
+    I32EnumAttrCase<"Node", 3, "node">]> {
   let cppNamespace = "::spcc::graph";
 }
 
@@ -60,6 +61,15 @@ def Graph_VariableKind : I32EnumAttr<"VariableKind", "what a variable holds", [
   let cppNamespace = "::spcc::graph";
 }
 
+def Graph_Stretch : I32EnumAttr<"Stretch", "a kind of stretch of a program", [
+    I32EnumAttrCase<"Layer", 0, "layer">,
+    I32EnumAttrCase<"Head", 1, "head">,
+    I32EnumAttrCase<"Backward", 2, "backward">,
+    I32EnumAttrCase<"Tiles", 3, "tiles">,
+    I32EnumAttrCase<"Whole", 4, "whole">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
 class Graph_Attr<string name, string attrMnemonic>
     : AttrDef<Graph_Dialect, name> {
   let mnemonic = attrMnemonic;
@@ -67,7 +77,12 @@ class Graph_Attr<string name, string attrMnemonic>
 
 def Graph_MeshAttr : Graph_Attr<"Mesh", "mesh"> {
   let summary = "The number of ranks along each axis";
-  let parameters = (ins "int64_t":$dp, "int64_t":$sp, "int64_t":$tp);
+  let description = [{
+    `node` is the slowest axis, and splits rows as `dp` does. It is the part of
+    data parallelism that ZeRO leaves alone.
+  }];
+  let parameters = (ins "int64_t":$dp, "int64_t":$sp, "int64_t":$tp,
+                        DefaultValuedParameter<"int64_t", "1">:$node);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
@@ -131,6 +146,15 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
     ::mlir::StringAttr getKey() const;
   }];
 }
+
+def Graph_MemberAttr : Graph_Attr<"Member", "member"> {
+  let summary = "A parameter in a bucket, whose block lies flat from `offset` on";
+  let parameters = (ins "CheckpointAttr":$checkpoint,
+                        "::mlir::RankedTensorType":$tensor, "int64_t":$offset);
+  let assemblyFormat = "`<` $checkpoint `:` $tensor `at` $offset `>`";
+}
+
+def Graph_Members : TypedArrayAttrBase<Graph_MemberAttr, "a bucket's members">;
 
 def Graph_FactAttr : Graph_Attr<"Fact", "fact"> {
   let summary = "A value that the importer read from the model's config";

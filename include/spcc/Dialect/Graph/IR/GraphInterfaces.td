@@ -42,6 +42,21 @@ def Salted : NativeOpTrait<"Salted"> {
   let cppNamespace = "::spcc::graph";
 }
 
+// The op takes far longer than a pass over its results would.
+def Costly : NativeOpTrait<"Costly"> {
+  let cppNamespace = "::spcc::graph";
+}
+
+// Each element of the op's results comes from the same one of each activation.
+def Pointwise : NativeOpTrait<"Pointwise"> {
+  let cppNamespace = "::spcc::graph";
+}
+
+// The op is linear, and reads or gives whole tokens, so it can take a few at a time.
+def Projection : NativeOpTrait<"Projection"> {
+  let cppNamespace = "::spcc::graph";
+}
+
 // The op's results stay f32 whatever the compute precision.
 def KeepsPrecision : NativeOpTrait<"KeepsPrecision"> {
   let cppNamespace = "::spcc::graph";

@@ -19,6 +19,15 @@ class KeepsPrecision
 template <typename ConcreteOp>
 class Salted : public mlir::OpTrait::TraitBase<ConcreteOp, Salted> {};
 
+template <typename ConcreteOp>
+class Costly : public mlir::OpTrait::TraitBase<ConcreteOp, Costly> {};
+
+template <typename ConcreteOp>
+class Pointwise : public mlir::OpTrait::TraitBase<ConcreteOp, Pointwise> {};
+
+template <typename ConcreteOp>
+class Projection : public mlir::OpTrait::TraitBase<ConcreteOp, Projection> {};
+
 } // namespace spcc::graph
 
 #include "spcc/Dialect/Graph/IR/GraphInterfaces.h.inc"

@@ -24,5 +24,6 @@ include "spcc/Dialect/Graph/IR/ProgramOps.td"
 include "spcc/Dialect/Graph/IR/ModelOps.td"
 include "spcc/Dialect/Graph/IR/TrainingOps.td"
 include "spcc/Dialect/Graph/IR/ShardingOps.td"
+include "spcc/Dialect/Graph/IR/MemoryOps.td"
 
 #endif // SPCC_GRAPH_OPS_TD

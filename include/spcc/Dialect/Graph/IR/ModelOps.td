@@ -12,7 +12,7 @@ def Graph_EmbeddingOp : Graph_ForwardOp<"embedding", [
 }
 
 def Graph_LinearOp : Graph_ForwardOp<"linear", [
-    SameOperandsAndResultElementType]> {
+    Costly, Projection, SameOperandsAndResultElementType]> {
   let summary = "Multiplies [rows, seq, in...] by [out..., in...] weights";
   let description = [{
     There is a result for each weight, and all of them come from one GEMM.
@@ -22,14 +22,14 @@ def Graph_LinearOp : Graph_ForwardOp<"linear", [
   let results = (outs Variadic<Graph_Activation>:$outputs);
 }
 
-def Graph_AddOp : Graph_ForwardOp<"add", [SameOperandsAndResultElementType]> {
+def Graph_AddOp : Graph_ForwardOp<"add", [Pointwise, SameOperandsAndResultElementType]> {
   let summary = "Adds two tensors of one shape";
   let arguments = (ins Graph_Float:$lhs, Graph_Float:$rhs);
   let results = (outs Graph_Float:$result);
 }
 
 def Graph_AddBiasOp : Graph_ForwardOp<"add_bias", [
-    AllElementTypesMatch<["input", "result"]>]> {
+    Pointwise, AllElementTypesMatch<["input", "result"]>]> {
   let summary = "Adds one vector to every token";
   let arguments = (ins Graph_Activation:$input, Graph_Vector:$bias);
   let results = (outs Graph_Activation:$result);
@@ -61,7 +61,7 @@ def Graph_AddNormOp : Graph_ComputeOp<"add_norm", [
 }
 
 def Graph_ActivationOp : Graph_ForwardOp<"activation", [
-    SameOperandsAndResultElementType]> {
+    Pointwise, SameOperandsAndResultElementType]> {
   let summary = "Applies a function to each element";
   let arguments = (ins Graph_Function:$function, Graph_Activation:$input);
   let results = (outs Graph_Activation:$result);
@@ -69,7 +69,8 @@ def Graph_ActivationOp : Graph_ForwardOp<"activation", [
       "$function operands attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_ScaleOp : Graph_ForwardOp<"scale", [SameOperandsAndResultElementType]> {
+def Graph_ScaleOp : Graph_ForwardOp<"scale", [
+    Pointwise, SameOperandsAndResultElementType]> {
   let summary = "Multiplies by a constant";
   let arguments = (ins Graph_Activation:$input, F64Attr:$factor);
   let results = (outs Graph_Activation:$result);
@@ -106,7 +107,7 @@ def Graph_RopeOp : Graph_ForwardOp<"rope", [
 }
 
 def Graph_SwiGluOp : Graph_ForwardOp<"swiglu", [
-    SameOperandsAndResultElementType]> {
+    Pointwise, SameOperandsAndResultElementType]> {
   let summary = "silu(gate) * up";
   let arguments = (ins Graph_Activation:$gate, Graph_Activation:$up);
   let results = (outs Graph_Activation:$result);
@@ -129,7 +130,7 @@ def Graph_AttentionOp : Graph_ComputeOp<"attention", [
 }
 
 def Graph_FlashMaskOp : Graph_ForwardOp<"flash_mask", [
-    AllElementTypesMatch<["query", "key", "value", "result"]>,
+    AllElementTypesMatch<["query", "key", "value", "result"]>, Costly,
     DeclareOpInterfaceMethods<DropoutOpInterface>]> {
   let summary = "Attention that keeps its softmax statistics";
   let description = [{

@@ -50,9 +50,14 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
 
     A `frozen` one keeps the value that the job started with. It may have the
     name of a trained one, and is then a copy of that.
+
+    A bucket has `members`. Its master and its moments are cut over the `state`
+    axes too, and with `scatters` so is its gradient.
   }];
   let arguments = (ins Graph_CheckpointAttr:$checkpoint, StrArrayAttr:$axes,
-                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen);
+                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen,
+                       OptionalAttr<Graph_Members>:$members,
+                       OptionalAttr<Graph_AxesAttr>:$state, UnitAttr:$scatters);
   let results = (outs Graph_Float:$result);
   let assemblyFormat = "$checkpoint $axes attr-dict `:` type($result)";
   let hasVerifier = 1;
@@ -60,7 +65,9 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
 
 def Graph_OutputOp : Graph_Op<"output"> {
   let summary = "A value that the runtime can read after the program";
-  let arguments = (ins StrAttr:$name, Graph_Sum:$value);
+  let description = "For a bucket, `name` goes before the key of each of `members`.";
+  let arguments = (ins StrAttr:$name, Graph_Sum:$value,
+                       OptionalAttr<Graph_Members>:$members);
   let assemblyFormat = "$name $value attr-dict `:` type($value)";
 }
 
@@ -75,7 +82,8 @@ def Graph_VariableOp : Graph_Op<"variable", [
   let arguments = (ins SymbolNameAttr:$sym_name, Graph_VariableKind:$kind,
                        TypeAttrOf<Graph_Float>:$type,
                        OptionalAttr<Graph_CheckpointAttr>:$checkpoint,
-                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen);
+                       OptionalAttr<StrAttr>:$group, UnitAttr:$frozen,
+                       OptionalAttr<Graph_Members>:$members);
   let assemblyFormat = "$kind $sym_name `:` $type attr-dict";
 }
 
@@ -97,7 +105,7 @@ def Graph_ReadOp : Graph_VariableUserOp<"read"> {
 
 def Graph_AssignOp : Graph_VariableUserOp<"assign"> {
   let summary = "Rounds a value to a variable's precision and stores it";
-  let arguments = (ins Graph_Sum:$value, FlatSymbolRefAttr:$variable);
+  let arguments = (ins Graph_Float:$value, FlatSymbolRefAttr:$variable);
   let assemblyFormat = "$value `to` $variable attr-dict `:` type($value)";
 }
 

@@ -8,7 +8,7 @@ def Graph_EmbeddingGradOp : Graph_ComputeOp<"embedding_grad"> {
 }
 
 def Graph_LinearInputGradOp : Graph_ComputeOp<"linear_input_grad", [
-    SameOperandsAndResultElementType, SameVariadicOperandSize]> {
+    Projection, SameOperandsAndResultElementType, SameVariadicOperandSize]> {
   let summary = "The gradient of a linear op's input";
   let arguments = (ins Variadic<Graph_Activation>:$gradients,
                        Variadic<Graph_Matrix>:$weights);
@@ -16,14 +16,14 @@ def Graph_LinearInputGradOp : Graph_ComputeOp<"linear_input_grad", [
 }
 
 def Graph_LinearWeightGradOp : Graph_ComputeOp<"linear_weight_grad", [
-    SameOperandsElementType]> {
+    Projection, SameOperandsElementType]> {
   let summary = "The gradients of a linear op's weights";
   let arguments = (ins Graph_Activation:$input,
                        Variadic<Graph_Activation>:$gradients);
   let results = (outs Variadic<Graph_Sum>:$outputs);
 }
 
-def Graph_BiasGradOp : Graph_ComputeOp<"bias_grad"> {
+def Graph_BiasGradOp : Graph_ComputeOp<"bias_grad", [Projection]> {
   let summary = "Sums a gradient over all tokens";
   let arguments = (ins Graph_Activation:$gradient);
   let results = (outs Graph_Vector:$result);
@@ -41,7 +41,7 @@ def Graph_NormGradOp : Graph_ComputeOp<"norm_grad", [
 }
 
 def Graph_ActivationGradOp : Graph_ComputeOp<"activation_grad", [
-    SameOperandsAndResultElementType]> {
+    Pointwise, SameOperandsAndResultElementType]> {
   let summary = "The gradient of an activation's input";
   let arguments = (ins Graph_Function:$function, Graph_Activation:$input,
                        Graph_Activation:$gradient);
@@ -51,7 +51,7 @@ def Graph_ActivationGradOp : Graph_ComputeOp<"activation_grad", [
 }
 
 def Graph_SwiGluGradOp : Graph_ComputeOp<"swiglu_grad", [
-    SameOperandsAndResultElementType]> {
+    Pointwise, SameOperandsAndResultElementType]> {
   let summary = "The gradients of swiglu";
   let arguments = (ins Graph_Activation:$gate, Graph_Activation:$up,
                        Graph_Activation:$gradient);

@@ -7,6 +7,11 @@ class GraphPass<string name> : Pass<"graph-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::spcc::graph::GraphDialect"];
 }
 
+def CheckForwardPass : GraphPass<"check-forward"> {
+  let summary = "Refuse, at its line, a forward graph that cannot be trained";
+  let options = [Option<"task", "task", "std::string", "\"lm\"", "As --task">];
+}
+
 def AddAdaptersPass : GraphPass<"add-adapters"> {
   let summary = "Freeze the model, and give its linear layers LoRA's matrices";
   let options = [
@@ -24,7 +29,9 @@ def SpecialisePass : GraphPass<"specialise"> {
     Option<"bf16", "bf16", "bool", "false", "Compute in bf16">,
     Option<"dp", "dp", "int64_t", "1", "Data-parallel degree">,
     Option<"sp", "sp", "int64_t", "1", "Sequence-parallel degree">,
-    Option<"tp", "tp", "int64_t", "1", "Tensor-parallel degree">];
+    Option<"tp", "tp", "int64_t", "1", "Tensor-parallel degree">,
+    Option<"nodes", "nodes", "int64_t", "1",
+           "The factor of dp that becomes the axis `node`">];
 }
 
 def CheckMeshPass : GraphPass<"check-mesh"> {
@@ -55,8 +62,37 @@ def MergeLinearsPass : GraphPass<"merge-linears"> {
   let summary = "Make linear ops on one input share a GEMM";
 }
 
+def MarkLayersPass : GraphPass<"mark-layers"> {
+  let summary = "Find the layers, which ZeRO and recomputation take one at a time";
+}
+
+def ZeroPass : GraphPass<"zero"> {
+  let summary = "Put parameters in buckets, and dp and sp on their stored state";
+  let options = [Option<"stage", "stage", "int64_t", "0", "ZeRO's stage">];
+}
+
 def DifferentiatePass : GraphPass<"differentiate"> {
   let summary = "Replace the forward program with the programs of training";
+}
+
+def RecomputePass : GraphPass<"recompute"> {
+  let summary = "Make the backward pass compute, gather or fetch what was not kept";
+  let options = [
+    Option<"what", "what", "std::string", "\"none\"", "none, cheap or layer">,
+    Option<"keptAttention", "kept-attention", "int64_t", "0",
+           "The last layers that keep attention's output all the same">,
+    Option<"mlp", "mlp", "bool", "false", "Also what is inside each MLP">,
+    Option<"offload", "offload", "bool", "false",
+           "Keep each layer's input on the host">];
+}
+
+def PrefetchPass : GraphPass<"prefetch"> {
+  let summary = "Start gathers and fetches a layer early, and wait for sums a layer late";
+}
+
+def TileMlpPass : GraphPass<"tile-mlp"> {
+  let summary = "Run each MLP on a few tokens at a time";
+  let options = [Option<"tokens", "tokens", "int64_t", "0", "A tile's, or 0">];
 }
 
 def InsertCollectivesPass : GraphPass<"insert-collectives"> {

@@ -23,7 +23,8 @@ def Plan_CollectiveKind : I32EnumAttr<"CollectiveKind", "a collective", [
 
 def Plan_Stream : I32EnumAttr<"Stream", "a stream", [
     I32EnumAttrCase<"Compute", 0, "compute">,
-    I32EnumAttrCase<"Communication", 1, "communication">]> {
+    I32EnumAttrCase<"Communication", 1, "communication">,
+    I32EnumAttrCase<"Copy", 2, "copy">]> {
   let cppNamespace = "::spcc::plan";
 }
 

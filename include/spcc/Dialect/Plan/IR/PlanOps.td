@@ -101,8 +101,18 @@ def Plan_CollectiveOp : Plan_Op<"collective", [
   let extraClassDeclaration = [{
     ::mlir::OperandRange getReads() { return getOperands().take_front(); }
     ::mlir::OperandRange getWrites() { return getOperands().take_back(); }
-    /// What one rank sends to the others.
-    int64_t getSentBytes();
+  }];
+}
+
+def Plan_TransferOp : Plan_Op<"transfer", [
+    InstructionOpInterface, HasParent<"ProgramOp">]> {
+  let summary = "Copies a dense view to or from the host's memory, on the copy stream";
+  let arguments = (ins Plan_ViewType:$view, UnitAttr:$to_host, I64Attr:$host_offset);
+  let assemblyFormat = "$view (`to` $to_host^) : (`from`)? $host_offset attr-dict";
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getReads() { return (*this)->getOperands().take_front(getToHost()); }
+    ::mlir::OperandRange getWrites() { return (*this)->getOperands().drop_front(getToHost()); }
+    Stream getStream() { return Stream::Copy; }
   }];
 }
 
@@ -119,11 +129,15 @@ def Plan_WaitOp : Plan_Op<"wait", [HasParent<"ProgramOp">]> {
   let assemblyFormat = "$event `on` $stream attr-dict";
 }
 
-// A view that the runtime knows as one rank's block of a global tensor.
+// A view that the runtime knows as one rank's block of a global tensor. With
+// `cut`, the view is a bucket's part along those axes, and the block lies in the
+// bucket from `start` on.
 class Plan_ShardOp<string mnemonic, dag own, string parent>
     : Plan_Op<mnemonic, [HasParent<parent>]> {
   let arguments = !con(own, (ins Plan_ViewType:$view,
-                                 TypeAttrOf<AnyStaticShapeTensor>:$global));
+                                 TypeAttrOf<AnyStaticShapeTensor>:$global,
+                                 OptionalAttr<Graph_AxesAttr>:$cut,
+                                 DefaultValuedAttr<I64Attr, "0">:$start));
   let assemblyFormat = "$name $view `of` $global attr-dict";
   let hasVerifier = 1;
 }

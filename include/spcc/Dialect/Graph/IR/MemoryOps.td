@@ -1,0 +1,50 @@
+// Ops that trade time for memory, and change no value.
+//
+// A bucket is many parameters in one matrix, so that ZeRO can cut them evenly
+// and send them together. It has a row for each block of its members: one, or
+// one for each tp rank.
+
+def Graph_MarkOp : Graph_Op<"mark"> {
+  let summary = "Starts a stretch of the program";
+  let description = [{
+    The forward pass is layers and what lies outside them, which is `head`. The
+    backward pass starts with `backward`, and has a `layer` for each too. The ops
+    from `tiles` to `whole` run on `tokens` of a rank's tokens at a time.
+  }];
+  let arguments = (ins Graph_Stretch:$stretch, OptionalAttr<I64Attr>:$tokens);
+  let assemblyFormat = "$stretch attr-dict";
+}
+
+def Graph_UnpackOp : Graph_Op<"unpack", [
+    Pure, DeclareOpInterfaceMethods<GradientOpInterface>]> {
+  let summary = "The parameters that lie in a bucket's rows from `offsets` on";
+  let arguments = (ins Graph_Matrix:$bucket, DenseI64ArrayAttr:$offsets);
+  let results = (outs Variadic<Graph_Float>:$members);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Graph_PackOp : Graph_Op<"pack", [Pure]> {
+  let summary = "The transpose of unpack: a bucket of zeros, with terms added in";
+  let arguments = (ins Variadic<Graph_Sum>:$terms, DenseI64ArrayAttr:$offsets);
+  let results = (outs Graph_Sum:$bucket);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Graph_RoundOp : Graph_ComputeOp<"round"> {
+  let summary = "Rounds weights to the compute precision, before they travel";
+  let arguments = (ins Graph_Sum:$input);
+  let results = (outs Graph_Float:$result);
+}
+
+class Graph_TransferOp<string mnemonic, string what>
+    : Graph_Op<mnemonic, [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = what;
+  let arguments = (ins Graph_Activation:$input);
+  let results = (outs Graph_Activation:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Graph_OffloadOp : Graph_TransferOp<"offload", "A copy in the host's memory">;
+def Graph_FetchOp : Graph_TransferOp<"fetch", "Brings that back to the device">;

@@ -1,0 +1,29 @@
+// A device and its links, as the cost model knows them.
+
+#ifndef SPCC_SEARCH_HARDWARE_H
+#define SPCC_SEARCH_HARDWARE_H
+
+#include <map>
+#include <string>
+
+namespace spcc {
+
+struct Hardware {
+  /// A known device's name, or a file of JSON. What a file leaves out is that
+  /// of the usual device for its target. Throws sprun::Error.
+  static Hardware find(const std::string &name);
+  static Hardware usualFor(std::string_view target);
+
+  double getRate(std::string_view name, std::string_view fallback) const;
+
+  std::string name, target;
+  /// As --memory takes it, or empty.
+  std::string memory;
+  /// Work per second, by kernel or by link; and seconds, by what is started.
+  std::map<std::string, double, std::less<>> rates, latencies;
+  int64_t devicesPerNode = 8;
+};
+
+} // namespace spcc
+
+#endif // SPCC_SEARCH_HARDWARE_H

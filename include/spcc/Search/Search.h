@@ -1,0 +1,75 @@
+// Chooses what the user left open, by compiling each candidate for real.
+
+#ifndef SPCC_SEARCH_SEARCH_H
+#define SPCC_SEARCH_SEARCH_H
+
+#include "spcc/Pipeline/Pipeline.h"
+#include "spcc/Search/CostModel.h"
+
+namespace spcc {
+
+/// What one way of compiling the job comes to.
+struct Trial {
+  PipelineOptions options;
+  /// On a device, with the reserve.
+  int64_t bytes = 0;
+  Prediction step;
+};
+
+struct Request {
+  PipelineOptions options;
+  Hardware hardware;
+  int64_t budget = INT64_MAX;
+  /// Above 0, the mesh is open.
+  int64_t devices = 0;
+  /// Rows in a step, or 0 if that is not known.
+  int64_t globalBatch = 0;
+  bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false;
+};
+
+/// What a device needs beside the arena: a GPU's context, and NCCL's buffers
+/// for each group of ranks.
+int64_t getReserveBytes(const sprun::Plan &plan);
+
+Trial assess(const sprun::Plan &plan, const PipelineOptions &options,
+             const Request &request);
+
+/// The flags that ask for these choices.
+std::string formatChoices(const PipelineOptions &options);
+
+class Search {
+public:
+  /// `graph` is left as it is.
+  Search(mlir::ModuleOp graph, const Request &request)
+      : graph(graph), request(request) {}
+
+  /// With the least recomputation that fits, if that is open; or else the one
+  /// that needs the least. Nothing if the options do not compile.
+  std::optional<Trial> fit(const PipelineOptions &options) const;
+
+  /// The best trial of each of the best few meshes, the fastest first. If none
+  /// fits, the one that needs the least.
+  std::vector<Trial> searchMeshes() const;
+
+  /// For a job that does not fit: the nearest options that do, on its own
+  /// devices or else on more.
+  std::optional<Trial> findNearest(const PipelineOptions &options) const;
+
+private:
+  bool fits(const std::optional<Trial> &trial) const {
+    return trial && trial->bytes <= request.budget;
+  }
+  std::optional<Trial> attempt(const PipelineOptions &options) const;
+  std::optional<Trial> attemptLeanest(PipelineOptions options,
+                                      bool mayRecompute) const;
+  Trial keepMostAttention(Trial fitting, const Trial &tooLarge) const;
+  std::vector<PipelineOptions> listMeshes() const;
+  Trial relax(const Trial &lean) const;
+
+  mlir::ModuleOp graph;
+  const Request &request;
+};
+
+} // namespace spcc
+
+#endif // SPCC_SEARCH_SEARCH_H

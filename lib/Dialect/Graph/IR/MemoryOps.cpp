@@ -1,0 +1,40 @@
+// What the ops on buckets require.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+static LogicalResult verifyMembers(Operation *op, Value bucket,
+                                   ValueRange members,
+                                   ArrayRef<int64_t> offsets) {
+  if (tensorType(bucket).getRank() != 2 || members.size() != offsets.size())
+    return op->emitOpError("must have a matrix, and an offset for each member");
+  Sharding whole = Sharding::of(bucket);
+  if (!whole.dims[1].empty())
+    return op->emitOpError("must have whole rows of its bucket");
+  for (auto [member, offset] : llvm::zip_equal(members, offsets)) {
+    Sharding own = Sharding::of(member);
+    Axes axes;
+    for (const Axes &dim : own.dims)
+      llvm::append_range(axes, dim);
+    if (axes != whole.dims[0] || own.partial != whole.partial ||
+        tensorType(member).getElementType() !=
+            tensorType(bucket).getElementType())
+      return op->emitOpError(
+          "has a member that is not sharded and typed like its bucket");
+    if (offset < 0 || offset + ShapedType::getNumElements(getLocalShape(
+                                   member.getType(), getMesh(op))) >
+                          tensorType(bucket).getDimSize(1))
+      return op->emitOpError("has a member outside its bucket");
+  }
+  return success();
+}
+
+LogicalResult UnpackOp::verify() {
+  return verifyMembers(*this, getBucket(), getMembers(), getOffsets());
+}
+
+LogicalResult PackOp::verify() {
+  return verifyMembers(*this, getBucket(), getTerms(), getOffsets());
+}

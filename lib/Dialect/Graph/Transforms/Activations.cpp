@@ -1,0 +1,78 @@
+#include "Activations.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+bool isWeight(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa<ReshardOp, AllGatherOp>(op))
+    return isWeight(op->getOperand(0));
+  return isa<ParameterOp, ReadOp, UnpackOp>(op);
+}
+
+DenseSet<Value> findActivations(Block &block) {
+  DenseSet<Value> activations;
+  for (Operation &op : block)
+    if (llvm::any_of(op.getOperands(), [&](Value operand) {
+          return activations.contains(operand) || isWeight(operand);
+        }))
+      for (Value result : op.getResults())
+        if (tensorType(result).getRank() > tokenDims && !isWeight(result))
+          activations.insert(result);
+  return activations;
+}
+
+/// Returns false if something other than a projection bounds it.
+static bool grow(Mlp &mlp, Operation *op, Value cause) {
+  mlp.ops.insert(op);
+  auto takeIn = [&](ValueRange values) {
+    for (Value value : values)
+      if (!isWeight(value))
+        mlp.inside.insert(value);
+  };
+  if (op->hasTrait<Pointwise>()) {
+    takeIn(op->getOperands());
+    takeIn(op->getResults());
+    return true;
+  }
+  // The results of one GEMM lie side by side, and so do their gradients.
+  if (cause.getDefiningOp() == op)
+    takeIn(op->getResults());
+  else if (isa<LinearInputGradOp>(op))
+    takeIn(op->getOperands());
+  else if (auto grad = dyn_cast<LinearWeightGradOp>(op);
+           grad && cause != grad.getInput())
+    takeIn(grad.getGradients());
+  return op->hasTrait<Projection>();
+}
+
+SmallVector<Mlp, 0> findMlps(Block &block) {
+  SmallVector<Mlp, 0> mlps;
+  DenseSet<Operation *> seen;
+  for (Operation &seed : block) {
+    if (!isa<SwiGluOp, SwiGluGradOp, ActivationOp, ActivationGradOp>(seed) ||
+        seen.contains(&seed))
+      continue;
+    Mlp mlp;
+    bool isBounded = grow(mlp, &seed, {});
+    for (size_t next = 0; isBounded && next < mlp.inside.size(); ++next) {
+      Value value = mlp.inside[next];
+      isBounded = grow(mlp, value.getDefiningOp(), value);
+      for (Operation *user : value.getUsers())
+        isBounded &= grow(mlp, user, value);
+    }
+    seen.insert_range(mlp.ops);
+    if (isBounded)
+      mlps.push_back(std::move(mlp));
+  }
+  return mlps;
+}
+
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+} // namespace spcc::graph

@@ -1,0 +1,115 @@
+// What a graph that was written by hand can get wrong, beyond the types of its
+// ops. Later, these would show as faults of the plan, with no line.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace spcc::graph {
+
+#define GEN_PASS_DEF_CHECKFORWARDPASS
+#include "spcc/Dialect/Graph/Transforms/Passes.h.inc"
+
+namespace {
+
+bool belongsInForwardGraph(Operation *op) {
+  if (auto parameter = dyn_cast<ParameterOp>(op))
+    return !parameter.getMembers() && !parameter.getState() &&
+           !parameter.getGroup();
+  if (auto output = dyn_cast<OutputOp>(op))
+    return !output.getMembers();
+  if (auto input = dyn_cast<InputOp>(op))
+    return input.getRole() != InputRole::Optimizer;
+  return isa<AttentionOp, RotaryTableOp>(op) ||
+         (isa<GradientOpInterface>(op) && isa<ShardingRuleOpInterface>(op) &&
+          !isa<FlashMaskOp>(op));
+}
+
+/// A matrix's type may split the checkpoint's columns and rows, but not mix
+/// them.
+LogicalResult checkParameter(ParameterOp op) {
+  CheckpointAttr stored = op.getCheckpoint();
+  if (stored.getName() == "__metadata__")
+    return op.emitOpError("has a name that safetensors keeps for itself");
+  if (stored.getShape().size() != 2)
+    return success();
+  int64_t columns = stored.getShape()[stored.getTransposed() ? 0 : 1],
+          product = 1;
+  for (int64_t extent : llvm::reverse(op.getType().getShape()))
+    product *= product < columns ? extent : 1;
+  if (product != columns)
+    return op.emitOpError()
+           << "has a type that does not end in the checkpoint's " << columns
+           << " columns. Is `transposed = true` missing, or too much?";
+  return success();
+}
+
+LogicalResult checkOutput(OutputOp op) {
+  int64_t rank = tensorType(op.getValue()).getRank();
+  bool isBySlot = op.getName() == "slot_losses" || op.getName() == "rewards";
+  if (rank != (isBySlot ? tokenDims : 0))
+    return op.emitOpError("must be a scalar, or tensor<?x?xf32> under the name "
+                          "slot_losses or rewards");
+  return success();
+}
+
+LogicalResult checkOp(Operation *op, StringRef task) {
+  if (!belongsInForwardGraph(op))
+    return op->emitOpError(
+        "is the compiler's own, and has no place in a forward graph");
+  if (auto epsilon = op->getAttrOfType<FloatAttr>("epsilon");
+      epsilon && !(epsilon.getValueAsDouble() >= 0))
+    return op->emitOpError("must have an epsilon of at least 0");
+  if (auto embedding = dyn_cast<EmbeddingOp>(op);
+      embedding &&
+      std::cmp_greater_equal(embedding.getPaddingIndex().value_or(0),
+                             tensorType(embedding.getTable()).getDimSize(0)))
+    return op->emitOpError("has a padding_index outside its table");
+  if (auto ranking = dyn_cast<RankingLossOp>(op);
+      ranking && task != (ranking.getReference() ? "dpo" : "reward"))
+    return op->emitOpError()
+           << "is for --task " << (ranking.getReference() ? "dpo" : "reward")
+           << ", not " << task;
+  if (auto parameter = dyn_cast<ParameterOp>(op))
+    return checkParameter(parameter);
+  auto output = dyn_cast<OutputOp>(op);
+  return output ? checkOutput(output) : success();
+}
+
+LogicalResult checkProgram(ProgramOp program, StringRef task) {
+  llvm::StringSet<> present;
+  for (Operation &op : *program.getBody()) {
+    if (failed(checkOp(&op, task)))
+      return failure();
+    if (auto input = dyn_cast<InputOp>(op); input && !input->use_empty())
+      present.insert("the input " + input.getInputName());
+    if (auto output = dyn_cast<OutputOp>(op))
+      present.insert(("the output " + output.getName()).str());
+  }
+  SmallVector<StringRef> needed = {"the input tokens", "the input targets",
+                                   "the output loss"};
+  if (task == "reward" || task == "dpo")
+    needed.append(
+        {"the input rankings", "the output accuracy", "the output margin"});
+  for (StringRef name : needed)
+    if (!present.contains(name))
+      return emitError(program.getLoc())
+             << "for --task " << task << ", @forward must use " << name;
+  return success();
+}
+
+struct CheckForward : impl::CheckForwardPassBase<CheckForward> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (ProgramOp program = getForwardProgram(getOperation());
+        program && failed(checkProgram(program, task)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace spcc::graph

@@ -1,0 +1,239 @@
+#include "spcc/Search/Search.h"
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "spcc/Target/PlanWriter.h"
+
+#include "mlir/IR/Threading.h"
+#include "mlir/Pass/PassManager.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+using namespace mlir;
+
+namespace spcc {
+namespace {
+
+/// So many meshes are tried with every ZeRO stage and recomputation.
+constexpr size_t finalists = 4;
+
+bool isFaster(const Trial &a, const Trial &b) {
+  return a.step.tokensPerSecond > b.step.tokensPerSecond;
+}
+
+PipelineOptions recomputing(PipelineOptions options, const char *what,
+                            int64_t keptAttention = 0) {
+  options.recompute.what = what;
+  options.recompute.keptAttention = keptAttention;
+  return options;
+}
+
+/// A candidate that does not compile is simply no candidate.
+class Silence : ScopedDiagnosticHandler {
+public:
+  explicit Silence(MLIRContext *context)
+      : ScopedDiagnosticHandler(context, [](Diagnostic &) {}) {}
+};
+
+} // namespace
+
+int64_t getReserveBytes(const sprun::Plan &plan) {
+  constexpr int64_t context = int64_t{1} << 30, communicator = int64_t{1} << 29;
+  std::set<std::vector<std::string>> groups;
+  for (const sprun::Program &program : plan.programs)
+    for (const sprun::Instruction &instruction : program.instructions)
+      if (const sprun::Collective *collective =
+              instruction.action.AsCollective())
+        groups.insert(collective->axes);
+  return isGpu(sprun::targetOf(plan))
+             ? context + communicator * std::ssize(groups)
+             : 0;
+}
+
+Trial assess(const sprun::Plan &plan, const PipelineOptions &options,
+             const Request &request) {
+  return {options, plan.arena_bytes + getReserveBytes(plan),
+          predictStep(plan, request.hardware, request.globalBatch)};
+}
+
+std::string formatChoices(const PipelineOptions &options) {
+  std::string text = fmt::format(
+      "--mesh dp={},sp={},tp={} --zero {} --recompute {}", options.job.dp,
+      options.job.sp, options.job.tp, options.zero, options.recompute.what);
+  if (options.recompute.keptAttention > 0)
+    text +=
+        fmt::format(" --keep-attention {}", options.recompute.keptAttention);
+  if (options.getMlpTile() > 0)
+    text += fmt::format(" --mlp-tile {}", options.getMlpTile());
+  return text + (options.recompute.offload ? " --offload" : "");
+}
+
+std::optional<Trial> Search::attempt(const PipelineOptions &options) const {
+  OwningOpRef<ModuleOp> module = ModuleOp(graph).clone();
+  PassManager passes(module->getContext());
+  // The one that is chosen is compiled again, with the verifier.
+  passes.enableVerifier(false);
+  buildPipeline(passes, options, getStageNames().back());
+  if (failed(passes.run(*module)))
+    return std::nullopt;
+  return assess(buildPlan(*module, {{"target", options.lowering.target},
+                                    {"task", options.task}}),
+                options, request);
+}
+
+std::optional<Trial> Search::attemptLeanest(PipelineOptions options,
+                                            bool mayRecompute) const {
+  if (!mayRecompute)
+    return attempt(options);
+  options = recomputing(options, "layer");
+  std::optional<Trial> trial = attempt(options);
+  if (!trial || fits(trial) || options.mlpTile)
+    return trial;
+  options.mlpTile = std::clamp<int64_t>(options.getMlpTokens() / 8, 64, 4096);
+  std::optional<Trial> tiled = attempt(options);
+  return tiled && tiled->bytes < trial->bytes ? tiled : trial;
+}
+
+/// Memory is near linear in the count, so a few guesses find it.
+Trial Search::keepMostAttention(Trial fitting, const Trial &tooLarge) const {
+  Trial above = tooLarge;
+  while (true) {
+    int64_t low = fitting.options.recompute.keptAttention,
+            high = above.options.recompute.keptAttention;
+    if (high - low <= 1)
+      return fitting;
+    int64_t guess = low + (request.budget - fitting.bytes) * (high - low) /
+                              (above.bytes - fitting.bytes);
+    std::optional<Trial> trial = attempt(recomputing(
+        fitting.options, "layer", std::clamp(guess, low + 1, high - 1)));
+    if (!trial)
+      return fitting;
+    (fits(trial) ? fitting : above) = *trial;
+  }
+}
+
+std::optional<Trial> Search::fit(const PipelineOptions &options) const {
+  if (!request.isRecomputeOpen)
+    return attempt(options);
+  std::optional<Trial> plain = attempt(recomputing(options, "none"));
+  if (!plain || fits(plain))
+    return plain;
+  std::optional<Trial> lean = attemptLeanest(options, /*mayRecompute=*/true);
+  if (!fits(lean))
+    return lean;
+  int64_t layers = 0;
+  ModuleOp(graph).walk([&](graph::AttentionOp) { ++layers; });
+  // DPO's reference has as many again, and no backward pass.
+  std::optional<Trial> attentive = attempt(recomputing(
+      lean->options, "layer", options.task == "dpo" ? layers / 2 : layers));
+  if (attentive && !fits(attentive))
+    return keepMostAttention(*lean, *attentive);
+  std::optional<Trial> cheap = attempt(recomputing(options, "cheap"));
+  return fits(cheap) ? cheap : attentive;
+}
+
+/// tp stays within a node, where it can, and sp stops where most ranks would
+/// have no head. The compiler itself refuses what does not divide.
+std::vector<PipelineOptions> Search::listMeshes() const {
+  int64_t heads = 1, devices = request.devices;
+  ModuleOp(graph).walk([&](graph::AttentionOp op) {
+    heads = std::max(
+        heads, graph::tensorType(op.getQuery()).getDimSize(graph::headDim));
+  });
+  std::vector<PipelineOptions> meshes;
+  for (int64_t tp = 1;
+       tp <=
+       std::min(devices, std::max<int64_t>(request.hardware.devicesPerNode, 8));
+       ++tp) {
+    for (int64_t sp = 1; sp * tp <= std::min(devices, 2 * heads); ++sp) {
+      PipelineOptions options = request.options;
+      options.job.dp = devices / (sp * tp);
+      options.job.sp = sp;
+      options.job.tp = tp;
+      if (devices % (sp * tp) == 0 &&
+          request.globalBatch % (options.job.dp * options.job.microBatch) == 0)
+        meshes.push_back(options);
+    }
+  }
+  return meshes;
+}
+
+Trial Search::relax(const Trial &lean) const {
+  Trial best = lean;
+  PipelineOptions options = lean.options;
+  options.mlpTile = request.options.mlpTile;
+  // Each stage needs more than the one above it, and the lower wins a tie.
+  for (; options.zero >= (request.isZeroOpen ? 0 : lean.options.zero);
+       --options.zero) {
+    std::optional<Trial> trial = fit(options);
+    if (!fits(trial))
+      break;
+    if (!isFaster(best, *trial))
+      best = *trial;
+  }
+  return best;
+}
+
+std::vector<Trial> Search::searchMeshes() const {
+  MLIRContext *context = ModuleOp(graph).getContext();
+  Silence silence(context);
+  context->enableMultithreading();
+  std::vector<PipelineOptions> meshes = listMeshes();
+  std::vector<std::optional<Trial>> tried(meshes.size());
+  auto tryAll = [&](bool offloads) {
+    parallelFor(context, 0, meshes.size(), [&](size_t index) {
+      PipelineOptions options = meshes[index];
+      options.recompute.offload |= offloads;
+      if (request.isZeroOpen)
+        options.zero = options.job.dp * options.job.sp > 1 ? 3 : 0;
+      tried[index] = attemptLeanest(options, request.isRecomputeOpen);
+    });
+  };
+  auto doesFit = [&](const std::optional<Trial> &trial) { return fits(trial); };
+  tryAll(/*offloads=*/false);
+  if (request.isOffloadOpen && llvm::none_of(tried, doesFit))
+    tryAll(/*offloads=*/true);
+
+  bool anyFits = llvm::any_of(tried, doesFit);
+  std::vector<Trial> trials;
+  for (const std::optional<Trial> &trial : tried)
+    if (trial && fits(trial) == anyFits)
+      trials.push_back(*trial);
+  if (!anyFits && !trials.empty())
+    return {*std::ranges::min_element(trials, {}, &Trial::bytes)};
+  llvm::stable_sort(trials, isFaster);
+  trials.resize(std::min(trials.size(), finalists));
+  parallelFor(context, 0, trials.size(),
+              [&](size_t index) { trials[index] = relax(trials[index]); });
+  llvm::stable_sort(trials, isFaster);
+  return trials;
+}
+
+std::optional<Trial> Search::findNearest(const PipelineOptions &given) const {
+  Silence silence(ModuleOp(graph).getContext());
+  std::vector<PipelineOptions> steps = {given};
+  PipelineOptions options = given;
+  while (options.zero < 3 && options.job.dp * options.job.sp > 1) {
+    ++options.zero;
+    steps.push_back(options);
+  }
+  // On the CPU, the host's memory is the device's.
+  if (options.lowering.target != "cpu" && !options.recompute.offload)
+    steps.emplace_back(options).recompute.offload = true;
+  options.zero = 3;
+  for (int doubling = 0; doubling < 6; ++doubling) {
+    (options.job.seqLen % (2 * options.job.sp * options.job.tp) == 0
+         ? options.job.sp
+         : options.job.dp) *= 2;
+    steps.push_back(options);
+  }
+  for (const PipelineOptions &step : steps)
+    if (std::optional<Trial> trial =
+            attemptLeanest(step, /*mayRecompute=*/true);
+        fits(trial))
+      return trial;
+  return std::nullopt;
+}
+
+} // namespace spcc

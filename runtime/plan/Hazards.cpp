@@ -1,0 +1,250 @@
+// One walk over each program, with a vector clock for each stream.
+
+#include "plan/Hazards.h"
+
+#include "plan/KernelSignatures.h"
+#include "plan/Mesh.h"
+#include "plan/TrainingContract.h"
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <array>
+#include <map>
+#include <unordered_map>
+
+namespace sprun {
+namespace {
+
+/// For each stream, how many of its instructions are known to be done.
+using Clock = std::array<int64_t, static_cast<size_t>(Stream::MAX) + 1>;
+
+bool covers(const Clock &clock, const Clock &other) {
+  return std::ranges::equal(clock, other, std::greater_equal());
+}
+
+/// Earlier programs count as the compute stream's first instruction.
+constexpr Clock programStart = {1};
+
+struct History {
+  Clock writes = programStart, uses = programStart;
+  /// The bytes from the first that is written to the last, and the fewest
+  /// targets at which any is.
+  int64_t first = INT64_MAX, end = 0, minTargets = INT64_MAX;
+  bool isReplaced = false;
+};
+
+/// Which buffer holds each run of the arena.
+class Owners {
+public:
+  /// Calls `replace` with each earlier owner of any of these bytes.
+  template <typename Replace>
+  void take(int64_t first, int64_t end, uint32_t owner, Replace replace) {
+    for (int64_t at : {first, end})
+      runs.emplace(at, std::prev(runs.upper_bound(at))->second);
+    for (auto run = runs.find(first); run->first != end; run = runs.erase(run))
+      if (run->second)
+        replace(*run->second);
+    runs[first] = owner;
+  }
+
+private:
+  /// Each goes on to the start of the next.
+  std::map<int64_t, std::optional<uint32_t>> runs = {{0, std::nullopt}};
+};
+
+void require(bool holds, std::string_view problem) {
+  if (!holds)
+    throw badInput("{}", problem);
+}
+
+class Walk {
+public:
+  Walk(const Plan &plan, Owners lasting)
+      : plan(plan), mesh(plan), owners(std::move(lasting)) {}
+
+  void step(const Instruction &instruction) {
+    stream = static_cast<size_t>(instruction.stream);
+    minTargets = instruction.min_targets;
+    const schema::ActionUnion &action = instruction.action;
+    if (action.AsRecordEvent() || action.AsWaitEvent())
+      return order(action);
+    ++clocks[stream][stream];
+    if (const Launch *launch = action.AsLaunch()) {
+      for (const Argument &argument : launch->reads)
+        read(*argument.view);
+      for (const Argument &argument : launch->writes) {
+        if (addsTo(*launch, argument.name))
+          read(*argument.view);
+        write(*argument.view);
+      }
+    } else if (const Collective *collective = action.AsCollective()) {
+      checkTurn(*collective, instruction.stream);
+      read(*collective->send);
+      write(*collective->receive);
+    } else {
+      copy(*action.AsTransfer());
+    }
+    for (uint32_t buffer : std::exchange(touched, {}))
+      require(!histories[buffer].isReplaced, overlaps);
+  }
+
+  void finish(const Program &program) {
+    stream = minTargets = 0;
+    for (const Clock &clock : clocks)
+      require(covers(clocks[0], clock),
+              "leaves work that the compute stream has not waited for");
+    for (const Output &output : program.outputs) {
+      read(*output.shard->view);
+      require(!histories[output.shard->view->buffer].isReplaced, overlaps);
+    }
+  }
+
+private:
+  static constexpr std::string_view overlaps =
+      "uses a buffer that overlaps another live one";
+  static constexpr std::string_view races =
+      "races with another stream: no event orders them";
+
+  void order(const schema::ActionUnion &action) {
+    require(minTargets == 0, "is an event that may be skipped");
+    if (const auto *record = action.AsRecordEvent())
+      events[record->event] = clocks[stream];
+    else
+      std::ranges::transform(clocks[stream],
+                             events[action.AsWaitEvent()->event],
+                             clocks[stream].begin(), std::ranges::max);
+  }
+
+  /// One list serves every rank, so the order can differ only between streams,
+  /// or where some ranks skip.
+  void checkTurn(const Collective &collective, Stream own) const {
+    require(own == Stream::Communication,
+            "is a collective off the communication stream, so ranks may differ "
+            "in their order");
+    for (const schema::AxesT &dim :
+         findNamed(plan.inputs, inputs::targetLabels)->shard->axes)
+      require(minTargets <= 0 ||
+                  std::ranges::find_first_of(dim.names, collective.axes) ==
+                      dim.names.end(),
+              "is a collective that only some of its ranks may skip");
+  }
+
+  void copy(const Transfer &transfer) {
+    require(stream == static_cast<size_t>(Stream::Copy) && minTargets == 0,
+            "is a transfer off the copy stream, or one that may be skipped");
+    int64_t bytes = byteCount(*transfer.view);
+    if (!transfer.to_host) {
+      require(onHost[transfer.host_offset] == bytes,
+              "reads the host's memory before it is written");
+      return write(*transfer.view);
+    }
+    read(*transfer.view);
+    auto before = onHost.lower_bound(transfer.host_offset + bytes);
+    require(before == onHost.begin() ||
+                std::prev(before)->first + std::prev(before)->second <=
+                    transfer.host_offset,
+            "overlaps another live copy on the host");
+    onHost[transfer.host_offset] = bytes;
+  }
+
+  int64_t endOf(const View &view) const {
+    int64_t elements = 1;
+    for (size_t dim = 0; dim < view.shape.size(); ++dim)
+      elements += (view.shape[dim] - 1) * view.strides[dim];
+    return view.offset +
+           view.shift_bytes * (mesh.groupSize(view.shift_axes) - 1) +
+           elements * sizeOf(view.dtype);
+  }
+
+  void read(const View &view) {
+    History &history = histories[view.buffer];
+    require(plan.buffers[view.buffer].lasts() ||
+                (history.first <= view.offset && endOf(view) <= history.end &&
+                 history.minTargets <= minTargets),
+            "reads a buffer before it is written");
+    require(covers(clocks[stream], history.writes), races);
+    history.uses[stream] = clocks[stream][stream];
+    touched.push_back(view.buffer);
+  }
+
+  void write(const View &view) {
+    History &history = histories[view.buffer];
+    const schema::Buffer &buffer = plan.buffers[view.buffer];
+    if (!buffer.lasts() && history.end == 0)
+      owners.take(buffer.offset(), buffer.offset() + buffer.bytes(),
+                  view.buffer, [&](uint32_t other) {
+                    require(!plan.buffers[other].lasts(), overlaps);
+                    require(covers(clocks[stream], histories[other].uses),
+                            races);
+                    histories[other].isReplaced = true;
+                  });
+    require(covers(clocks[stream], history.uses), races);
+    history.writes[stream] = history.uses[stream] = clocks[stream][stream];
+    history.first = std::min(history.first, view.offset);
+    history.end = std::max(history.end, endOf(view));
+    history.minTargets = std::min(history.minTargets, minTargets);
+    touched.push_back(view.buffer);
+  }
+
+  const Plan &plan;
+  Mesh mesh;
+  Owners owners;
+  std::array<Clock, std::tuple_size_v<Clock>> clocks = {programStart};
+  std::unordered_map<uint32_t, Clock> events;
+  std::unordered_map<uint32_t, History> histories;
+  /// The size of each copy on the host, by its offset.
+  std::map<int64_t, int64_t> onHost;
+  /// Of the current instruction.
+  size_t stream = 0;
+  int64_t minTargets = 0;
+  std::vector<uint32_t> touched;
+};
+
+/// What the runtime writes between programs must be safe from them.
+Owners placeLasting(const Plan &plan) {
+  auto lasts = [&](const View &view) {
+    require(
+        plan.buffers[view.buffer].lasts(),
+        "it has a parameter, input or constant in a buffer that does not last");
+  };
+  for (const Parameter &parameter : plan.parameters)
+    lasts(*parameter.master->view);
+  for (const Input &input : plan.inputs)
+    lasts(*input.shard->view);
+  for (const schema::ConstantT &constant : plan.constants)
+    lasts(*constant.view);
+  Owners owners;
+  for (uint32_t number = 0; number < plan.buffers.size(); ++number)
+    if (const schema::Buffer &buffer = plan.buffers[number]; buffer.lasts())
+      owners.take(buffer.offset(), buffer.offset() + buffer.bytes(), number,
+                  [](uint32_t) {
+                    throw badInput(
+                        "it has a lasting buffer that overlaps another");
+                  });
+  return owners;
+}
+
+} // namespace
+
+void checkHazards(const Plan &plan) {
+  Owners lasting = placeLasting(plan);
+  for (const Program &program : plan.programs) {
+    Walk walk(plan, lasting);
+    size_t next = 0;
+    try {
+      for (; next < program.instructions.size(); ++next)
+        walk.step(program.instructions[next]);
+      walk.finish(program);
+    } catch (const Error &error) {
+      std::string where =
+          next == program.instructions.size()
+              ? "at its end"
+              : fmt::format("instruction {} ({})", next,
+                            printable(program.instructions[next].location));
+      throw badInput("program {} {} {}", printable(program.name), where,
+                     error.what());
+    }
+  }
+}
+
+} // namespace sprun
