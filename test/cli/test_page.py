@@ -1,6 +1,7 @@
 """The HTML report, in Firefox."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -22,7 +23,10 @@ def browser():
     # It has a file to show, and nothing to look up.
     options.set_preference("network.dns.disabled", True)
     options.set_preference("network.proxy.type", 0)
-    service = webdriver.FirefoxService(str(programs / "geckodriver"))
+    libraries = {"LD_LIBRARY_PATH": str(Path(sys.prefix, "lib"))}
+    service = webdriver.FirefoxService(
+        str(programs / "geckodriver"), env={**os.environ, **libraries}
+    )
     with webdriver.Firefox(options, service) as driver:
         yield driver
 

@@ -1,13 +1,14 @@
 // Saved activations live long and nest, so they are stacked, the longest first.
 // Every other buffer meets few others, and takes the lowest gap above that
-// stack, the largest first. One that ends up too high is then given an earlier
-// turn, and those are placed again.
+// stack, the largest and longest first. One that ends up too high is then given
+// an earlier turn, and those are placed again.
 
 #include "Packing.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 
+#include <cmath>
 #include <map>
 
 namespace spcc::plan {
@@ -51,7 +52,8 @@ public:
     std::vector<size_t> stacked;
     for (size_t index : llvm::seq(spans.size())) {
       (lengthOf(index) > longest ? stacked : fitted).push_back(index);
-      priorities[index] = static_cast<double>(spans[index].bytes);
+      priorities[index] = static_cast<double>(spans[index].bytes) *
+                          std::log(2 + lengthOf(index));
     }
     llvm::stable_sort(
         stacked, [&](size_t a, size_t b) { return lengthOf(a) > lengthOf(b); });
@@ -144,10 +146,14 @@ std::vector<int64_t> packSpans(llvm::ArrayRef<Span> spans) {
   for (int64_t longest : {128, 1024, 8192}) {
     Packer packer(spans, longest);
     for (int round = 0; round < rounds; ++round) {
-      if (int64_t end = packer.placeAll(); end < best.end)
+      int64_t end = packer.placeAll();
+      if (end < best.end)
         best = {packer.offsets, end};
       if (best.end <= goal)
         return best.offsets;
+      // The stack is at fault, and no order of the others will mend that.
+      if (end > peak + peak / 2)
+        break;
       packer.promoteAbove(goal);
     }
     if (longest > 2 * std::ssize(spans))
