@@ -234,6 +234,18 @@ TEST_P(Conformance, AttentionInAWindowWithGlobalKeys) {
   });
 }
 
+// On Hopper, the last heads take their global keys in another order.
+TEST_P(Conformance, AttentionWithGlobalTokensInManyHeads) {
+  static constexpr int64_t length = 1500, global = 140;
+  checkAttention(device, dtype, {72, length, 2, {0, 1}, 2},
+                 [](int64_t row, int64_t key) {
+                   if (key < global)
+                     return Bounds{};
+                   return Bounds{row == 0, std::min(length, key + 20), length,
+                                 global, std::max(global, key - 20)};
+                 });
+}
+
 TEST_P(Conformance, AttentionToASharedPrompt) {
   checkLongRow(device, dtype, [](int64_t, int64_t key) {
     auto [start, end] = segmentOf(key, {100, 400, 640, longRow});

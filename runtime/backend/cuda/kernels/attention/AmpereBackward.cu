@@ -14,7 +14,7 @@ struct Backward {
   /// blocks.
   static constexpr int columns = Size < 128 ? Size : 128;
   static constexpr int splits = Size / columns;
-  static constexpr int parts = Size == 64 && !(Drops && Gradients == 2) ? 2 : 1;
+  static constexpr int parts = Size == 64 && (!Drops || Gradients == 1) ? 2 : 1;
   static constexpr int owned = ampereWarps * parts * fragmentRows;
   static constexpr int streamed = Size == 128 && Gradients == 1 ? 64 : 32;
   static constexpr int blocksPerTile = maskTile / owned * splits;

@@ -50,6 +50,8 @@ WorkOrder::WorkOrder(int rows, int heads, int blocks, int64_t bytes,
       std::max(cacheBytes / bytes, divideUp(2 * multiprocessors, blocks));
   section = static_cast<int>(
       divideUp(allHeads, std::max<int64_t>(allHeads / wanted, 1)));
+  // Global tokens make a block far heavier still.
+  lastSection = 2 * section;
 }
 
 WorkOrder orderQueries(const Attention &a, int blocksPerTile,
@@ -79,8 +81,10 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
   int query =
       block % blocksPerRow * queriesPerBlock + threadIdx.x / lanesPerQuery;
   int first = threadIdx.x % lanesPerQuery * 8;
-  float delta = 0;
+  // A query past the row sees nothing.
+  float delta = 0, lse = INFINITY;
   if (query < a.length) {
+    lse = a.lse[(int64_t{row} * a.q.count + head) * a.length + query];
 #pragma unroll 2
     for (int at = first; at < a.q.size; at += lanesPerQuery * 8) {
       Floats<8> out = load<8>(a.out.at(row, query, head) + at);
@@ -88,18 +92,17 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
       for (int i = 0; i < 8; ++i)
         delta += out[i] * dout[i];
     }
+    // On Hopper, no tile of keys may come to a query that sees nothing.
+    if (lse == INFINITY)
+      for (int at = first; at < a.q.size; at += lanesPerQuery * 8)
+        store(a.dq.at(row, query, head) + at, Floats<8>{});
   }
   delta = reduceLanes<lanesPerQuery>(delta);
   if (first != 0)
     return;
   int64_t at = a.paddedStart(row, head) + query;
   a.deltas[at] = delta / a.dropout.gain;
-  // A query past the row sees nothing.
-  a.shifts[at] =
-      query < a.length
-          ? a.lse[(int64_t{row} * a.q.count + head) * a.length + query] *
-                log2OfE
-          : INFINITY;
+  a.shifts[at] = lse * log2OfE;
 }
 
 Attention describe(const KernelCall &call, const Launcher &launcher) {

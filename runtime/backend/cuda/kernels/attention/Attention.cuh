@@ -80,14 +80,21 @@ struct WorkOrder {
 
   __host__ __device__ int count() const { return allHeads * blocks; }
   __device__ Item operator[](int number) const {
-    int first = number / (section * blocks) * section;
-    int width = min(section, allHeads - first),
-        within = number - first * blocks;
-    int head = first + within % width;
-    return {head / heads, head % heads, within / width};
+    // Counted from the end, so that the one short section comes first.
+    int headsAfter = allHeads - 1 - number / blocks;
+    int end = headsAfter < lastSection
+                  ? 0
+                  : headsAfter - (headsAfter - lastSection) % section;
+    int first = max(allHeads - end - (end == 0 ? lastSection : section), 0);
+    int width = allHeads - end - first, within = number - first * blocks;
+    return at(first + within % width, within / width);
+  }
+  /// `head` counts through all the rows.
+  __device__ Item at(int head, int place) const {
+    return {head / heads, head % heads, place};
   }
 
-  int heads, allHeads, blocks, section;
+  int heads, allHeads, blocks, section, lastSection;
 };
 
 /// Of query heads, for `blocksPerTile` blocks of queries in each tile.

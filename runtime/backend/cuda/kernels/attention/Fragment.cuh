@@ -112,6 +112,9 @@ public:
     for (int half = 0; half < 2; ++half) {
       largest[half] = reduceLanes<4>(
           fmaxf(largest[half], scores.reduceOwn(half, Larger())), Larger());
+      // Weights up to 2⁸ do no harm, and spare most rescaling of the sums.
+      if ((largest[half] - before[half]) * exponentScale < 8)
+        largest[half] = before[half];
       shifts[half] =
           largest[half] == -INFINITY ? 0 : largest[half] * exponentScale;
       // Not a fused multiply-add: an unchanged maximum must give exactly 1.
@@ -235,6 +238,53 @@ __device__ inline uint32_t sharedAddress(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ inline void loadMatrices(uint32_t (&to)[4], uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+/// Sixteen columns of an operand. It takes sm_90.
+__device__ inline void storeMatrices(uint32_t address,
+                                     const uint32_t (&pairs)[4]) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(
+          address),
+      "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+      : "memory");
+}
+
+/// With a branch instead, a run of stores would wait for its loads one by one.
+__device__ inline void storeIf(bool condition, Bf16 *to, uint4 piece) {
+  asm volatile("{\n"
+               ".reg .pred isWanted;\n"
+               "setp.ne.b32 isWanted, %0, 0;\n"
+               "@isWanted st.global.v4.b32 [%1], {%2,%3,%4,%5};\n"
+               "}" ::"r"(int{condition}),
+               "l"(to), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)
+               : "memory");
+}
+
+/// Writes one panel's columns to 16 rows in shared memory.
+template <int Columns>
+__device__ __forceinline__ void stagePanel(const Operand<Columns> &x, int panel,
+                                           std::byte *staging) {
+#if __CUDA_ARCH__ >= 900
+  uint32_t origin = swizzle(laneIndex() % 16, laneIndex() / 16);
+#pragma unroll
+  for (int across = 0; across < panelColumns; across += 16)
+    storeMatrices(sharedAddress(staging) + (origin ^ 2 * across),
+                  x.pairs[(panel * panelColumns + across) / 16]);
+#else
+#pragma unroll
+  for (int pair = 0; pair < 16; ++pair)
+    *reinterpret_cast<uint32_t *>(
+        staging + swizzle(ownRow(), pair / 2) + pair % 2 * 8 * panelRowBytes +
+        2 * ownColumn()) = x.pairs[4 * panel + pair / 4][pair % 4];
+#endif
+}
+
 struct Corner {
   int row, token, head, column;
 };
@@ -248,24 +298,24 @@ storeFragment(const Fragment<Columns> &x, std::byte *staging, const Heads &to,
   int row = laneIndex() / 8, chunk = laneIndex() % 8;
   int column = corner.column + 8 * chunk;
   Bf16 *first = to.at(corner.row, corner.token + row, corner.head) + column;
+  int rowsLeft = length - corner.token - row;
+  int64_t stride = 4 * to.tokenStride;
+  Operand<Columns> rounded = round(x);
   __syncwarp();
 #pragma unroll
   for (int panel = 0; panel < Columns / panelColumns; ++panel) {
-#pragma unroll
-    for (int pair = 0; pair < 16; ++pair) {
-      const float *values = x.values[8 * panel + pair / 2] + pair % 2 * 2;
-      *reinterpret_cast<uint32_t *>(
-          staging + swizzle(ownRow(), pair / 2) + pair % 2 * 8 * panelRowBytes +
-          2 * ownColumn()) = packBf16(values[0], values[1]);
-    }
+    stagePanel(rounded, panel, staging);
     __syncwarp();
+    uint4 pieces[fragmentRows / 4];
 #pragma unroll
-    for (int down = 0; down < fragmentRows; down += 4)
-      if (corner.token + row + down < length &&
-          column + panel * panelColumns < to.size)
-        *reinterpret_cast<uint4 *>(first + down * to.tokenStride +
-                                   panel * panelColumns) =
-            *reinterpret_cast<uint4 *>(staging + swizzle(row + down, chunk));
+    for (int index = 0; index < fragmentRows / 4; ++index)
+      pieces[index] =
+          *reinterpret_cast<uint4 *>(staging + swizzle(row + 4 * index, chunk));
+#pragma unroll
+    for (int index = 0; index < fragmentRows / 4; ++index)
+      storeIf((4 * index < rowsLeft) &
+                  (column + panel * panelColumns < to.size),
+              first + index * stride + panel * panelColumns, pieces[index]);
     __syncwarp();
   }
 }

@@ -29,6 +29,10 @@ struct alignas(16) TileSpan {
   }
 };
 
+__host__ __device__ constexpr int mostGlobalTiles(int tileCount) {
+  return std::min(tileCount / 4, int{warpLanes});
+}
+
 struct MaskTile {
   /// As a tile of keys: the extremes of each plane of the mask over them.
   int least[maskPlanes], most[maskPlanes];
@@ -41,6 +45,9 @@ struct MaskTile {
   /// If this is tile 0: whether the row's tiles of keys should take their turns
   /// from right to left, and visit their queries from the first on.
   int isMirrored;
+  /// Also in tile 0: how many of the row's first tiles of keys have far more
+  /// work than the mean, up to `mostGlobalTiles`.
+  int globalTiles;
 
   /// What the queries [top, bottom) see of the keys [left, right) of this tile.
   /// Either may reach past the row.

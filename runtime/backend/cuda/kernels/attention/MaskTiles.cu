@@ -131,13 +131,27 @@ __global__ void orderByWorkKernel(const TileArguments a) {
   }
   if (own.index != 0)
     return;
-  int gain = 0;
-  for (int tile = threadIdx.x + 1; tile < a.tileCount; tile += warpLanes)
-    gain +=
-        gainOfMirroring(own.tiles[tile - 1].queries, own.tiles[tile].queries);
+  int gain = 0, kept = 0, heaviest = 0;
+  for (int tile = threadIdx.x; tile < a.tileCount; tile += warpLanes) {
+    kept += own.tiles[tile].queries.count();
+    heaviest = max(heaviest, own.tiles[tile].queries.count());
+    if (tile > 0)
+      gain +=
+          gainOfMirroring(own.tiles[tile - 1].queries, own.tiles[tile].queries);
+  }
   gain = reduceLanes(gain);
-  if (threadIdx.x == 0)
-    own.tiles[0].isMirrored = gain > 0;
+  kept = reduceLanes(kept);
+  heaviest = reduceLanes(heaviest, Larger());
+  int tile = threadIdx.x;
+  bool isGlobal = tile < mostGlobalTiles(a.tileCount) &&
+                  own.tiles[tile].queries.count() > 2 * (kept / a.tileCount);
+  int globalTiles = reduceLanes(isGlobal ? warpLanes : tile, Smaller());
+  if (threadIdx.x == 0) {
+    // Mirrored, causal neighbours never start at the same queries, but the
+    // heaviest tiles come last. That is the better bargain if they are short.
+    own.tiles[0].isMirrored = gain > 0 || 2 * heaviest <= a.tileCount;
+    own.tiles[0].globalTiles = globalTiles;
+  }
 }
 
 void maskTiles(const KernelCall &call, Launcher &launcher) {

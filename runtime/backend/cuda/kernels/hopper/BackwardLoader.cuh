@@ -15,13 +15,12 @@ public:
 
   __device__ __forceinline__ void run() {
     for (uint32_t plans = 0;; ++plans) {
-      shared.planRing.await(plans);
-      Step step = shared.plan;
+      Step step = shared.plan.read(plans);
       if (step.flags & IsEnd)
         break;
       if (!(step.flags & IsEmpty))
         sendQueries(step);
-      shared.planRing.release(plans);
+      shared.plan.release(plans);
       if (step.flags & IsFirst)
         sendKeys(step);
     }
@@ -38,20 +37,22 @@ private:
   static constexpr int queries = Shared<Size>::queries;
 
   __device__ __forceinline__ void sendKeys(const Step &step) {
-    int left = step.tile * maskTile;
-    Barrier &filled = shared.keyRing.acquire(items++);
-    if (laneIndex() == 0) {
-      shared.firstStep = step;
-      if (!(step.flags & IsEmpty)) {
-        shared.k.load(a.kMap, step.row, left, step.kvHead, filled);
-        shared.v.load(a.vMap, step.row, left, step.kvHead, filled);
-      }
-    }
+    bool loads = laneIndex() == 0 && !(step.flags & IsEmpty);
+    Barrier &filled = shared.keyRing.fillerOf(items);
+    shared.valuesEmptied.await(static_cast<int>(items) - 1);
+    if (loads)
+      shared.v.load(a.vMap, step.row, step.left, step.kvHead, filled);
+    shared.keyRing.acquire(items);
+    if (loads)
+      shared.k.load(a.kMap, step.row, step.left, step.kvHead, filled);
+    if (laneIndex() == 0)
+      shared.firstSteps[items % 2] = step;
+    ++items;
     if constexpr (Drops)
 #pragma unroll
       for (int band = 0; band < maskTile / warpLanes; ++band) {
         int key = band * warpLanes + laneIndex();
-        shared.keyFactors[key] = a.keyFactor(step.row, left + key);
+        shared.keyFactors[key] = a.keyFactor(step.row, step.left + key);
       }
     filled.arriveAsWarp();
   }
@@ -63,8 +64,8 @@ private:
       shared.q[stage].load(a.qMap, step.row, step.top, step.head, filled);
       shared.dout[stage].load(a.doutMap, step.row, step.top, step.head, filled);
       int64_t first = a.paddedStart(step.row, step.head) + step.top;
-      loadFloats(shared.shifts[stage], a.shifts + first, filled);
-      loadFloats(shared.deltas[stage], a.deltas + first, filled);
+      loadArray(shared.shifts[stage], a.shifts + first, filled);
+      loadArray(shared.deltas[stage], a.deltas + first, filled);
       shared.steps[stage] = step;
     }
     if constexpr (Drops)
@@ -78,8 +79,7 @@ private:
 #pragma unroll 2
       for (int first = 0; first < maskTile; first += warpLanes) {
         int key = first + laneIndex();
-        KeyBounds bounds =
-            a.maskOf(step.row).boundsOf(step.tile * maskTile + key);
+        KeyBounds bounds = a.maskOf(step.row).boundsOf(step.left + key);
 #pragma unroll
         for (int band = 0; band < queries / 32; ++band)
           shared.hidden[stage][band][key] =

@@ -3,6 +3,7 @@
 #ifndef SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDSHARED_CUH
 #define SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDSHARED_CUH
 
+#include "backend/cuda/kernels/hopper/Plan.cuh"
 #include "backend/cuda/kernels/hopper/Wgmma.cuh"
 
 namespace sprun::cuda::backward {
@@ -15,7 +16,17 @@ constexpr int consumerThreads = consumerWarps * warpLanes;
 
 /// A term is a 64×64 fragment from each group, in the order of their registers.
 constexpr int termFloats = 2 * groupRows * panelColumns;
-using Term = float4[panelColumns / 8][consumerThreads];
+using Term = float4[consumerWarps][panelColumns / 8][warpLanes];
+
+/// The groups split a term by queries or by columns, whichever has two panels.
+template <int Size>
+struct TermPart {
+  __device__ explicit TermPart(int group)
+      : queryPanel(Size == panelColumns ? group : 0),
+        columnPanel(group - queryPanel) {}
+
+  int queryPanel, columnPanel;
+};
 
 struct Sums {
   /// For each block of queries: one more than the last tile of keys that has
@@ -26,26 +37,23 @@ struct Sums {
 
 struct Arguments : Attention {
   WorkOrder order;
+  /// How many of the last heads start their global keys before all else.
+  int earlyHeads;
   Sums sums;
-  CUtensorMap qMap, doutMap, kMap, vMap;
+  CUtensorMap qMap, doutMap, kMap, vMap, dqMap;
 };
 
-enum StepFlag {
-  IsPartial = 1,
-  /// Among the steps of its tile.
-  IsFirst = 2,
-  IsLast = 4,
-  /// It stands for a tile that no query sees.
-  IsEmpty = 8,
-  IsEnd = 16
-};
+/// The order in which a head's tiles of keys leave the queue and take turns.
+struct TurnOrder {
+  __device__ int tileAt(int place, int tileCount) const {
+    return isMirrored
+               ? earlyTiles - 1 - place + (place < earlyTiles ? 0 : tileCount)
+               : place;
+  }
 
-/// A tile of keys meets a block of queries.
-struct alignas(16) Step {
-  int flags, row, kvHead, tile;
-  int head, top;
-  /// The block's turn before this step.
-  int awaitedTurn;
+  bool isMirrored;
+  /// A mirrored order starts with this many of the row's first tiles.
+  int earlyTiles;
 };
 
 template <int Size>
@@ -60,11 +68,15 @@ struct Shared {
   float shifts[stages][queries], deltas[stages][queries];
   uint32_t hidden[stages][queries / 32][maskTile];
   uint32_t keyFactors[maskTile], queryFactors[stages][queries];
-  /// With `planRing`, `keyRing` and `queryRing`.
-  Step plan, firstStep, steps[stages];
-  Ring<1> planRing, keyRing;
+  /// With `keyRing`, though read after its release; and with `queryRing`.
+  Step firstSteps[2], steps[stages];
+  /// Here, it takes none of the planner's few registers.
+  TurnOrder turns;
+  /// Short, since other blocks may wait for a tile from when it is taken.
+  Plan<3> plan;
+  Ring<1> keyRing;
   Ring<stages> queryRing;
-  Barrier termFilled[stages], termEmptied;
+  Barrier valuesEmptied, termFilled[stages], termEmptied, sumLoaded;
 };
 
 } // namespace sprun::cuda::backward

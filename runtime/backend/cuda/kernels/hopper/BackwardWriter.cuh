@@ -38,6 +38,27 @@ __device__ inline void sendTerm(Term &sum, const Term &term, bool isFirst) {
       : "memory");
 }
 
+/// Each consumer has left its rounded gradients at the start of its part of
+/// `term`. Returns once they have been read.
+template <int Size>
+__device__ void sendGradients(const CUtensorMap &map, const Step &step,
+                              const Term &term) {
+#pragma unroll 1
+  for (int warp = 0; warp < consumerWarps; ++warp) {
+    TermPart<Size> part(warp / groupWarps);
+    int top = step.top + part.queryPanel * groupRows +
+              warp % groupWarps * fragmentRows;
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, "
+                 "{%1, %2, %3, %4}], [%5];" ::"l"(&map),
+                 "r"(part.columnPanel * panelColumns), "r"(step.head), "r"(top),
+                 "r"(step.row), "r"(sharedAddress(term[warp]))
+                 : "memory");
+  }
+  asm volatile("cp.async.bulk.commit_group;\n"
+               "cp.async.bulk.wait_group.read 0;" ::
+                   : "memory");
+}
+
 __device__ inline void passTurn(int32_t *turn, int next) {
   asm volatile("cp.async.bulk.wait_group 0;\n"
                "fence.proxy.async.global;\n"
@@ -55,14 +76,25 @@ __device__ __forceinline__ void writeTerms(const Arguments &a,
     if (step.flags & IsEnd)
       return;
     shared.queryRing.release(use);
+    int64_t block =
+        (a.paddedStart(step.row, step.head) + step.top) / shared.queries;
+    bool follows = step.flags & FollowsOthers,
+         finishes = step.flags & FinishesQueries;
     if (laneIndex() == 0) {
-      int64_t block =
-          (a.paddedStart(step.row, step.head) + step.top) / shared.queries;
       awaitTurn(a.sums.turns + block, step.awaitedTurn);
+      if (finishes && follows) {
+        shared.termEmptied.await(static_cast<int>(use) - 1);
+        loadArray(shared.term, a.sums.terms[block], shared.sumLoaded);
+        shared.sumLoaded.arrive();
+      }
       shared.termFilled[stage].await(static_cast<int>(use / stages));
-      sendTerm(a.sums.terms[block], shared.term, step.awaitedTurn == 0);
+      if (finishes)
+        sendGradients<Size>(a.dqMap, step, shared.term);
+      else
+        sendTerm(a.sums.terms[block], shared.term, !follows);
       shared.termEmptied.arrive();
-      passTurn(a.sums.turns + block, step.tile + 1);
+      if (!finishes)
+        passTurn(a.sums.turns + block, step.left / maskTile + 1);
     }
     __syncwarp();
   }

@@ -5,7 +5,8 @@
 // in global memory. The tiles of keys take turns at that, from left to right,
 // so that every run gives the same bits. They all start from the last queries,
 // so under a causal mask each follows its neighbour and none waits for long.
-// For other masks, mask_tiles may reverse both orders.
+// For other masks, mask_tiles may reverse both orders. The tile that has the
+// last turn rounds the sum and stores it.
 
 #include "backend/cuda/kernels/hopper/BackwardLoader.cuh"
 #include "backend/cuda/kernels/hopper/BackwardPlanner.cuh"
@@ -24,26 +25,9 @@ __device__ __forceinline__ void storeOperand(Panels<maskTile, Columns> &to,
   uint32_t origin =
       sharedAddress(&to) + swizzle(top + laneIndex() % 16, laneIndex() / 16);
 #pragma unroll
-  for (int column = 0; column < Columns; column += 16) {
-    const uint32_t (&pairs)[4] = x.pairs[column / 16];
-    asm volatile(
-        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(
-            (origin ^ column % panelColumns * 2) +
-            column / panelColumns * to.panelBytes),
-        "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-        : "memory");
-  }
+  for (int column = 0; column < Columns; column += 16)
+    storeMatrices(to.across(origin, column), x.pairs[column / 16]);
 }
-
-/// The groups split a term by queries or by columns, whichever has two panels.
-template <int Size>
-struct TermPart {
-  __device__ explicit TermPart(int group)
-      : queryPanel(Size == panelColumns ? group : 0),
-        columnPanel(group - queryPanel) {}
-
-  int queryPanel, columnPanel;
-};
 
 template <int Size, bool Drops>
 class Consumer {
@@ -52,23 +36,25 @@ public:
       : a(a), shared(shared), warp(warp), group(warp / groupWarps) {}
 
   __device__ __forceinline__ void run() {
-    for (uint32_t items = 0;; ++items) {
+    for (;; ++items) {
       shared.keyRing.await(items);
-      int flags = uniform(shared.firstStep.flags);
+      int flags = uniform(shared.firstSteps[items % 2].flags);
       if (flags & IsEnd)
         return;
       Fragment<Size> dk{}, dv{};
-      if (!(flags & IsEmpty))
+      if (flags & IsEmpty) {
+        shared.valuesEmptied.arriveAsWarp();
+        shared.keyRing.release(items);
+      } else {
         while (!(takeStep(dk, dv) & IsLast))
           ;
-      Step item = shared.firstStep;
-      shared.keyRing.release(items);
+      }
+      const Step &item = shared.firstSteps[items % 2];
 
       // Both groups are done with the buffer of the step before the last.
       std::byte *staging = shared.scoreGrads[steps % stages].bytes +
                            warp * fragmentRows * panelRowBytes;
-      Corner corner{item.row, item.tile * maskTile + warp * fragmentRows,
-                    item.kvHead, 0};
+      Corner corner{item.row, item.left + warp * fragmentRows, item.kvHead, 0};
       float gain = Drops ? a.dropout.gain : 1;
       dk.scaleRows({a.scale * gain, a.scale * gain});
       dv.scaleRows({gain, gain});
@@ -115,12 +101,21 @@ private:
     startOuterProducts(term, shared.scoreGrads[stage], part.queryPanel,
                        shared.k, part.columnPanel);
     startWeightedSums(dk, scoreGrads, shared.q[stage]);
+    // The next V and K would otherwise queue behind the stores of dK and dV.
+    if (flags & IsLast)
+      shared.valuesEmptied.arriveAsWarp();
     shared.termEmptied.await(static_cast<int>(steps) - 1);
     awaitGemms<1>(term, dv);
+    if (flags & IsLast)
+      shared.keyRing.release(items);
+    if (flags & FinishesQueries) {
+      finishQueries(term, flags);
+    } else {
 #pragma unroll
-    for (int index = 0; index < term.groups; ++index) {
-      const float (&x)[4] = term.values[index];
-      shared.term[index][threadIdx.x - groupThreads] = {x[0], x[1], x[2], x[3]};
+      for (int index = 0; index < term.groups; ++index) {
+        const float (&x)[4] = term.values[index];
+        shared.term[warp][index][laneIndex()] = {x[0], x[1], x[2], x[3]};
+      }
     }
     publishSharedStores();
     shared.termFilled[stage].arriveAsWarp();
@@ -129,10 +124,31 @@ private:
     return flags;
   }
 
+  /// The last term does not go to the sum: the sum comes to it, to be rounded.
+  __device__ __forceinline__ void
+  finishQueries(const Fragment<panelColumns> &term, int flags) {
+    Fragment<panelColumns> sum = term;
+    if (flags & FollowsOthers) {
+      shared.sumLoaded.await(sumsLoaded++);
+#pragma unroll
+      for (int index = 0; index < sum.groups; ++index) {
+        float4 earlier = shared.term[warp][index][laneIndex()];
+        sum.values[index][0] += earlier.x;
+        sum.values[index][1] += earlier.y;
+        sum.values[index][2] += earlier.z;
+        sum.values[index][3] += earlier.w;
+      }
+    }
+    float scale = a.scale * a.dropout.gain;
+    sum.scaleRows({scale, scale});
+    __syncwarp();
+    stagePanel(round(sum), 0, reinterpret_cast<std::byte *>(shared.term[warp]));
+  }
+
   const Arguments &a;
   Shared<Size> &shared;
-  int warp, group;
-  uint32_t steps = 0;
+  int warp, group, sumsLoaded = 0;
+  uint32_t items = 0, steps = 0;
 };
 
 template <int Size, bool Drops>
@@ -141,12 +157,14 @@ __global__ void __launch_bounds__(hopperThreads, 1)
   extern __shared__ __align__(1024) std::byte hopperMemory[];
   auto &shared = *reinterpret_cast<Shared<Size> *>(hopperMemory);
   if (threadIdx.x == 0) {
-    shared.planRing.initialise(1, 1);
+    shared.plan.initialise(1);
     shared.keyRing.initialise(1, consumerWarps);
     shared.queryRing.initialise(1, consumerWarps + 1);
     for (Barrier &filled : shared.termFilled)
       filled.initialise(consumerWarps);
     shared.termEmptied.initialise(1);
+    shared.valuesEmptied.initialise(consumerWarps);
+    shared.sumLoaded.initialise(1);
     publishSharedStores();
   }
   __syncthreads();
@@ -165,38 +183,6 @@ __global__ void __launch_bounds__(hopperThreads, 1)
   }
 }
 
-struct FinishArguments : Attention {
-  Sums sums;
-};
-
-/// Rounds the queries' sums, with each thread where it was in the consumers.
-template <int Size>
-__global__ void __launch_bounds__(consumerThreads)
-    finishQueryGradKernel(const __grid_constant__ FinishArguments a) {
-  __shared__ __align__(16)
-      std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
-  constexpr int queries = Shared<Size>::queries;
-  // Backwards, since the last heads may still be in the cache.
-  int block = gridDim.x - 1 - blockIdx.x;
-  Fragment<panelColumns> sum{};
-  if (a.sums.turns[block] != 0)
-#pragma unroll
-    for (int index = 0; index < sum.groups; ++index)
-      *reinterpret_cast<float4 *>(sum.values[index]) =
-          a.sums.terms[block][index][threadIdx.x];
-  sum.scaleRows({a.scale * a.dropout.gain, a.scale * a.dropout.gain});
-
-  int blocksPerHead = a.tileCount * (maskTile / queries);
-  int head = block / blocksPerHead, warp = threadIdx.x / warpLanes;
-  TermPart<Size> part(warp / groupWarps);
-  int top = block % blocksPerHead * queries + part.queryPanel * groupRows +
-            warp % groupWarps * fragmentRows;
-  storeFragment(sum, staging[warp], a.dq,
-                {head / a.q.count, top, head % a.q.count,
-                 part.columnPanel * panelColumns},
-                a.length);
-}
-
 template <int Size, bool Drops>
 void addKernels(const Attention &a, Launcher &launcher) {
   constexpr int queries = Shared<Size>::queries;
@@ -207,14 +193,16 @@ void addKernels(const Attention &a, Launcher &launcher) {
   Sums sums{a.spare + AttentionWorkspace::queue,
             reinterpret_cast<Term *>(a.spare + counters)};
   WorkOrder order = orderKeys(a, 1, launcher);
+  // The heaviest tiles do not come first here, so a wider one would not help.
+  order.lastSection = order.section;
+  int earlyHeads = std::min(2 * order.section, order.allHeads / 2);
   launcher.addClear(a.spare, counters * sizeof(int32_t));
   launcher.add(hopperBackwardKernel<Size, Drops>,
                {std::min(order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
-               {a, order, sums, map(a.q, queries), map(a.dout, queries),
-                map(a.k, maskTile), map(a.v, maskTile)});
-  launcher.add(finishQueryGradKernel<Size>,
-               {a.layout.queries() / queries, consumerThreads}, {a, sums});
+               {a, order, earlyHeads, sums, map(a.q, queries),
+                map(a.dout, queries), map(a.k, maskTile), map(a.v, maskTile),
+                map(a.dq, fragmentRows)});
 }
 
 } // namespace

@@ -3,139 +3,15 @@
 // its two groups of consumers know nothing of masks but a bit for each score.
 //
 // A group's softmax runs beside its own GEMM with V, and beside the other
-// group's GEMMs: they take turns to start theirs.
+// group's GEMMs: they take turns to start theirs. That goes on from one tile of
+// queries to the next, whose first scores start before the last GEMM with V.
 
-#include "backend/cuda/kernels/hopper/Wgmma.cuh"
+#include "backend/cuda/kernels/hopper/ForwardProducers.cuh"
 
 namespace sprun::cuda {
 namespace {
 
-constexpr int stages = 2;
-
-struct Arguments : Attention {
-  WorkOrder order;
-  CUtensorMap qMap, kMap, vMap;
-};
-
-struct alignas(16) Item {
-  int row, head, top;
-  enum State { HasKeys, IsEmpty, IsEnd } state;
-};
-
-enum StepFlag { IsPartial = 1, IsLast = 2 };
-
-template <int Size>
-struct Shared {
-  Panels<maskTile, Size> q[stages], k[stages], v[stages];
-  std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
-  /// With a partial tile of K: `hiddenFrom` for each band of queries and key.
-  uint32_t hidden[stages][maskTile / 32][maskTile];
-  /// For dropout. They are read after their Q or K is released.
-  uint32_t queryFactors[2 * stages][maskTile], keyFactors[2 * stages][maskTile];
-  /// With each Q, and with each K.
-  Item items[stages];
-  int flags[stages];
-  int mailbox[2];
-  Ring<stages> qRing, kRing, vRing;
-};
-
-template <int Size, bool Drops>
-class Producer {
-public:
-  __device__ Producer(const Arguments &a, Shared<Size> &shared)
-      : a(a), shared(shared) {}
-
-  __device__ __forceinline__ void run() {
-    for (;; ++items) {
-      int number = takeNumber<groupThreads>(a.spare, shared.mailbox, items);
-      if (number >= a.order.count())
-        break;
-      sendTile(a.order[number]);
-    }
-    sendValues();
-    sendQueries({0, 0, 0, Item::IsEnd});
-  }
-
-private:
-  __device__ __forceinline__ void sendQueries(Item item) {
-    Barrier &filled = shared.qRing.acquire(items);
-    if (threadIdx.x == 0) {
-      shared.items[items % stages] = item;
-      if (item.state == Item::HasKeys)
-        shared.q[items % stages].load(a.qMap, item.row, item.top, item.head,
-                                      filled);
-    }
-    if (Drops && item.state == Item::HasKeys)
-      shared.queryFactors[items % (2 * stages)][threadIdx.x] =
-          a.queryFactor(item.row, item.head, item.top + threadIdx.x);
-    filled.arriveAsWarp();
-  }
-
-  __device__ __forceinline__ void sendTile(WorkOrder::Item work) {
-    int tile = a.maskOf(work.row).tiles[work.place].heavyQueries;
-    int top = tile * maskTile, kvHead = a.kvHeadOf(work.head);
-    Walk<maskTile> walk(a.maskOf(work.row).tiles[tile].keys);
-    auto findNext = [&] {
-      return walk.findNext([&](int left) {
-        return a.maskOf(work.row).classify(top, maskTile, left, maskTile);
-      });
-    };
-    bool hasNext = kvHead >= 0 && findNext();
-    // Before a wait for a buffer of queries, which may need the last tile done.
-    if (!hasNext)
-      sendValues();
-    sendQueries(
-        {work.row, work.head, top, hasNext ? Item::HasKeys : Item::IsEmpty});
-    while (hasNext) {
-      WalkStep step = walk.take();
-      hasNext = findNext();
-      sendKeys(work.row, kvHead, top, step, !hasNext);
-      sendValues();
-      owed = {work.row, step.start, kvHead, 0};
-      ++steps;
-    }
-  }
-
-  /// V is used a step after K, and so is sent a step later. That leaves time to
-  /// look up the next tile.
-  __device__ __forceinline__ void sendValues() {
-    if (owed.row < 0)
-      return;
-    Barrier &filled = shared.vRing.acquire(steps - 1);
-    if (threadIdx.x == 0)
-      shared.v[(steps - 1) % stages].load(a.vMap, owed.row, owed.token,
-                                          owed.head, filled);
-    filled.arriveAsWarp();
-    owed.row = -1;
-  }
-
-  __device__ __forceinline__ void sendKeys(int row, int kvHead, int top,
-                                           WalkStep step, bool isLast) {
-    KeyBounds bounds{};
-    if (step.isPartial)
-      bounds = a.maskOf(row).boundsOf(step.start + threadIdx.x);
-    uint32_t factor = Drops ? a.keyFactor(row, step.start + threadIdx.x) : 0;
-    uint32_t stage = steps % stages;
-    Barrier &filled = shared.kRing.acquire(steps);
-    if (threadIdx.x == 0) {
-      shared.k[stage].load(a.kMap, row, step.start, kvHead, filled);
-      shared.flags[stage] = step.isPartial * IsPartial | isLast * IsLast;
-    }
-    if constexpr (Drops)
-      shared.keyFactors[steps % (2 * stages)][threadIdx.x] = factor;
-    if (step.isPartial)
-#pragma unroll 1
-      for (int band = 0; band < maskTile / 32; ++band)
-        shared.hidden[stage][band][threadIdx.x] =
-            bounds.hiddenFrom(top + 32 * band);
-    filled.arriveAsWarp();
-  }
-
-  const Arguments &a;
-  Shared<Size> &shared;
-  uint32_t items = 0, steps = 0;
-  Corner owed = {-1};
-};
+using namespace forward;
 
 template <int Size, bool Drops>
 class Consumer {
@@ -146,22 +22,16 @@ public:
   __device__ __forceinline__ void run() {
     if (group == 1)
       endTurn();
-    for (;; ++items) {
-      shared.qRing.await(items);
-      Item item = shared.items[items % stages];
-      int state = uniform(item.state);
-      if (state == Item::IsEnd)
-        break;
-      Fragment<Size> sums{};
-      OnlineSoftmax softmax;
-      if (state == Item::HasKeys)
-        attend(sums, softmax);
-      else
-        shared.qRing.release(items);
-      int top = item.top + warp * fragmentRows;
-      sums.scaleRows(softmax.finish(a, item.row, item.head, top));
-      storeFragment(sums, shared.staging[warp], a.out,
-                    {item.row, top, item.head, 0}, a.length);
+    for (int flags = awaitQueries(); !(flags & IsEnd);) {
+      if (flags & IsEmpty) {
+        Corner corner = ownCorner();
+        shared.qRing.release(items++);
+        Fragment<Size> zeros{};
+        store(zeros, finish(OnlineSoftmax(), corner), corner);
+        flags = awaitQueries();
+      } else {
+        flags = attend();
+      }
     }
     if (group == 0)
       awaitTurn();
@@ -175,13 +45,46 @@ private:
     passBy(consumerBarrier + 1 - group, 2 * groupThreads);
   }
 
+  /// Returns the flags of the tile's first step.
+  __device__ int awaitQueries() {
+    shared.qRing.await(items);
+    return uniform(shared.firstSteps[items % stages].flags);
+  }
+
+  __device__ Corner ownCorner() const {
+    const Step &step = shared.firstSteps[items % stages];
+    return {step.row, step.top + warp * fragmentRows, step.head, 0};
+  }
+
+  /// In registers, Q takes none of shared memory's bandwidth from the GEMMs.
+  __device__ __forceinline__ Corner takeQueries() {
+    const auto &from = shared.q[items % stages];
+    uint32_t origin =
+        sharedAddress(&from) +
+        swizzle(warp * fragmentRows + laneIndex() % 16, laneIndex() / 16);
+#pragma unroll
+    for (int column = 0; column < Size; column += 16)
+      loadMatrices(q.pairs[column / 16], from.across(origin, column));
+    return ownCorner();
+  }
+
+  __device__ __forceinline__ Floats<2> finish(const OnlineSoftmax &softmax,
+                                              Corner corner) const {
+    return softmax.finish(a, corner.row, corner.head, corner.token);
+  }
+
+  __device__ __forceinline__ void store(Fragment<Size> &sums, Floats<2> factors,
+                                        Corner corner) {
+    sums.scaleRows(factors);
+    storeFragment(sums, shared.staging[warp], a.out, corner, a.length);
+  }
+
   /// Returns the step's flags.
   __device__ __forceinline__ int startScores(Fragment<maskTile> &scores) {
     shared.kRing.await(steps);
     int flags = shared.flags[steps % stages];
     awaitTurn();
-    startDotProducts(scores, shared.q[items % stages], group * groupRows,
-                     shared.k[steps % stages]);
+    startDotProducts(scores, q, shared.k[steps % stages]);
     return flags;
   }
 
@@ -208,8 +111,28 @@ private:
     return factors;
   }
 
-  __device__ __forceinline__ void attend(Fragment<Size> &sums,
-                                         OnlineSoftmax &softmax) {
+  __device__ __forceinline__ void startValues(Fragment<Size> &sums,
+                                              Floats<2> factors,
+                                              Operand<maskTile> &weights,
+                                              uint32_t step) {
+    if (__any_sync(allLanes, factors[0] != 1 || factors[1] != 1))
+      sums.scaleRows(factors);
+    shared.vRing.await(step);
+    startWeightedSums(sums, weights, shared.v[step % stages]);
+  }
+
+  __device__ __forceinline__ void awaitValues(Fragment<Size> &sums,
+                                              uint32_t step) {
+    // Long over, but its loop keeps ptxas from waiting before the softmax.
+    shared.vRing.await(step);
+    awaitGemms<0>(sums);
+    shared.vRing.release(step);
+  }
+
+  /// Goes through tiles of queries until an empty one, and returns its flags.
+  __device__ __forceinline__ int attend() {
+    Corner corner = takeQueries();
+    OnlineSoftmax softmax;
     Fragment<maskTile> scores;
     int flags = startScores(scores);
     endTurn();
@@ -218,34 +141,47 @@ private:
     Floats<2> factors = weigh(scores, flags, softmax);
     Operand<maskTile> weights = round(scores);
 
-    while (!(flags & IsLast)) {
-      uint32_t previous = steps++;
-      flags = startScores(scores);
-      sums.scaleRows(factors);
-      shared.vRing.await(previous);
-      startWeightedSums(sums, weights, shared.v[previous % stages]);
-      endTurn();
-      flags = uniform(flags);
-      awaitGemms<1>(scores);
-      factors = weigh(scores, flags, softmax);
-      pin(scores);
-      // Long over, but its loop keeps ptxas from waiting before the softmax.
-      shared.vRing.await(previous);
-      awaitGemms<0>(sums);
-      shared.vRing.release(previous);
-      weights = round(scores);
-    }
+    for (;;) {
+      Fragment<Size> sums{};
+      auto takeStep = [&](auto meanwhile) {
+        uint32_t previous = steps++;
+        int next = startScores(scores);
+        startValues(sums, factors, weights, previous);
+        endTurn();
+        next = uniform(next);
+        meanwhile();
+        awaitGemms<1>(scores);
+        factors = weigh(scores, next, softmax);
+        pin(scores);
+        awaitValues(sums, previous);
+        weights = round(scores);
+        return next;
+      };
+      while (!(flags & IsLast))
+        flags = takeStep([] {});
 
-    sums.scaleRows(factors);
-    shared.vRing.await(steps);
-    startWeightedSums(sums, weights, shared.v[steps % stages]);
-    awaitGemms<0>(sums);
-    shared.vRing.release(steps++);
+      ++items;
+      if (int next = awaitQueries(); next & IsEmpty) {
+        startValues(sums, factors, weights, steps);
+        awaitValues(sums, steps++);
+        store(sums, finish(softmax, corner), corner);
+        return next;
+      }
+      Corner finished = corner;
+      corner = takeQueries();
+      Floats<2> normalisers;
+      flags = takeStep([&] {
+        normalisers = finish(softmax, finished);
+        softmax = {};
+      });
+      store(sums, normalisers, finished);
+    }
   }
 
   const Arguments &a;
   Shared<Size> &shared;
   int warp, group;
+  Operand<Size> q;
   uint32_t items = 0, steps = 0;
 };
 
@@ -255,18 +191,24 @@ __global__ void __launch_bounds__(hopperThreads, 1)
   extern __shared__ __align__(1024) std::byte hopperMemory[];
   auto &shared = *reinterpret_cast<Shared<Size> *>(hopperMemory);
   if (threadIdx.x == 0) {
-    shared.qRing.initialise(groupWarps, consumerWarps);
-    shared.kRing.initialise(groupWarps, consumerWarps);
-    shared.vRing.initialise(groupWarps, consumerWarps);
+    shared.plan.initialise(KeyWarps + 1);
+    shared.qRing.initialise(KeyWarps, consumerWarps);
+    shared.kRing.initialise(KeyWarps, consumerWarps);
+    shared.vRing.initialise(1, consumerWarps);
     publishSharedStores();
   }
   __syncthreads();
   int warp = uniform(threadIdx.x / warpLanes);
   if (warp < groupWarps) {
-    keepRegisters<56>();
-    Producer<Size, Drops>(a, shared).run();
+    keepRegisters<40>();
+    if (warp == PlannerWarp)
+      plan(a, shared);
+    else if (warp == ValueWarp)
+      loadValues(a, shared);
+    else
+      KeyLoader<Size, Drops>(a, shared).run();
   } else {
-    takeRegisters<224>();
+    takeRegisters<232>();
     Consumer<Size, Drops>(a, shared, warp - groupWarps).run();
   }
 }

@@ -106,8 +106,9 @@ public:
   /// Waits for the buffer to be free, and returns the barrier that fills it.
   __device__ Barrier &acquire(uint32_t use) {
     emptied[use % Stages].await(static_cast<int>(use / Stages) - 1);
-    return filled[use % Stages];
+    return fillerOf(use);
   }
+  __device__ Barrier &fillerOf(uint32_t use) { return filled[use % Stages]; }
   __device__ void await(uint32_t use) {
     filled[use % Stages].await(static_cast<int>(use / Stages));
   }
@@ -147,33 +148,27 @@ struct alignas(1024) Panels {
           : "memory");
   }
 
+  /// A lane's address for ldmatrix or stmatrix, a multiple of 16 columns from
+  /// `origin`.
+  static __device__ uint32_t across(uint32_t origin, int columns) {
+    return (origin ^ columns % panelColumns * 2) +
+           columns / panelColumns * panelBytes;
+  }
+
   std::byte bytes[Size / panelColumns * panelBytes];
 };
 
-template <int Count>
-__device__ void loadFloats(float (&to)[Count], const float *from,
-                           Barrier &barrier) {
+template <typename Array>
+__device__ void loadArray(Array &to, const void *from, Barrier &barrier) {
   barrier.expect(sizeof to);
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::"
-               "bytes [%0], [%1], %2, [%3];" ::"r"(sharedAddress(to)),
+               "bytes [%0], [%1], %2, [%3];" ::"r"(sharedAddress(&to)),
                "l"(from), "n"(sizeof to), "r"(barrier.address())
                : "memory");
 }
 
-/// Gives `Threads` threads, the first of a block, the next number of a queue
-/// that the whole grid shares. Every item comes from here, so a lower one has
-/// always gone to a block that is running.
-template <int Threads>
-__device__ int takeNumber(int32_t *queue, int (&mailbox)[2], uint32_t use) {
-  constexpr int barrier = 1;
-  if (threadIdx.x == 0)
-    mailbox[use % 2] = atomicAdd(queue, 1);
-  meetAt(barrier, Threads);
-  return mailbox[use % 2];
-}
-
 /// The first named barrier that is free for consumers.
-constexpr int consumerBarrier = 2;
+constexpr int consumerBarrier = 1;
 
 } // namespace sprun::cuda
 

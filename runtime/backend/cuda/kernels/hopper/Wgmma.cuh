@@ -96,18 +96,20 @@ __device__ __forceinline__ void multiply(Fragment<Columns> &sums, uint64_t a,
                  : "l"(a), "l"(b), "n"(int{Adds}), "n"(int{IsTransposed}));
 }
 
-/// The same with `a` in registers, going down the columns of `b`.
-template <int Columns>
+/// The same with `a` in registers.
+template <bool Adds, bool IsTransposed, int Columns>
 __device__ __forceinline__ void multiply(Fragment<Columns> &sums,
                                          const uint32_t (&a)[4], uint64_t b) {
   if constexpr (Columns == 64)
-    asm volatile(SPRUN_WGMMA_64 "{%32,%33,%34,%35}, %36, 1, 1, 1, 1;"
+    asm volatile(SPRUN_WGMMA_64 "{%32,%33,%34,%35}, %36, %37, 1, 1, %38;"
                  : SPRUN_PANEL(sums, 0)
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),
+                   "n"(int{Adds}), "n"(int{IsTransposed}));
   else
-    asm volatile(SPRUN_WGMMA_128 "{%64,%65,%66,%67}, %68, 1, 1, 1, 1;"
+    asm volatile(SPRUN_WGMMA_128 "{%64,%65,%66,%67}, %68, %69, 1, 1, %70;"
                  : SPRUN_PANEL(sums, 0), SPRUN_PANEL(sums, 8)
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),
+                   "n"(int{Adds}), "n"(int{IsTransposed}));
 }
 
 #undef SPRUN_GROUP
@@ -133,6 +135,22 @@ startDotProducts(Fragment<BTokens> &products, const Panels<ATokens, Size> &a,
   commitGemms();
 }
 
+/// Starts products = a bᵀ.
+template <int Tokens, int Size>
+__device__ __forceinline__ void
+startDotProducts(Fragment<Tokens> &products, Operand<Size> &a,
+                 const Panels<Tokens, Size> &b) {
+  Descriptor right(b);
+  beginGemms(products, a);
+  multiply<false, false>(products, a.pairs[0], right.plus(0));
+#pragma unroll
+  for (int depth = 16; depth < Size; depth += 16)
+    multiply<true, false>(products, a.pairs[depth / 16],
+                          right.plus(depth / panelColumns * b.panelBytes +
+                                     depth % panelColumns * 2));
+  commitGemms();
+}
+
 /// Starts sums += weights b.
 template <int Tokens, int Size>
 __device__ __forceinline__ void
@@ -142,8 +160,8 @@ startWeightedSums(Fragment<Size> &sums, Operand<Tokens> &weights,
   beginGemms(sums, weights);
 #pragma unroll
   for (int token = 0; token < Tokens; token += 16)
-    multiply(sums, weights.pairs[token / 16],
-             right.plus(token * panelRowBytes));
+    multiply<true, true>(sums, weights.pairs[token / 16],
+                         right.plus(token * panelRowBytes));
   commitGemms();
 }
 
