@@ -12,7 +12,14 @@ from harness.savings import LLAMA_8B, report_on, write_config
 
 GIB = 2**30
 SMALL = {**LLAMA_8B, "num_hidden_layers": 8}
-KINDS = "parameters gradients optimizer activations communication workspace".split()
+KINDS = [
+    "parameters",
+    "gradients",
+    "optimizer",
+    "activations",
+    "communication",
+    "workspace",
+]
 
 
 def assert_arena_is_tight(memory):
