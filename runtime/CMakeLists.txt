@@ -59,7 +59,10 @@ target_link_libraries(sprun_plan PUBLIC sprun_support)
 
 add_library(sprun_runtime STATIC
   backend/Backend.cpp
+  checkpoint/CheckpointReader.cpp
+  checkpoint/CheckpointWriter.cpp
   checkpoint/ExportedConfig.cpp
+  checkpoint/Manifest.cpp
   checkpoint/ModelFolder.cpp
   checkpoint/Peft.cpp
   checkpoint/Pretrained.cpp
@@ -96,13 +99,16 @@ add_library(sprun_runtime STATIC
   train/PairMetrics.cpp
   train/Progress.cpp
   train/RandomRows.cpp
+  train/Resumption.cpp
   train/RunFolder.cpp
+  train/RunSettings.cpp
   train/Schedule.cpp
   train/SelfTest.cpp
   train/TensorFile.cpp
   train/Train.cpp
   world/Host.cpp
   world/Launcher.cpp
+  world/StopRequest.cpp
   world/World.cpp)
 target_link_libraries(sprun_runtime PUBLIC sprun_options sprun_plan
                       PRIVATE simdjson::simdjson Threads::Threads ${CMAKE_DL_LIBS})

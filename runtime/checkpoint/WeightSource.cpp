@@ -3,7 +3,6 @@
 #include "checkpoint/ModelFolder.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
-#include "support/BFloat16.h"
 #include "support/Hash.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
@@ -66,24 +65,11 @@ std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
 void loadWeights(const Plan &plan, const WeightSource &source,
                  Executor &executor, int rank) {
   Mesh mesh(plan);
-  std::vector<float> values;
   for (const Parameter &parameter : plan.parameters) {
-    const Shard &shard = *parameter.master;
-    forEachPiece(
-        shard, mesh.blockOf(shard, rank),
-        [&](const Block &piece, const View &view) {
-          values.assign(piece.count, 0);
-          forEachRun(shard, piece, [&](Run run) {
-            source.read(parameter, run.global,
-                        std::span(values).subspan(run.local, run.count));
-          });
-          if (view.dtype == DType::F32) {
-            executor.write(view, std::as_bytes(std::span(values)));
-          } else {
-            std::vector<BFloat16> rounded(values.begin(), values.end());
-            executor.write(view, std::as_bytes(std::span(rounded)));
-          }
-        });
+    fillShard(*parameter.master, mesh, executor, rank,
+              [&](int64_t start, std::span<float> values) {
+                source.read(parameter, start, values);
+              });
     source.release();
   }
 }

@@ -12,6 +12,7 @@
 #include "train/Train.h"
 #include "world/Host.h"
 #include "world/Launcher.h"
+#include "world/StopRequest.h"
 
 #include <csignal>
 
@@ -97,35 +98,39 @@ void checkRanks(const Request &request, World &world) {
   launchRanks(ranks, arguments, readsPipe);
 }
 
-void runRank(int argc, const char *const *argv, World &world) {
+ExitStatus runRank(int argc, const char *const *argv, World &world) {
   std::unique_ptr<Request> request;
   together(world, "start-up", [&] { request = readRequest(argc, argv); });
   if (!request)
-    return;
+    return ExitStatus::Done;
   const Options &options = request->options;
   const Plan &plan = request->plan;
   if (options.command() == Inspect) {
     if (world.isRoot())
       runInspect(options, plan);
-    return;
+    return ExitStatus::Done;
   }
 
   bool trains = options.command() == Train;
   if (!trains || !options.flag("dry-run")) {
+    if (trains)
+      listenForStop();
     if (Mesh(plan).rankCount() > 1 && !isLaunchedRank())
       startRanks(*request, world, {argv + 1, argv + argc});
     checkRanks(*request, world);
   }
   world.setTimeout(options.real("timeout"));
-  if (options.command() == SelfTest)
-    return runSelfTest(options, plan, world);
-  if (options.command() == Measure)
-    return runMeasure(options, plan, world);
-  Job job(options, plan, world);
-  if (trains)
-    runTrain(job);
-  else
+  if (options.command() == SelfTest) {
+    runSelfTest(options, plan, world);
+  } else if (options.command() == Measure) {
+    runMeasure(options, plan, world);
+  } else {
+    Job job(options, plan, world);
+    if (trains)
+      return runTrain(job);
     runEval(job);
+  }
+  return ExitStatus::Done;
 }
 
 } // namespace
@@ -135,8 +140,7 @@ ExitStatus runCommand(int argc, const char *const *argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::unique_ptr<World> world = joinWorld();
   try {
-    runRank(argc, argv, *world);
-    return ExitStatus::Done;
+    return runRank(argc, argv, *world);
   } catch (const SharedError &error) {
     if (world->isRoot())
       printError("sprun", error);

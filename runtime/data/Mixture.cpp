@@ -1,6 +1,7 @@
 #include "data/Mixture.h"
 
 #include "support/Error.h"
+#include "support/Hash.h"
 
 namespace sprun {
 
@@ -59,6 +60,24 @@ Window Mixture::read(int64_t epoch, int64_t first) {
                drawRecord(part, draw - starts[part], epoch), place);
   }
   return finish(packer, epoch, first);
+}
+
+uint64_t Mixture::hashRecords() const {
+  constexpr int64_t sampledTokens = 1 << 24;
+  int64_t stride = 1 + totals.tokens / sampledTokens;
+  Hasher hasher;
+  hasher.add(std::span(starts));
+  hasher.add(std::span(&totals.tokens, 1));
+  for (const Part &part : parts) {
+    for (int64_t index = 0; index < part.dataset->size(); index += stride) {
+      Record record = part.dataset->at(index);
+      for (std::span<const int32_t> values :
+           {record.tokens, record.labels, record.answers, record.mask.bounds,
+            record.tokenTypes})
+        hasher.add(values);
+    }
+  }
+  return hasher.finish();
 }
 
 } // namespace sprun

@@ -27,6 +27,9 @@ public:
     return starts[part + 1] - starts[part];
   }
 
+  /// Of all the records, or of an even sample where they are many.
+  uint64_t hashRecords() const;
+
 private:
   /// The record that a part gives at one of its draws.
   int64_t drawRecord(size_t part, int64_t draw, int64_t epoch) const;

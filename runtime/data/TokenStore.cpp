@@ -1,5 +1,6 @@
 #include "data/TokenStore.h"
 
+#include "schema/Versions.h"
 #include "support/Error.h"
 #include "support/Json.h"
 #include "support/Text.h"
@@ -7,7 +8,6 @@
 namespace sprun {
 namespace {
 
-constexpr int64_t formatVersion = 1;
 constexpr std::string_view manifestName = "manifest.json";
 
 Error damaged(const Path &path, std::string_view problem) {
@@ -60,11 +60,11 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
   Path path = folder / manifestName;
   const Json manifest = readJsonObject(path);
   try {
-    if (manifest.at("format_version") != formatVersion)
+    if (manifest.at("format_version") != storeFormatVersion)
       throw badInput("{}: has store format {}, and this sprun reads format {}. "
                      "Upgrade sprun, or run spdata again.",
                      path.string(), excerpt(manifest["format_version"]),
-                     formatVersion);
+                     storeFormatVersion);
     std::string task(nameOf(rules.objective));
     if (manifest.at("task") !=
         (ranksAnswers(rules.objective) ? "preference" : task))

@@ -1,5 +1,7 @@
 #include "exec/Shards.h"
 
+#include "support/BFloat16.h"
+
 #include <ranges>
 
 namespace sprun {
@@ -60,6 +62,24 @@ void forEachRun(const Shard &shard, const Block &block,
       return;
     visit({run.global + first - run.local, first - block.first, end - first});
   }
+}
+
+void fillShard(const Shard &shard, const Mesh &mesh, Executor &executor,
+               int rank,
+               const std::function<void(int64_t, std::span<float>)> &read) {
+  std::vector<float> values;
+  forEachPiece(
+      shard, mesh.blockOf(shard, rank),
+      [&](const Block &piece, const View &view) {
+        values.assign(piece.count, 0);
+        forEachRun(shard, piece, [&](Run run) {
+          read(run.global, std::span(values).subspan(run.local, run.count));
+        });
+        if (view.dtype == DType::F32)
+          return executor.write(view, std::as_bytes(std::span(values)));
+        std::vector<BFloat16> rounded(values.begin(), values.end());
+        executor.write(view, std::as_bytes(std::span(rounded)));
+      });
 }
 
 void gatherToRoot(

@@ -25,6 +25,12 @@ void forEachPiece(
 void forEachRun(const Shard &shard, const Block &block,
                 const std::function<void(Run)> &visit);
 
+/// Gives the rank its part of a tensor. `read` has the values from a row-major
+/// index on.
+void fillShard(const Shard &shard, const Mesh &mesh, Executor &executor,
+               int rank,
+               const std::function<void(int64_t, std::span<float>)> &read);
+
 /// Shows the root every element of an f32 tensor once, as the row-major index
 /// of a run and its values. The root holds one piece at a time. All ranks call
 /// this together.

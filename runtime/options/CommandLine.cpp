@@ -2,6 +2,7 @@
 
 #include "options/OptionValue.h"
 #include "options/Options.h"
+#include "schema/Versions.h"
 #include "schema/plan_generated.h"
 #include "support/Error.h"
 
@@ -70,10 +71,13 @@ private:
 
 /// Returns false if the command line only asked for help or the version.
 bool parse(CLI::App &app, int argc, const char *const *argv) {
-  app.set_version_flag("--version",
-                       fmt::format("{} {} (plan format {})", app.get_name(),
-                                   SPCC_VERSION,
-                                   fmt::underlying(schema::Format::Version)));
+  app.set_version_flag(
+      "--version",
+      fmt::format(
+          "{} {} (plan format {}, store format {}, checkpoint format {})",
+          app.get_name(), SPCC_VERSION,
+          fmt::underlying(schema::Format::Version), storeFormatVersion,
+          checkpointFormatVersion));
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success &request) {

@@ -146,6 +146,20 @@ constexpr OptionSpec table[] = {
      "records to evaluate on; results go to eval.jsonl in --out"},
     {"eval-every", Train, Count, "N", "",
      "evaluate every N steps (default: only after the last)"},
+    {"save-every", Train, Period, "N|TIME", "",
+     "write a checkpoint every N steps, or after a time such as 30m (default: "
+     "only when stopped)"},
+    {"keep-checkpoints", Train, Count, "N", "2", "how many of them are kept"},
+    {"stop-after", Train, Count, "N", "",
+     "write a checkpoint after step N, and end (default: run to the end)"},
+    {"time-limit", Train, Duration, "TIME", "",
+     "after a time such as 11.5h, write a checkpoint and exit 75 (default: no "
+     "limit)"},
+    {"resume", Train, Flag, "", "false",
+     "go on from the newest whole checkpoint in --out, or from the start if "
+     "there is none"},
+    {"allow-changes", Train, Flag, "", "false",
+     "resume even with other data, weights or options"},
     {"dry-run", Train, Flag, "", "false",
      "check plan, weights, data, options and free disk, and stop"},
     {"scores", Eval, Path, "FILE", "",

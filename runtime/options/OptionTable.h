@@ -34,6 +34,10 @@ enum class OptionKind {
   Natural,
   /// A number of at least 0.
   Real,
+  /// A time with its unit, or a number of seconds.
+  Duration,
+  /// A time with its unit, or a number of steps.
+  Period,
   /// A number from 0 to 1.
   Fraction,
   /// A size such as 80GiB.

@@ -103,6 +103,14 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
   case OptionKind::Real:
     expect(real >= 0, "a number of at least 0");
     return fmt::format("{}", real);
+  case OptionKind::Duration:
+    real = parseDuration(text).value_or(real);
+    expect(real > 0, "a time such as 90s, 30m or 11.5h");
+    return fmt::format("{}s", real);
+  case OptionKind::Period:
+    expect(integer >= 1 || parseDuration(text) > 0,
+           "a number of steps, or a time such as 30m");
+    break;
   case OptionKind::Fraction:
     expect(real >= 0 && real <= 1, "a number from 0 to 1");
     break;

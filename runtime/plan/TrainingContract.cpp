@@ -117,6 +117,13 @@ void checkTrainingContract(const Plan &plan) {
     if (!parameter.is_frozen)
       wanted[outputs::gradient(parameter)] = parameter.master->global_shape;
   checkOutputs(plan, update, wanted);
+
+  wanted.clear();
+  for (const Parameter &parameter : plan.parameters)
+    for (const char *moment : {"first_moment/", "second_moment/"})
+      if (!parameter.is_frozen)
+        wanted[moment + keyOf(parameter)] = parameter.master->global_shape;
+  checkOutputs(plan, resetOptimizer, wanted);
 }
 
 } // namespace sprun

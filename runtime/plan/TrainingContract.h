@@ -34,6 +34,12 @@ constexpr std::string_view rankings = "rankings";
 constexpr std::string_view optimizer = "optimizer";
 } // namespace inputs
 
+/// Its name, which the parts of a tensor share, made unique.
+inline std::string keyOf(const Parameter &parameter) {
+  int64_t start = parameter.checkpoint_start;
+  return parameter.name + (start ? ":" + std::to_string(start) : "");
+}
+
 namespace outputs {
 constexpr std::string_view loss = "loss";
 constexpr std::string_view gradNorm = "grad_norm";
@@ -42,9 +48,7 @@ constexpr std::string_view accuracy = "accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
 inline std::string gradient(const Parameter &parameter) {
-  int64_t start = parameter.checkpoint_start;
-  return "gradient/" + parameter.name +
-         (start ? ":" + std::to_string(start) : "");
+  return "gradient/" + keyOf(parameter);
 }
 } // namespace outputs
 

@@ -12,7 +12,7 @@
 
 namespace sprun {
 
-enum class ExitStatus { Done = 0, Failure = 1, BadInput = 2 };
+enum class ExitStatus { Done = 0, Failure = 1, BadInput = 2, Stopped = 75 };
 
 /// Carries a finished message to `main`, which prints it.
 class Error : public std::runtime_error {

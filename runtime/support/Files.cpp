@@ -142,6 +142,12 @@ AtomicFile::~AtomicFile() {
     ::unlink(temporary.c_str());
 }
 
+bool AtomicFile::isLeftover(const Path &path) {
+  std::string process = path.stem().extension();
+  return path.extension() == ".partial" && process.size() > 1 &&
+         process.find_last_not_of("0123456789") == 0 && is_regular_file(path);
+}
+
 void AtomicFile::writeAt(int64_t offset, std::string_view bytes) {
   while (!bytes.empty()) {
     ssize_t count = ::pwrite(descriptor, bytes.data(), bytes.size(), offset);
@@ -159,6 +165,17 @@ void AtomicFile::commit() {
       ::rename(temporary.c_str(), path.c_str()) != 0)
     throw writeError(path);
   temporary.clear();
+}
+
+void syncPath(const Path &path) {
+  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    throw writeError(path);
+  // Some file systems cannot sync a folder.
+  bool isSynced = ::fsync(descriptor) == 0 || errno == EINVAL;
+  ::close(descriptor);
+  if (!isSynced)
+    throw writeError(path);
 }
 
 void writeFile(const Path &path, std::string_view bytes) {

@@ -78,6 +78,9 @@ public:
   AtomicFile &operator=(const AtomicFile &) = delete;
   ~AtomicFile();
 
+  /// Whether the path is named as one that was never committed.
+  static bool isLeftover(const Path &path);
+
   void writeAt(int64_t offset, std::string_view bytes);
   void commit();
 
@@ -86,6 +89,9 @@ private:
   Path temporary;
   int descriptor;
 };
+
+/// Waits until a file, or a folder's list of names, is on the disk.
+void syncPath(const Path &path);
 
 /// Replaces a regular file atomically; writes through to a pipe or a device.
 void writeFile(const Path &path, std::string_view bytes);

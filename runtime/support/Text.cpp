@@ -135,4 +135,13 @@ std::string formatDuration(double seconds) {
                      whole % 60);
 }
 
+std::optional<double> parseDuration(std::string_view text) {
+  for (auto [unit, seconds] : {std::pair{'s', 1}, {'m', 60}, {'h', 3600}})
+    if (text.ends_with(unit))
+      if (std::optional<double> count =
+              parseReal(text.substr(0, text.size() - 1)))
+        return *count * seconds;
+  return std::nullopt;
+}
+
 } // namespace sprun

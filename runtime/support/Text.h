@@ -40,6 +40,9 @@ std::string formatCount(int64_t count, std::string_view noun);
 /// "1:02:03", "2:03".
 std::string formatDuration(double seconds);
 
+/// The seconds in 90s, 30m or 1.5h.
+std::optional<double> parseDuration(std::string_view text);
+
 } // namespace sprun
 
 #endif // SPRUN_SUPPORT_TEXT_H

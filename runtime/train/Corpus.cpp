@@ -3,6 +3,7 @@
 #include "checkpoint/ExportedConfig.h"
 #include "checkpoint/ModelFolder.h"
 #include "checkpoint/TokenizerMatch.h"
+#include "support/Hash.h"
 #include "support/Text.h"
 
 namespace sprun {
@@ -168,6 +169,10 @@ WindowSource &Corpus::source() const {
   if (mixture)
     return *mixture;
   return *stream;
+}
+
+std::string Corpus::fingerprint() const {
+  return mixture ? formatHash(mixture->hashRecords()) : "";
 }
 
 std::vector<std::string> Corpus::describe() const {

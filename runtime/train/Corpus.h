@@ -21,6 +21,9 @@ public:
 
   WindowSource &source() const;
 
+  /// Tells these datasets from others. Empty for a stream.
+  std::string fingerprint() const;
+
   /// What there is to say of the datasets, a line each.
   std::vector<std::string> describe() const;
   /// Says how many bad records there have been so far.

@@ -11,9 +11,11 @@ static int64_t integerOr(const Options &options, std::string_view name,
   return options.given(name) ? options.integer(name) : fallback;
 }
 
-Course::Course(const Job &job, WindowSource &source)
+Course::Course(const Job &job, WindowSource &source, int64_t savedGlobalBatch)
     : job(job), source(source), loader(source),
-      globalBatch(integerOr(job.options, "global-batch", job.shape.rows)),
+      globalBatch(
+          integerOr(job.options, "global-batch",
+                    savedGlobalBatch ? savedGlobalBatch : job.shape.rows)),
       maxEpochs(integerOr(
           job.options, "epochs",
           job.options.given("steps") && source.canRepeat() ? unlimited : 1)),

@@ -10,7 +10,10 @@ namespace sprun {
 /// All ranks make every call together.
 class Course {
 public:
-  Course(const Job &job, WindowSource &source);
+  /// `savedGlobalBatch`, unless 0, is the default of --global-batch.
+  Course(const Job &job, WindowSource &source, int64_t savedGlobalBatch);
+
+  int64_t rowsPerStep() const { return globalBatch; }
 
   /// Nothing for a stream without --steps. With them, it may still end sooner.
   std::optional<int64_t> stepCount() const { return steps; }

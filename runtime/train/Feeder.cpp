@@ -26,10 +26,13 @@ void Feeder::startBuilding(const Step &step, size_t pass) {
                         std::span<const Row>(step.passes[pass]), weight);
 }
 
-void Feeder::run(std::string_view program, const Step &step, const Step &next) {
+bool Feeder::run(std::string_view program, const Step &step, const Step &next,
+                 const std::function<bool()> &mustStop) {
   if (!building.valid() && !sent)
     startBuilding(step, 0);
   for (size_t pass = 0; pass < step.passes.size(); ++pass) {
+    if (mustStop && mustStop())
+      return false;
     if (!sent) {
       sent = building.get();
       job.executor().write(builder.destination(), builder.bytes());
@@ -41,6 +44,7 @@ void Feeder::run(std::string_view program, const Step &step, const Step &next) {
     job.executor().run(program, *std::exchange(sent, std::nullopt));
   }
   job.executor().releaseBatch();
+  return true;
 }
 
 void Feeder::sendAhead() {

@@ -35,7 +35,9 @@ public:
 
   /// Runs `program` on each pass of `step`. Unless it is empty, `next` must be
   /// the step of the next call. Both must outlive this.
-  void run(std::string_view program, const Step &step, const Step &next);
+  /// Returns false, and is of no more use, if `mustStop` holds before a pass.
+  bool run(std::string_view program, const Step &step, const Step &next,
+           const std::function<bool()> &mustStop = {});
   /// Copies the next step's first pass to the device, beside what has been
   /// queued since `run`. No other batch may run before that step.
   void sendAhead();

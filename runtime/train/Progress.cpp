@@ -18,7 +18,7 @@ std::string formatMetrics(const StepResult &result) {
 }
 
 std::string formatProgress(const StepResult &result,
-                           std::optional<int64_t> steps, double elapsed) {
+                           std::optional<int64_t> steps, double pace) {
   double rate = static_cast<double>(result.totals.tokens) / result.seconds;
   std::string figures =
       fmt::format("loss {:.4f}{}  grad norm {:.3f}  lr {:.2e}  {} tokens/s",
@@ -26,8 +26,7 @@ std::string formatProgress(const StepResult &result,
                   result.learningRate, formatCount(std::llround(rate)));
   if (!steps)
     return fmt::format("step {}  {}", result.step, figures);
-  double left = elapsed / static_cast<double>(result.step) *
-                static_cast<double>(*steps - result.step);
+  double left = pace * static_cast<double>(*steps - result.step);
   return fmt::format("step {:>{}}/{}  {}  {} left", result.step,
                      std::to_string(*steps).size(), *steps, figures,
                      formatDuration(left));

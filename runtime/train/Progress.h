@@ -19,9 +19,9 @@ struct StepResult {
 /// A line of metrics.jsonl.
 std::string formatMetrics(const StepResult &result);
 
-/// `elapsed` is the time since the first step began.
+/// `pace` is the mean seconds of a step.
 std::string formatProgress(const StepResult &result,
-                           std::optional<int64_t> steps, double elapsed);
+                           std::optional<int64_t> steps, double pace);
 
 std::string formatProfile(const Executor::Profile &profile);
 

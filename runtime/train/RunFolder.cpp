@@ -1,17 +1,21 @@
 #include "train/RunFolder.h"
 
-#include "support/Error.h"
+#include "checkpoint/Manifest.h"
 #include "support/Text.h"
 
 #include <cerrno>
 #include <cmath>
 #include <cstring>
+#include <fcntl.h>
 #include <fstream>
+#include <sys/file.h>
+#include <thread>
 #include <unistd.h>
 
 namespace sprun {
 
-void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite) {
+void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
+                    bool resume) {
   std::error_code ignored;
   Path existing = absolute(folder);
   while (!exists(existing, ignored))
@@ -26,22 +30,59 @@ void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite) {
   const std::string_view results[] = {
       metricsFileName, "model.safetensors", "model.safetensors.index.json",
       "pytorch_model.bin", "adapter_model.safetensors"};
+  bool hasCheckpoints =
+      !listCheckpoints(folder / checkpointsFolderName).empty();
+  if (hasCheckpoints && !resume && !overwrite)
+    throw badInput("--out {}: already holds a run's checkpoints. Give "
+                   "--resume, name another folder, or give --overwrite.",
+                   folder.string());
+  bool isOwn = resume && (hasCheckpoints || exists(folder / runFileName));
   for (std::string_view name : results)
-    if (!overwrite && exists(folder / name))
+    if (!overwrite && !isOwn && exists(folder / name))
       throw badInput("--out {}: already holds a run or a model ({}). Name "
                      "another folder, or give --overwrite.",
                      folder.string(), name);
 
   if (auto free = static_cast<int64_t>(space(existing).available); free < bytes)
-    throw badInput("--out {}: the tuned model takes {}, and the disk has {} "
+    throw badInput("--out {}: the tuned model and any checkpoints take {}, and "
+                   "the disk has {} "
                    "free",
                    folder.string(), formatBytes(bytes), formatBytes(free));
 }
 
-void startRunFolder(const Path &folder) {
+void lockRunFolder(const Path &folder) {
   create_directories(folder);
-  remove(folder / metricsFileName);
-  remove(folder / evalFileName);
+  // Never closed. Where the file system has no locks, the run goes on without.
+  int descriptor = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  // The ranks of a job that was just killed may take a moment to end.
+  constexpr int attempts = 50;
+  for (int attempt = 1;
+       ::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+       ++attempt) {
+    if (attempt == attempts)
+      throw badInput("--out {}: another run is writing to it", folder.string());
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
+  for (const Path &path : paths)
+    if (AtomicFile::isLeftover(path))
+      remove(path);
+}
+
+void rewindLogs(const Path &folder, int64_t step) {
+  for (const Path &log : {folder / metricsFileName, folder / evalFileName}) {
+    if (step == 0)
+      remove(log);
+    if (!exists(log))
+      continue;
+    std::string text = readFile(log), kept;
+    for (std::string_view line : split(text, '\n')) {
+      Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+      if (object.contains("step") && object["step"] <= step)
+        kept.append(line).push_back('\n');
+    }
+    writeFile(log, kept);
+  }
 }
 
 void appendLine(const Path &file, std::string_view line) {

@@ -9,12 +9,19 @@ namespace sprun {
 
 constexpr std::string_view metricsFileName = "metrics.jsonl";
 constexpr std::string_view evalFileName = "eval.jsonl";
+constexpr std::string_view runFileName = "run.json";
+constexpr std::string_view checkpointsFolderName = "checkpoints";
 
 /// Refuses a folder that cannot take a run of `bytes`, or that holds another.
-void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite);
+void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
+                    bool resume);
 
-/// Creates the folder, with no logs in it.
-void startRunFolder(const Path &folder);
+/// Creates the folder, keeps other runs out while this process lives, and
+/// removes the files that a killed one left half written.
+void lockRunFolder(const Path &folder);
+
+/// Leaves the logs with no line of a later step.
+void rewindLogs(const Path &folder, int64_t step);
 
 /// The line is in the file when this returns.
 void appendLine(const Path &file, std::string_view line);

@@ -6,6 +6,7 @@
 #include "train/Evaluate.h"
 #include "train/Export.h"
 #include "train/Progress.h"
+#include "train/Resumption.h"
 #include "train/RunFolder.h"
 #include "train/Schedule.h"
 
@@ -31,7 +32,8 @@ void checkOptions(const Job &job) {
     return;
   Path out = options.text("out");
   checkExport(job, out);
-  checkRunFolder(out, getExportBytes(job), options.flag("overwrite"));
+  checkRunFolder(out, getExportBytes(job) + getCheckpointRoom(job),
+                 options.flag("overwrite"), options.flag("resume"));
   if (!options.given("save-grads"))
     return;
   // The run makes its own folder, so a file in that is fine.
@@ -46,7 +48,8 @@ public:
   explicit Trainer(Job &job)
       : job(job), options(job.options), out(options.text("out")),
         corpus(job, options.require("data"), Corpus::Training),
-        course(job, corpus.source()) {
+        course(job, corpus.source(), findSavedGlobalBatch(job)),
+        resumption(job, corpus, course) {
     if (options.given("eval-data"))
       evalCorpus = std::make_unique<Corpus>(job, options.require("eval-data"),
                                             Corpus::Evaluation);
@@ -77,21 +80,45 @@ public:
       evalCorpus->reportSkipped();
   }
 
-  void run() {
+  ExitStatus run() {
+    if (resumption.isFinished()) {
+      job.say(fmt::format("finished {} holds the whole run", out.string()));
+      return ExitStatus::Done;
+    }
+    describe();
+    done = resumption.catchUp(
+        [&](const Step &step) { answerEndings.merge(step.answerEndings()); });
+    if (options.flag("dry-run")) {
+      job.say("dry run: the plan, the weights, the data and the options agree");
+      return ExitStatus::Done;
+    }
+    start();
+    if (std::optional<ExitStatus> early = takeSteps()) {
+      resumption.stop();
+      return *early;
+    }
+    finish();
+    return ExitStatus::Done;
+  }
+
+private:
+  void start() {
     job.start();
     job.say(fmt::format("devices  {}, each with {} and {}",
                         formatCount(job.world.size(), "rank"),
                         job.executor().describeDevice(),
                         formatBytes(job.plan.arena_bytes)));
-    together(job.world, "the start of the run", [&] {
-      if (job.world.isRoot())
-        startRunFolder(out);
-    });
     job.executor().run(programs::resetOptimizer);
+    resumption.start();
     if (options.flag("profile"))
       job.executor().startProfile();
+  }
 
-    takeSteps();
+  void finish() {
+    // Once the data is mended, the run can go on from there.
+    if (isStopDue() || (course.dataError() && options.given("save-every")))
+      resumption.saveNow();
+    resumption.settle();
     if (!corpus.source().counts()) {
       job.say("read     " + course.epochCounts().describe());
       corpus.reportSkipped();
@@ -104,21 +131,31 @@ public:
       throw SharedError(error->status(),
                         fmt::format("{}\nThe steps before that are kept in {}.",
                                     error->what(), out.string()));
+    resumption.markFinished();
   }
 
-private:
+  bool isStopDue() const {
+    return options.given("stop-after") && done >= options.integer("stop-after");
+  }
+
   /// Takes each step from the data one ahead, so that its first pass is built
-  /// while the step before it runs.
-  void takeSteps() {
+  /// while the step before it runs. Returns nothing if it took them all.
+  std::optional<ExitStatus> takeSteps() {
     Stopwatch elapsed;
+    int64_t taken = 0;
     Step step = course.next(), next;
     Feeder feeder(job);
-    for (int64_t number = 1; !step.empty(); ++number, step = std::move(next)) {
+    for (int64_t number = done + 1; !step.empty();
+         ++number, step = std::move(next)) {
+      if (isStopDue())
+        return ExitStatus::Done;
       Stopwatch stopwatch;
       job.executor().run(programs::beginStep);
       next = course.next();
       job.checkLongest(course.epochCounts());
-      feeder.run(programs::microBatch, step, next);
+      if (!feeder.run(programs::microBatch, step, next,
+                      [&] { return resumption.mustStop(); }))
+        return ExitStatus::Stopped;
       queueUpdate(job, schedule->settings(number));
       bool evaluates = isEvaluationDue(number, /*isLast=*/next.empty());
       if (!next.empty() && !evaluates)
@@ -131,11 +168,14 @@ private:
 
       if (job.world.isRoot())
         appendLine(out / metricsFileName, formatMetrics(result));
-      job.say(formatProgress(result, course.stepCount(), elapsed.seconds()));
+      job.say(formatProgress(result, course.stepCount(),
+                             elapsed.seconds() / static_cast<double>(++taken)));
       afterStep(result);
       if (evaluates)
         evaluateAt(number);
+      resumption.afterStep(done = number, step);
     }
+    return std::nullopt;
   }
 
   StepResult readResult(int64_t step) {
@@ -177,6 +217,8 @@ private:
   Path out;
   Corpus corpus;
   Course course;
+  Resumption resumption;
+  int64_t done = 0;
   std::unique_ptr<Corpus> evalCorpus;
   std::unique_ptr<Schedule> schedule;
   std::set<int32_t> answerEndings;
@@ -191,13 +233,6 @@ static Trainer prepare(Job &job) {
 
 void checkTrain(Job &job) { prepare(job); }
 
-void runTrain(Job &job) {
-  Trainer trainer = prepare(job);
-  trainer.describe();
-  if (job.options.flag("dry-run"))
-    job.say("dry run: the plan, the weights, the data and the options agree");
-  else
-    trainer.run();
-}
+ExitStatus runTrain(Job &job) { return prepare(job).run(); }
 
 } // namespace sprun

@@ -9,7 +9,7 @@ namespace sprun {
 void checkTrain(Job &job);
 
 /// `sprun train`.
-void runTrain(Job &job);
+ExitStatus runTrain(Job &job);
 
 } // namespace sprun
 

@@ -2,11 +2,15 @@
 
 #include "support/Error.h"
 #include "support/Files.h"
+#include "world/StopRequest.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
 
@@ -45,6 +49,30 @@ static bool shareDescriptors() {
   return true;
 }
 
+/// mpirun kills its ranks a second after a SIGTERM or a SIGINT, which is too
+/// soon for a checkpoint. So this process stays to take the signals, and only
+/// its child returns, outside its process group.
+static void leaveSupervisor() {
+  shareStopRequests();
+  std::fflush(nullptr);
+  pid_t supervisor = ::getpid(), child = ::fork();
+  if (child < 0)
+    throw failure("cannot start the ranks: {}", std::strerror(errno));
+  if (child == 0) {
+    ::setsid();
+    std::signal(SIGTERM, SIG_DFL);
+    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (::getppid() != supervisor)
+      std::_Exit(1);
+    return;
+  }
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0)
+    if (errno != EINTR)
+      std::_Exit(1);
+  std::_Exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+}
+
 void launchRanks(int ranks, std::span<const char *const> arguments,
                  bool readsInput) {
   bool forwardInput = readsInput && !shareDescriptors();
@@ -60,6 +88,8 @@ void launchRanks(int ranks, std::span<const char *const> arguments,
   command.push_back(nullptr);
 
   setOpenMpiDefaults();
+  if (isListeningForStop())
+    leaveSupervisor();
   ::execvp(mpirun, const_cast<char *const *>(command.data()));
   throw failure("cannot start {} ranks with {}: {}. Set SPRUN_MPIRUN to Open "
                 "MPI's mpirun.",

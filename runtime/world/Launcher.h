@@ -5,9 +5,8 @@
 
 namespace sprun {
 
-/// Replaces this process with an mpirun that starts `ranks` copies of it on
-/// this host, each with `arguments`. Signals and the exit status are then
-/// mpirun's to pass on, and no process is left to outlive the job.
+/// Has mpirun start `ranks` copies of this process on this host, each with
+/// `arguments`, and exits as mpirun does. No process outlives the job.
 [[noreturn]] void launchRanks(int ranks, std::span<const char *const> arguments,
                               bool readsInput);
 

@@ -9,25 +9,23 @@ from pathlib import Path
 import pytest
 
 from harness.models import make_llama, make_records
-from harness.programs import BIN, ROOT, flags, read_lines, run
+from harness.programs import BIN, flags, own_mpirun, read_lines, run
 
 RECORDS = make_records([9, 12, 30])
 
 
 def mpirun(ranks, *words):
-    cache = (ROOT / "build/CMakeCache.txt").read_text()
-    launcher = re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1]
-    on_this_host = (
-        "--allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm"
-    )
     return subprocess.run(
-        [launcher, "-n", str(ranks), *on_this_host.split(), BIN / "sprun", *words],
-        env={**os.environ, "PRTE_MCA_plm_ssh_agent": "false"},
+        [*own_mpirun(ranks), BIN / "sprun", *words],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=120,
     )
+
+
+def children_of(pid):
+    return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
 
 
 def test_under_the_users_own_mpirun(work, llama):
@@ -69,11 +67,11 @@ def test_a_stopped_rank_ends_the_job(work, target, peer):
     try:
         while not job.stdout.readline().startswith("step"):
             assert job.poll() is None
-        ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-        os.kill(int(ranks[-1]), signal.SIGSTOP)
+        (launcher,) = children_of(job.pid)
+        os.kill(children_of(launcher)[-1], signal.SIGSTOP)
         _, message = job.communicate(timeout=120)
     finally:
-        job.terminate()
+        job.kill()
     assert job.returncode == 1
     assert re.search(
         rf"waited 3 s \(--timeout\) for {peer} in the all_\w+ over sp", message

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,17 @@ def refused(program, *words, **options):
     message = run(program, *words, status=2, **options).stderr
     assert message.count("error:") == 1, message
     return message
+
+
+def own_mpirun(ranks):
+    """The start of a command line that keeps the ranks on this host."""
+    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    launcher = re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1]
+    options = (
+        "--allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm"
+    )
+    no_ssh = ["env", "PRTE_MCA_plm_ssh_agent=false"]
+    return [*no_ssh, launcher, "-n", str(ranks), *options.split()]
 
 
 def write_lines(path, records):

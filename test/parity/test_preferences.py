@@ -101,7 +101,7 @@ def test_training_needs_the_pad_token_that_the_plan_has(work, models):
     plan = work.compile(make_llama(work.path("model"), pad_token_id=5), task="reward")
     files = {"data": work.data(GROUPS), "out": work.path("out")}
     message = refused("sprun", "train", plan, weights=models["reward"], **files)
-    assert "pad_token_id is not set, but the plan was compiled with 5" in message
+    assert "pad_token_id is null, but the plan was compiled with 5" in message
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -24,6 +24,15 @@ void clear(OpBuilder &builder, VariableOp variable) {
   ClearOp::create(builder, variable.getLoc(), refer(variable));
 }
 
+/// Tells the runtime where a variable is, for checkpoints.
+void show(OpBuilder &builder, VariableOp variable, ArrayAttr members) {
+  Location loc = variable.getLoc();
+  StringRef name = variable.getSymName();
+  OutputOp::create(
+      builder, loc, members ? name.take_front(name.find('/') + 1) : name,
+      ReadOp::create(builder, loc, variable.getType(), name), members);
+}
+
 void assign(OpBuilder &builder, VariableOp from, VariableOp to) {
   Location loc = from.getLoc();
   Value value = ReadOp::create(builder, loc, from.getType(), from.getSymName());
@@ -153,8 +162,10 @@ void buildOptimizerPrograms(ModuleOp module,
   for (ParameterState &state : states) {
     if (state.weight != state.master)
       assign(load, state.master, state.weight);
-    clear(reset, state.firstMoment);
-    clear(reset, state.secondMoment);
+    for (VariableOp moment : {state.firstMoment, state.secondMoment}) {
+      clear(reset, moment);
+      show(reset, moment, state.master.getMembersAttr());
+    }
     clear(begin, state.gradient);
   }
   buildUpdate(module, states, totals);

@@ -1,0 +1,217 @@
+#include "checkpoint/CheckpointWriter.h"
+
+#include "checkpoint/Safetensors.h"
+#include "exec/Shards.h"
+#include "plan/TrainingContract.h"
+#include "support/Hash.h"
+#include "support/Text.h"
+
+#include <cmath>
+#include <ranges>
+#include <thread>
+
+namespace sprun {
+namespace {
+
+constexpr std::string_view purpose = "the writing of a checkpoint";
+
+Path withSuffix(Path path, std::string_view suffix) { return path += suffix; }
+
+/// A folder that is half deleted must not look like a checkpoint.
+void discard(const Path &checkpoint) {
+  Path partial = withSuffix(checkpoint, ".partial");
+  remove_all(partial);
+  rename(checkpoint, partial);
+  remove_all(partial);
+}
+
+/// What a rank holds, without the padding.
+Piece findPiece(const Shard &shard, const Mesh &mesh, int rank) {
+  Block block = mesh.blockOf(shard, rank);
+  const Shape &padded = blockShape(shard);
+  auto countBefore = [&](int64_t index) {
+    int64_t count = 0;
+    for (size_t dim = 0; dim < padded.size(); ++dim) {
+      int64_t stride = elementCount(std::span(padded).subspan(dim + 1));
+      count += std::min(index / stride, block.extent[dim]) *
+               elementCount(std::span(block.extent).subspan(dim + 1));
+      if (index / stride >= block.extent[dim])
+        break;
+      index %= stride;
+    }
+    return count;
+  };
+  int64_t first = countBefore(block.first);
+  return {rank, block.start, block.extent, first,
+          block.count > 0 ? countBefore(block.first + block.count) - first : 0};
+}
+
+struct OwnTensor {
+  const Shard *shard;
+  int64_t count;
+};
+
+/// Returns the file's checksum.
+std::string writeState(SafetensorsWriter &writer,
+                       const std::map<std::string, OwnTensor> &tensors,
+                       const Mesh &mesh, Executor &executor, int rank) {
+  Hasher hasher;
+  std::vector<float> values;
+  size_t index = 0;
+  for (const auto &[name, tensor] : tensors) {
+    hasher.add(name);
+    int64_t done = 0;
+    forEachPiece(
+        *tensor.shard, mesh.blockOf(*tensor.shard, rank),
+        [&](const Block &piece, const View &view) {
+          values.resize(piece.count);
+          executor.read(view, values);
+          int64_t count = 0;
+          forEachRun(*tensor.shard, piece, [&](Run run) {
+            if (run.local != count)
+              std::copy_n(&values[run.local], run.count, &values[count]);
+            count += run.count;
+          });
+          values.resize(count);
+          if (!std::ranges::all_of(values,
+                                   [](float x) { return std::isfinite(x); }))
+            throw failure("{} holds NaN or infinity, so no checkpoint is "
+                          "written. Lower --lr.",
+                          printable(name));
+          hasher.add(std::span<const float>(values));
+          writer.write(index, std::exchange(done, done + count), values);
+        });
+    ++index;
+  }
+  return formatHash(hasher.finish());
+}
+
+} // namespace
+
+int64_t getCheckpointBytes(const Plan &plan) {
+  int64_t elements = 0;
+  for (const Parameter &parameter : plan.parameters)
+    if (!parameter.is_frozen)
+      elements += elementCount(parameter.master->global_shape);
+  return elements * std::ssize(stateKinds) * sizeOf(DType::F32);
+}
+
+void rewindCheckpoints(const Path &folder, int64_t step) {
+  if (!is_directory(folder))
+    return;
+  for (int64_t later : listCheckpoints(folder)) {
+    Path path = checkpointPath(folder, later);
+    if (step == 0) {
+      discard(path);
+    } else if (later > step) {
+      remove_all(withSuffix(path, ".damaged"));
+      rename(path, withSuffix(path, ".damaged"));
+    }
+  }
+  std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
+  for (const Path &path : paths)
+    if (path.extension() == ".partial" &&
+        path.filename().string().starts_with("step-"))
+      remove_all(path);
+}
+
+void CheckpointWriter::save(int64_t step, const Json &settings,
+                            std::vector<Path> logs) {
+  finish();
+  Path partial = withSuffix(checkpointPath(folder, step), ".partial");
+  together(world, purpose, [&] {
+    if (world.isRoot())
+      create_directories(partial);
+  });
+
+  Manifest manifest{.step = step, .settings = settings};
+  std::map<std::string, OwnTensor> own;
+  for (const Parameter &parameter : plan.parameters) {
+    if (parameter.is_frozen)
+      continue;
+    SavedParameter &saved = manifest.parameters[keyOf(parameter)];
+    saved.shape = parameter.master->global_shape;
+    for (int holder : mesh.holdersOf(*parameter.master)) {
+      Piece piece = findPiece(*parameter.master, mesh, holder);
+      if (piece.count == 0)
+        continue;
+      if (holder == world.rank())
+        for (std::string_view kind : stateKinds)
+          own[std::string(kind) + keyOf(parameter)] = {
+              &stateOf(plan, parameter, kind), piece.count};
+      if (world.isRoot())
+        saved.pieces.push_back(std::move(piece));
+    }
+  }
+
+  std::shared_ptr<SafetensorsWriter> writer;
+  std::string checksum;
+  together(world, purpose, [&] {
+    if (own.empty())
+      return;
+    std::vector<TensorSpec> specs;
+    specs.reserve(own.size());
+    for (const auto &[name, tensor] : own)
+      specs.push_back({name, StoredType::F32, {tensor.count}});
+    writer = std::make_shared<SafetensorsWriter>(
+        partial / rankFileName(world.rank()), std::move(specs));
+    checksum = writeState(*writer, own, mesh, executor, world.rank());
+  });
+  std::vector<std::string> checksums = world.allGather(checksum, purpose);
+  for (int rank = 0; rank < world.size(); ++rank)
+    if (!checksums[rank].empty())
+      manifest.checksums[rank] = checksums[rank];
+
+  syncing = std::async(std::launch::async, [writer] {
+    if (writer)
+      writer->commit();
+  });
+  if (world.isRoot())
+    committing =
+        std::async(std::launch::async, [this, manifest = std::move(manifest),
+                                        partial, logs = std::move(logs)] {
+          for (const Path &log : logs)
+            if (exists(log))
+              syncPath(log);
+          commit(manifest, partial);
+        });
+}
+
+/// A rank's file gets its name once it is synced, so this needs no message.
+void CheckpointWriter::commit(const Manifest &manifest,
+                              const Path &partial) const {
+  using namespace std::chrono_literals;
+  for (int rank : std::views::keys(manifest.checksums)) {
+    while (!exists(partial / rankFileName(rank))) {
+      if (isAbandoned)
+        throw failure("{}: never appeared. Checkpoints need a file system that "
+                      "all ranks share.",
+                      (partial / rankFileName(rank)).string());
+      std::this_thread::sleep_for(2ms);
+    }
+  }
+  writeFile(partial / manifestName, encodeManifest(manifest));
+  syncPath(partial);
+  rename(partial, checkpointPath(folder, manifest.step));
+  syncPath(folder);
+  for (int64_t step : listCheckpoints(folder) | std::views::drop(keep))
+    discard(checkpointPath(folder, step));
+}
+
+void CheckpointWriter::finish() {
+  if (!syncing.valid())
+    return;
+  together(world, purpose, [&] { syncing.get(); });
+  together(world, purpose, [&] {
+    if (!committing.valid())
+      return;
+    // A network file system may take a minute to show another host's file.
+    if (committing.wait_for(std::chrono::minutes(2)) !=
+        std::future_status::ready)
+      isAbandoned = true;
+    committing.get();
+    isAbandoned = false;
+  });
+}
+
+} // namespace sprun

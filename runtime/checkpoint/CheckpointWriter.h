@@ -1,0 +1,52 @@
+// Each rank hands its own state to the file system, and trains on while that is
+// synced. The root then commits the checkpoint with one rename.
+
+#ifndef SPRUN_CHECKPOINT_CHECKPOINTWRITER_H
+#define SPRUN_CHECKPOINT_CHECKPOINTWRITER_H
+
+#include "checkpoint/Manifest.h"
+#include "exec/Executor.h"
+
+#include <atomic>
+#include <future>
+
+namespace sprun {
+
+int64_t getCheckpointBytes(const Plan &plan);
+
+/// Leaves in `folder` no half-written checkpoint, and none after `step`. Those
+/// are deleted at step 0, and are otherwise damaged, and put aside.
+void rewindCheckpoints(const Path &folder, int64_t step);
+
+/// All ranks make every call together.
+class CheckpointWriter {
+public:
+  CheckpointWriter(Path folder, int64_t keep, const Plan &plan,
+                   Executor &executor, World &world)
+      : folder(std::move(folder)), keep(keep), plan(plan), mesh(plan),
+        executor(executor), world(world) {}
+  ~CheckpointWriter() { isAbandoned = true; }
+
+  /// The root syncs `logs` before it commits.
+  void save(int64_t step, const Json &settings, std::vector<Path> logs);
+  /// Waits until the last one is committed.
+  void finish();
+
+private:
+  void commit(const Manifest &manifest, const Path &partial) const;
+
+  Path folder;
+  int64_t keep;
+  const Plan &plan;
+  Mesh mesh;
+  Executor &executor;
+  World &world;
+  std::atomic<bool> isAbandoned = false;
+  /// Last, so that they end before what they use.
+  std::future<void> syncing;
+  std::future<void> committing;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_CHECKPOINT_CHECKPOINTWRITER_H

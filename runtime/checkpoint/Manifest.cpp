@@ -1,0 +1,97 @@
+#include "checkpoint/Manifest.h"
+
+#include "plan/TrainingContract.h"
+#include "schema/Versions.h"
+#include "support/Hash.h"
+#include "support/Text.h"
+
+namespace sprun {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, rank, start, extent, first, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedParameter, shape, pieces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, step, settings, checksums,
+                                   parameters)
+
+static std::string checksumOf(const Json &object) {
+  return formatHash(hashBytes(object.dump()));
+}
+
+std::string encodeManifest(const Manifest &manifest) {
+  Json object = manifest;
+  object["format_version"] = checkpointFormatVersion;
+  std::string checksum = checksumOf(object);
+  object["checksum"] = checksum;
+  return object.dump() + "\n";
+}
+
+static bool liesIn(const Piece &piece, const Shape &shape) {
+  if (piece.start.size() != shape.size() || piece.extent.size() != shape.size())
+    return false;
+  int64_t size = 1;
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    if (piece.start[dim] < 0 || piece.start[dim] >= shape[dim] ||
+        piece.extent[dim] < 1 ||
+        piece.extent[dim] > shape[dim] - piece.start[dim] ||
+        __builtin_mul_overflow(size, piece.extent[dim], &size))
+      return false;
+  return piece.first >= 0 && piece.count > 0 &&
+         piece.count <= size - piece.first;
+}
+
+Manifest readManifest(const Path &file) {
+  Json object = readJsonObject(file), checksum = object["checksum"];
+  object.erase("checksum");
+  if (checksum != checksumOf(object))
+    throw badInput("{}: does not match its checksum", file.string());
+  if (object["format_version"] != checkpointFormatVersion)
+    throw NewerFormat(badInput(
+        "{}: has format {}, and this sprun reads {}. Use a newer sprun.",
+        file.string(), excerpt(object["format_version"]),
+        checkpointFormatVersion));
+  Manifest manifest;
+  try {
+    manifest = object.get<Manifest>();
+  } catch (const Json::exception &exception) {
+    throw badInput("{}: {}", file.string(), exception.what());
+  }
+  for (const auto &[key, parameter] : manifest.parameters)
+    for (const Piece &piece : parameter.pieces)
+      if (!liesIn(piece, parameter.shape) ||
+          !manifest.checksums.contains(piece.rank))
+        throw badInput("{}: has a piece outside {}", file.string(),
+                       printable(key));
+  return manifest;
+}
+
+const Shard &stateOf(const Plan &plan, const Parameter &parameter,
+                     std::string_view kind) {
+  if (kind == stateKinds.back())
+    return *parameter.master;
+  const auto &moments =
+      findNamed(plan.programs, programs::resetOptimizer)->outputs;
+  return *findNamed(moments, std::string(kind) + keyOf(parameter))->shard;
+}
+
+std::string rankFileName(int rank) {
+  return fmt::format("rank-{:05}.safetensors", rank);
+}
+
+Path checkpointPath(const Path &folder, int64_t step) {
+  return folder / fmt::format("step-{:08}", step);
+}
+
+std::vector<int64_t> listCheckpoints(const Path &folder) {
+  std::vector<int64_t> steps;
+  if (!is_directory(folder))
+    return steps;
+  for (const auto &entry : std::filesystem::directory_iterator(folder)) {
+    std::string name = entry.path().filename();
+    int64_t step = parseInteger(name.substr(name.find('-') + 1)).value_or(0);
+    if (step > 0 && entry.path() == checkpointPath(folder, step))
+      steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+} // namespace sprun

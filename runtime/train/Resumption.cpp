@@ -1,0 +1,206 @@
+#include "train/Resumption.h"
+
+#include "support/Hash.h"
+#include "support/Text.h"
+#include "train/RunFolder.h"
+#include "world/StopRequest.h"
+
+namespace sprun {
+namespace {
+
+constexpr std::string_view purpose = "the check for a checkpoint";
+
+/// Empty unless there is a run to resume.
+Json readRecord(const Options &options) {
+  Path file = Path(options.text("out")) / runFileName;
+  return options.flag("resume") && exists(file) ? readJsonObject(file)
+                                                : Json::object();
+}
+
+bool asksForCheckpoints(const Options &options) {
+  return options.given("save-every") || options.given("stop-after") ||
+         options.given("time-limit");
+}
+
+/// All that can be known of a stream. It is a sum, since each mesh deals the
+/// rows in its own order.
+std::string hashRows(const Step &step) {
+  uint64_t sum = 0;
+  for (const Pass &pass : step.passes) {
+    for (const Row &row : pass) {
+      for (const Sequence &sequence : row) {
+        Hasher hasher;
+        hasher.add(sequence.tokens);
+        hasher.add(sequence.labels);
+        sum += hasher.finish();
+      }
+    }
+  }
+  return formatHash(sum);
+}
+
+} // namespace
+
+int64_t getCheckpointRoom(const Job &job) {
+  const Options &options = job.options;
+  int64_t count = asksForCheckpoints(options);
+  if (options.given("save-every")) {
+    // The oldest goes only once the newest is whole.
+    Path folder = Path(options.text("out")) / checkpointsFolderName;
+    count = std::max<int64_t>(0, options.integer("keep-checkpoints") + 1 -
+                                     std::ssize(listCheckpoints(folder)));
+  }
+  int64_t bytes = 0;
+  return __builtin_mul_overflow(count, getCheckpointBytes(job.plan), &bytes)
+             ? INT64_MAX / 2
+             : std::min(bytes, INT64_MAX / 2);
+}
+
+int64_t findSavedGlobalBatch(const Job &job) {
+  int64_t rows = 0;
+  together(job.world, purpose, [&] {
+    if (!job.world.isRoot())
+      return;
+    Json saved = readRecord(job.options)["settings"];
+    if (saved.is_object() && saved["--global-batch"].is_number_unsigned() &&
+        saved["--global-batch"] <= INT32_MAX)
+      rows = saved["--global-batch"];
+  });
+  return broadcastNumber(job.world, rows, purpose);
+}
+
+Resumption::Resumption(Job &job, const Corpus &corpus, Course &course)
+    : job(job), course(course), out(job.options.text("out")),
+      folder(out / checkpointsFolderName) {
+  together(job.world, purpose, [&] {
+    if (!job.world.isRoot())
+      return;
+    settings = describeRun(job, corpus, course);
+    Json record = readRecord(job.options);
+    hasFinished =
+        !record.empty() &&
+        compareRuns(job, record["settings"], settings, out / runFileName) &&
+        record["finished"] == true &&
+        record["steps"] == course.stepCount().value_or(0);
+  });
+  hasFinished = broadcastNumber(job.world, hasFinished, purpose);
+}
+
+int64_t Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
+  // What is found must not change under a run that is still ending.
+  together(job.world, purpose, [&] {
+    isLocked =
+        job.world.isRoot() && exists(out) && !job.options.flag("dry-run");
+    if (isLocked)
+      lockRunFolder(out);
+  });
+  if (job.options.flag("resume"))
+    checkpoint = findCheckpoint(
+        folder, job.world, [&](std::string_view line) { job.notice(line); });
+  if (!checkpoint)
+    return 0;
+  checkParameters(*checkpoint, job.plan);
+  const Manifest &manifest = checkpoint->manifest;
+  Step step;
+  for (; lastStep < manifest.step; ++lastStep) {
+    if (step = course.next(); step.empty())
+      throw SharedError(course.dataError().value_or(badInput(
+          "{}: is past the end of the run, which has {}",
+          checkpoint->folder.string(), formatCount(lastStep, "step"))));
+    onStep(step);
+  }
+  together(job.world, purpose, [&] {
+    if (!job.world.isRoot())
+      return;
+    Json now = settings;
+    now["last step's rows"] = hashRows(step);
+    compareRuns(job, manifest.settings, now, checkpoint->folder);
+  });
+  job.say(fmt::format("resume   from {}", checkpoint->folder.string()));
+  return savedStep = lastStep;
+}
+
+void Resumption::start() {
+  if (checkpoint)
+    restoreCheckpoint(*checkpoint, job.plan, job.executor(), job.world);
+  checkpoint.reset();
+  together(job.world, "the start of the run", [&] {
+    if (!job.world.isRoot())
+      return;
+    if (!isLocked)
+      lockRunFolder(out);
+    rewindCheckpoints(folder, lastStep);
+    rewindLogs(out, lastStep);
+    writeRecord(/*isFinished=*/false);
+  });
+  together(job.world, "the start of the run", [&] {
+    if (asksForCheckpoints(job.options) && !exists(out / runFileName))
+      throw badInput("--out {}: rank {} cannot see it. Checkpoints need a file "
+                     "system that all ranks share.",
+                     out.string(), job.world.rank());
+  });
+  writer.emplace(folder, job.options.integer("keep-checkpoints"), job.plan,
+                 job.executor(), job.world);
+  sinceSave = {};
+}
+
+void Resumption::writeRecord(bool isFinished) const {
+  if (!job.world.isRoot())
+    return;
+  Json record = {{"settings", settings},
+                 {"steps", course.stepCount().value_or(0)},
+                 {"finished", isFinished}};
+  writeFile(out / runFileName, record.dump(2) + "\n");
+}
+
+bool Resumption::isSaveDue() {
+  if (!job.options.given("save-every"))
+    return false;
+  std::string period = job.options.text("save-every");
+  if (std::optional<int64_t> steps = parseInteger(period))
+    return lastStep % *steps == 0;
+  return broadcastNumber(
+      job.world, sinceSave.seconds() >= parseDuration(period).value_or(0),
+      purpose);
+}
+
+void Resumption::afterStep(int64_t number, const Step &step) {
+  lastStep = number;
+  if (job.world.isRoot())
+    lastRows = hashRows(step);
+  if (isSaveDue())
+    saveNow();
+}
+
+void Resumption::saveNow() {
+  if (savedStep == lastStep)
+    return;
+  Json saved = settings;
+  saved["last step's rows"] = lastRows;
+  writer->save(lastStep, saved, {out / metricsFileName, out / evalFileName});
+  savedStep = lastStep;
+  sinceSave = {};
+}
+
+bool Resumption::mustStop() {
+  const Options &options = job.options;
+  bool isAsked = isStopRequested() ||
+                 (options.given("time-limit") &&
+                  sinceStart.seconds() >=
+                      parseDuration(options.text("time-limit")).value_or(0));
+  return std::ranges::count(
+             job.world.allGather(isAsked ? "1" : "0", "the start of a pass"),
+             "1") > 0;
+}
+
+void Resumption::stop() {
+  saveNow();
+  settle();
+  job.say(lastStep == 0
+              ? "stopped  before the first step"
+              : fmt::format("stopped  after step {}. --resume goes on from {}",
+                            lastStep,
+                            checkpointPath(folder, lastStep).string()));
+}
+
+} // namespace sprun

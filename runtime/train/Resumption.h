@@ -1,0 +1,63 @@
+// Where a run starts, when it saves, and when it stops early.
+
+#ifndef SPRUN_TRAIN_RESUMPTION_H
+#define SPRUN_TRAIN_RESUMPTION_H
+
+#include "checkpoint/CheckpointReader.h"
+#include "checkpoint/CheckpointWriter.h"
+#include "support/Stopwatch.h"
+#include "train/RunSettings.h"
+
+namespace sprun {
+
+/// The free disk that the checkpoints still need.
+int64_t getCheckpointRoom(const Job &job);
+
+/// The rows in each step of the run that is being resumed, or else 0.
+int64_t findSavedGlobalBatch(const Job &job);
+
+/// All ranks make every call together.
+class Resumption {
+public:
+  /// Refuses a resume that would change the run.
+  Resumption(Job &job, const Corpus &corpus, Course &course);
+
+  /// Whether the run has reached its end and exported its model before.
+  bool isFinished() const { return hasFinished; }
+
+  /// Finds the checkpoint, and takes the course past its steps, which `onStep`
+  /// sees. Returns how many they are.
+  int64_t catchUp(const std::function<void(const Step &)> &onStep);
+  /// Takes the run's folder, and gives the device the checkpoint's state.
+  void start();
+
+  /// Saves, if it is time to.
+  void afterStep(int64_t number, const Step &step);
+  bool mustStop();
+  /// Returns once the last whole step is in a committed checkpoint.
+  void stop();
+  /// Saves the last whole step, unless that has been done.
+  void saveNow();
+  /// Waits until the last checkpoint is committed.
+  void settle() { writer->finish(); }
+  void markFinished() const { writeRecord(/*isFinished=*/true); }
+
+private:
+  bool isSaveDue();
+  void writeRecord(bool isFinished) const;
+
+  Job &job;
+  Course &course;
+  Path out, folder;
+  Json settings;
+  bool hasFinished = false, isLocked = false;
+  std::optional<Checkpoint> checkpoint;
+  std::optional<CheckpointWriter> writer;
+  int64_t lastStep = 0, savedStep = 0;
+  std::string lastRows;
+  Stopwatch sinceStart, sinceSave;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_RESUMPTION_H

@@ -1,0 +1,22 @@
+// What a run's mathematics depends on, and a resume must not change. The mesh,
+// the device, the precision and the ways to save memory are not among it.
+
+#ifndef SPRUN_TRAIN_RUNSETTINGS_H
+#define SPRUN_TRAIN_RUNSETTINGS_H
+
+#include "support/Json.h"
+#include "train/Corpus.h"
+#include "train/Course.h"
+
+namespace sprun {
+
+Json describeRun(const Job &job, const Corpus &corpus, const Course &course);
+
+/// Refuses what differs from the saved settings, unless --allow-changes is
+/// given. `where` names them. Returns whether nothing does.
+bool compareRuns(const Job &job, const Json &saved, const Json &now,
+                 const Path &where);
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_RUNSETTINGS_H
