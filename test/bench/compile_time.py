@@ -1,24 +1,29 @@
 """How long spcc takes, and how much memory. A time is the least of three runs."""
 
 import argparse
-import os
 import subprocess
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 from harness.programs import BIN, Workspace, flags
 from harness.savings import LLAMA_8B, LLAMA_70B, write_config
 
+# A child's peak memory starts from its parent's, so the parent must be small.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+seconds = time.perf_counter() - start
+print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def measure(command: list) -> tuple[float, int]:
     """Its seconds, and its peak resident bytes."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+    meter = [sys.executable, "-S", "-c", METER]
+    seconds, kibibytes = subprocess.check_output([*meter, *command]).split()
+    return float(seconds), int(kibibytes) * 1024
 
 
 def list_jobs() -> dict[str, tuple[dict, dict]]:

@@ -31,6 +31,7 @@ def describe(shape: tuple) -> tuple[dict, dict]:
     )
     return {
         "model_type": "llama",
+        "max_position_embeddings": 8192,
         **dict(zip(names.split(), shape, strict=False)),
     }, shape[-1]
 

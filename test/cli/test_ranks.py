@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,24 @@ def test_standard_input_reaches_every_rank(work, llama):
     assert piped.stdout == run("sprun", "eval", plan, data=data).stdout
 
 
+def stop_a_rank(command, delay):
+    """The message of a job whose last rank stops that long after its first step."""
+    job = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    try:
+        while not job.stdout.readline().startswith("step"):
+            assert job.poll() is None
+        time.sleep(delay)
+        (launcher,) = children_of(job.pid)
+        os.kill(children_of(launcher)[-1], signal.SIGSTOP)
+        _, message = job.communicate(timeout=120)
+    finally:
+        job.kill()
+    assert job.returncode == 1
+    return message
+
+
 @pytest.mark.parametrize(
     ("target", "peer"), [("cpu", r"rank \d"), ("sm_80", "the other ranks")]
 )
@@ -58,21 +77,12 @@ def test_a_stopped_rank_ends_the_job(work, target, peer):
     plan = work.compile(model, mesh="sp=2", target=target, dtype="bf16")
     emulator = [] if target == "cpu" else [BIN / "sp-emulate"]
     options = flags(data=work.data(RECORDS), out=out, steps=10**9, timeout=3)
-    job = subprocess.Popen(
-        [*emulator, BIN / "sprun", "train", plan, *options],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    try:
-        while not job.stdout.readline().startswith("step"):
-            assert job.poll() is None
-        (launcher,) = children_of(job.pid)
-        os.kill(children_of(launcher)[-1], signal.SIGSTOP)
-        _, message = job.communicate(timeout=120)
-    finally:
-        job.kill()
-    assert job.returncode == 1
+    command = [*emulator, BIN / "sprun", "train", plan, "--overwrite", *options]
+    # The stop may also fall between passes, where no collective is waiting.
+    for attempt in range(1, 20):
+        message = stop_a_rank(command, 0.007 * attempt)
+        if "waited 3 s (--timeout) for the other ranks in the start of" not in message:
+            break
     assert re.search(
         rf"waited 3 s \(--timeout\) for {peer} in the all_\w+ over sp", message
     )

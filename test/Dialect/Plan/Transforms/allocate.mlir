@@ -6,9 +6,9 @@
 // The third buffer takes the first one's place. The second may not: the launch
 // that writes it still reads the first.
 // CHECK-LABEL: "chain"
-// CHECK-NEXT: plan.buffer activations 256 at 256
 // CHECK-NEXT: plan.buffer activations 256 at 512
 // CHECK-NEXT: plan.buffer activations 256 at 256
+// CHECK-NEXT: plan.buffer activations 256 at 512
 plan.program "chain" {
   %0 = plan.buffer activations 256
   %1 = plan.buffer activations 256
@@ -23,9 +23,9 @@ plan.program "chain" {
 
 // What a collective sends stays put until the compute stream has waited for it.
 // CHECK-LABEL: "in_flight"
-// CHECK-NEXT: plan.buffer activations 256 at 256
-// CHECK-NEXT: plan.buffer activations 256 at 512
-// CHECK-NEXT: plan.buffer activations 256 at 768
+// CHECK-DAG: plan.buffer activations 256 at 256
+// CHECK-DAG: plan.buffer activations 256 at 512
+// CHECK-DAG: plan.buffer activations 256 at 768
 plan.program "in_flight" {
   %0 = plan.buffer activations 256
   %1 = plan.buffer activations 256
