@@ -8,6 +8,7 @@
 #include "spcc/Target/PlanWriter.h"
 #include "spcc/Target/Report.h"
 #include "support/Files.h"
+#include "support/Hash.h"
 #include "support/Text.h"
 
 #include "mlir/Parser/Parser.h"
@@ -139,7 +140,16 @@ void refuseIfOverBudget(ModuleOp graph, const Report &report) {
 void emitPlan(ModuleOp graph, ModuleOp module, const Options &options,
               const Request &request, std::vector<Trial> trials) {
   Trial &chosen = trials.front();
-  sprun::Plan plan = buildPlan(module, recordOptions(options, chosen.options));
+  PlanOptions recorded = recordOptions(options, chosen.options);
+  // A graph has no config by which a resume could tell that it has changed.
+  if (options.text("model").ends_with(".mlir")) {
+    std::string text;
+    for (Operation &op : *graph.getBody())
+      llvm::raw_string_ostream(text)
+          << OpWithFlags(&op, OpPrintingFlags().useLocalScope());
+    recorded["graph-hash"] = sprun::formatHash(sprun::hashBytes(text));
+  }
+  sprun::Plan plan = buildPlan(module, recorded);
   sprun::checkPlan(plan, "the compiled plan");
   chosen = assess(plan, chosen.options, request);
   Report report(module, plan, request, std::move(trials));

@@ -77,7 +77,7 @@ Hardware Hardware::find(const std::string &name) {
   const auto &known = getKnownDevices();
   if (auto found = known.find(sprun::lowerCase(name)); found != known.end())
     return read(Json::parse(found->second), {std::string(found->first)});
-  if (!name.ends_with(".json"))
+  if (!sprun::lowerCase(name).ends_with(".json"))
     throw badInput("--device: '{}' is none of {}, and no *.json file",
                    sprun::printable(name),
                    fmt::join(known | std::views::keys, ", "));

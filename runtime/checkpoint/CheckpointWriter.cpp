@@ -17,6 +17,11 @@ constexpr std::string_view purpose = "the writing of a checkpoint";
 
 Path withSuffix(Path path, std::string_view suffix) { return path += suffix; }
 
+bool isHalfWritten(const Path &path) {
+  return path.extension() == ".partial" &&
+         path.filename().string().starts_with("step-");
+}
+
 /// A folder that is half deleted must not look like a checkpoint.
 void discard(const Path &checkpoint) {
   Path partial = withSuffix(checkpoint, ".partial");
@@ -96,6 +101,18 @@ int64_t getCheckpointBytes(const Plan &plan) {
   return elements * std::ssize(stateKinds) * sizeOf(DType::F32);
 }
 
+int64_t getHalfWrittenBytes(const Path &folder) {
+  using std::filesystem::directory_iterator;
+  int64_t bytes = 0;
+  std::error_code error;
+  for (const auto &checkpoint : directory_iterator(folder, error))
+    if (isHalfWritten(checkpoint))
+      for (const auto &file : directory_iterator(checkpoint, error))
+        if (uintmax_t size = file.file_size(error); !error)
+          bytes += static_cast<int64_t>(size);
+  return bytes;
+}
+
 void rewindCheckpoints(const Path &folder, int64_t step) {
   if (!is_directory(folder))
     return;
@@ -110,8 +127,7 @@ void rewindCheckpoints(const Path &folder, int64_t step) {
   }
   std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
   for (const Path &path : paths)
-    if (path.extension() == ".partial" &&
-        path.filename().string().starts_with("step-"))
+    if (isHalfWritten(path))
       remove_all(path);
 }
 

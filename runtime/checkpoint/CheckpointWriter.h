@@ -13,6 +13,8 @@
 namespace sprun {
 
 int64_t getCheckpointBytes(const Plan &plan);
+/// What `rewindCheckpoints` will free.
+int64_t getHalfWrittenBytes(const Path &folder);
 
 /// Leaves in `folder` no half-written checkpoint, and none after `step`. Those
 /// are deleted at step 0, and are otherwise damaged, and put aside.

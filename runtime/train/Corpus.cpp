@@ -3,7 +3,6 @@
 #include "checkpoint/ExportedConfig.h"
 #include "checkpoint/ModelFolder.h"
 #include "checkpoint/TokenizerMatch.h"
-#include "support/Hash.h"
 #include "support/Text.h"
 
 namespace sprun {
@@ -171,9 +170,7 @@ WindowSource &Corpus::source() const {
   return *stream;
 }
 
-std::string Corpus::fingerprint() const {
-  return mixture ? formatHash(mixture->hashRecords()) : "";
-}
+uint64_t Corpus::fingerprint() const { return mixture->hashRecords(); }
 
 std::vector<std::string> Corpus::describe() const {
   if (!mixture)

@@ -21,8 +21,8 @@ public:
 
   WindowSource &source() const;
 
-  /// Tells these datasets from others. Empty for a stream.
-  std::string fingerprint() const;
+  /// Tells these datasets from others. Not for a stream.
+  uint64_t fingerprint() const;
 
   /// What there is to say of the datasets, a line each.
   std::vector<std::string> describe() const;

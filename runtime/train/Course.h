@@ -27,6 +27,7 @@ public:
 
   /// For the start of a run, from the first window.
   std::string describe() const;
+  const Window &window() const { return loader.window(); }
   const DataCounts &epochCounts() const { return loader.counts(); }
 
 private:

@@ -113,7 +113,7 @@ void checkExport(const Job &job, const Path &folder) {
 }
 
 void exportModel(Job &job, const Path &folder,
-                 const std::set<int32_t> &answerEndings) {
+                 const std::set<int32_t> &answerEndings, bool replacesModel) {
   std::string_view weights =
       exportsAdapter(job) ? peft::weightsName : weightsName;
   // The weights come last, so a folder that has them is whole.
@@ -140,7 +140,7 @@ void exportModel(Job &job, const Path &folder,
           sink(start, values);
         });
       });
-  if (job.world.isRoot() && job.options.flag("overwrite"))
+  if (job.world.isRoot() && replacesModel)
     removeStaleFiles(folder, files, weights);
 }
 

@@ -18,7 +18,7 @@ void checkExport(const Job &job, const Path &folder);
 /// Makes `folder` one that transformers loads, or under LoRA one that PEFT
 /// does. `answerEndings` are the tokens that the run's answers end with.
 void exportModel(Job &job, const Path &folder,
-                 const std::set<int32_t> &answerEndings);
+                 const std::set<int32_t> &answerEndings, bool replacesModel);
 
 /// The gradients of the update that has just run, in f32.
 void exportGradients(Job &job, const Path &file);

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::string_view purpose = "the check for a checkpoint";
 
+const Stopwatch sinceStart;
+
 /// Empty unless there is a run to resume.
 Json readRecord(const Options &options) {
   Path file = Path(options.text("out")) / runFileName;
@@ -22,38 +24,29 @@ bool asksForCheckpoints(const Options &options) {
          options.given("time-limit");
 }
 
-/// All that can be known of a stream. It is a sum, since each mesh deals the
-/// rows in its own order.
+/// A sum, since each mesh deals the rows in its own order.
 std::string hashRows(const Step &step) {
   uint64_t sum = 0;
-  for (const Pass &pass : step.passes) {
-    for (const Row &row : pass) {
-      for (const Sequence &sequence : row) {
-        Hasher hasher;
-        hasher.add(sequence.tokens);
-        hasher.add(sequence.labels);
-        sum += hasher.finish();
-      }
-    }
-  }
+  for (const Pass &pass : step.passes)
+    sum += addUpHashes(pass);
   return formatHash(sum);
 }
 
 } // namespace
 
-int64_t getCheckpointRoom(const Job &job) {
+int64_t findDiskNeed(const Job &job, int64_t exportBytes) {
   const Options &options = job.options;
+  if (readRecord(options)["finished"] == true)
+    return 0;
+  Path folder = Path(options.text("out")) / checkpointsFolderName;
   int64_t count = asksForCheckpoints(options);
-  if (options.given("save-every")) {
-    // The oldest goes only once the newest is whole.
-    Path folder = Path(options.text("out")) / checkpointsFolderName;
+  // The oldest goes only once the newest is whole.
+  if (options.given("save-every"))
     count = std::max<int64_t>(0, options.integer("keep-checkpoints") + 1 -
                                      std::ssize(listCheckpoints(folder)));
-  }
-  int64_t bytes = 0;
-  return __builtin_mul_overflow(count, getCheckpointBytes(job.plan), &bytes)
-             ? INT64_MAX / 2
-             : std::min(bytes, INT64_MAX / 2);
+  int64_t each = std::max<int64_t>(1, getCheckpointBytes(job.plan));
+  return std::min(count, INT64_MAX / 2 / each) * each + exportBytes -
+         getHalfWrittenBytes(folder);
 }
 
 int64_t findSavedGlobalBatch(const Job &job) {
@@ -81,7 +74,12 @@ Resumption::Resumption(Job &job, const Corpus &corpus, Course &course)
         !record.empty() &&
         compareRuns(job, record["settings"], settings, out / runFileName) &&
         record["finished"] == true &&
-        record["steps"] == course.stepCount().value_or(0);
+        record["steps"] == course.stepCount().value_or(0) &&
+        record["merge_lora"] == job.options.flag("merge-lora");
+    if (record["exported_step"].is_number_unsigned())
+      earlierExport = record["exported_step"];
+    replaces = job.options.flag("overwrite") || earlierExport > 0 ||
+               record["replaces_model"] == true;
   });
   hasFinished = broadcastNumber(job.world, hasFinished, purpose);
 }
@@ -97,6 +95,14 @@ int64_t Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
   if (job.options.flag("resume"))
     checkpoint = findCheckpoint(
         folder, job.world, [&](std::string_view line) { job.notice(line); });
+  together(job.world, purpose, [&] {
+    if (earlierExport > (checkpoint ? checkpoint->manifest.step : 0) &&
+        !job.options.flag("overwrite"))
+      throw badInput("--out {}: holds the model of step {}, and no checkpoint "
+                     "of it to go on from. Name another folder, or give "
+                     "--overwrite to take those steps again.",
+                     out.string(), earlierExport);
+  });
   if (!checkpoint)
     return 0;
   checkParameters(*checkpoint, job.plan);
@@ -131,7 +137,7 @@ void Resumption::start() {
       lockRunFolder(out);
     rewindCheckpoints(folder, lastStep);
     rewindLogs(out, lastStep);
-    writeRecord(/*isFinished=*/false);
+    writeRecord(/*exportedStep=*/0, /*isFinished=*/false);
   });
   together(job.world, "the start of the run", [&] {
     if (asksForCheckpoints(job.options) && !exists(out / runFileName))
@@ -144,12 +150,15 @@ void Resumption::start() {
   sinceSave = {};
 }
 
-void Resumption::writeRecord(bool isFinished) const {
+void Resumption::writeRecord(int64_t exportedStep, bool isFinished) const {
   if (!job.world.isRoot())
     return;
   Json record = {{"settings", settings},
                  {"steps", course.stepCount().value_or(0)},
-                 {"finished", isFinished}};
+                 {"finished", isFinished},
+                 {"exported_step", exportedStep},
+                 {"merge_lora", job.options.flag("merge-lora")},
+                 {"replaces_model", replaces}};
   writeFile(out / runFileName, record.dump(2) + "\n");
 }
 
@@ -180,6 +189,20 @@ void Resumption::saveNow() {
   writer->save(lastStep, saved, {out / metricsFileName, out / evalFileName});
   savedStep = lastStep;
   sinceSave = {};
+}
+
+void Resumption::beforeExport() {
+  if (asksForCheckpoints(job.options))
+    saveNow();
+  settle();
+}
+
+void Resumption::afterExport() const {
+  int64_t planned = course.stepCount().value_or(lastStep);
+  if (lastStep < planned)
+    job.notice(fmt::format("the stream ended after {} of {}", lastStep,
+                           formatCount(planned, "step")));
+  writeRecord(lastStep, /*isFinished=*/lastStep >= planned);
 }
 
 bool Resumption::mustStop() {

@@ -10,8 +10,8 @@
 
 namespace sprun {
 
-/// The free disk that the checkpoints still need.
-int64_t getCheckpointRoom(const Job &job);
+/// The free disk that the checkpoints and the export still need.
+int64_t findDiskNeed(const Job &job, int64_t exportBytes);
 
 /// The rows in each step of the run that is being resumed, or else 0.
 int64_t findSavedGlobalBatch(const Job &job);
@@ -36,26 +36,34 @@ public:
   bool mustStop();
   /// Returns once the last whole step is in a committed checkpoint.
   void stop();
-  /// Saves the last whole step, unless that has been done.
-  void saveNow();
+
   /// Waits until the last checkpoint is committed.
   void settle() { writer->finish(); }
-  void markFinished() const { writeRecord(/*isFinished=*/true); }
+
+  /// A run with checkpoints ends with one, so that it can be made longer.
+  void beforeExport();
+  /// Whether the folder may have the files of an earlier export.
+  bool replacesModel() const { return replaces; }
+  void afterExport() const;
 
 private:
   bool isSaveDue();
-  void writeRecord(bool isFinished) const;
+  /// Saves the last whole step, unless that has been done.
+  void saveNow();
+  void writeRecord(int64_t exportedStep, bool isFinished) const;
 
   Job &job;
   Course &course;
   Path out, folder;
   Json settings;
-  bool hasFinished = false, isLocked = false;
+  bool hasFinished = false, isLocked = false, replaces = false;
+  /// The step of the model that the folder had at the start, or 0.
+  int64_t earlierExport = 0;
   std::optional<Checkpoint> checkpoint;
   std::optional<CheckpointWriter> writer;
   int64_t lastStep = 0, savedStep = 0;
   std::string lastRows;
-  Stopwatch sinceStart, sinceSave;
+  Stopwatch sinceSave;
 };
 
 } // namespace sprun

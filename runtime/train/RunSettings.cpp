@@ -29,13 +29,29 @@ static std::string sampleWeights(const Job &job) {
   return formatHash(sum);
 }
 
+uint64_t addUpHashes(std::span<const Row> rows) {
+  uint64_t sum = 0;
+  for (const Row &row : rows) {
+    for (const Sequence &sequence : row) {
+      Hasher hasher;
+      hasher.add(sequence.tokens);
+      hasher.add(sequence.labels);
+      sum += hasher.finish();
+    }
+  }
+  return sum;
+}
+
 Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
   const Options &options = job.options;
-  Json settings = {{"model", formatHash(hashBytes(job.plan.model->config))},
-                   {"weights", sampleWeights(job)},
-                   {"data", corpus.fingerprint()},
-                   {"--global-batch", course.rowsPerStep()},
-                   {"--seq-len", job.shape.rowLength}};
+  Json settings = {
+      {"model", formatHash(hashBytes(job.plan.model->config))},
+      {"weights", sampleWeights(job)},
+      {"data", formatHash(corpus.source().counts()
+                              ? corpus.fingerprint()
+                              : addUpHashes(course.window().rows))},
+      {"--global-batch", course.rowsPerStep()},
+      {"--seq-len", job.shape.rowLength}};
   auto flag = [](std::string_view name) { return fmt::format("--{}", name); };
   for (std::string_view name :
        {"task", "lora-rank", "lora-alpha", "rope-scaling", "rope-theta"})
@@ -46,6 +62,10 @@ Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
     settings[flag(name)] = canonicalNumber(options.real(name));
   for (std::string_view name : {"schedule", "seed", "window", "long-records"})
     settings[flag(name)] = options.text(name);
+  if (!course.stepCount())
+    settings["--schedule"] = "constant";
+  if (const auto *graph = findNamed(job.plan.options, "graph-hash"))
+    settings["model"] = graph->value;
   if (options.given("mask-token-id"))
     settings["--mask-token-id"] = options.text("mask-token-id");
   if (course.stepCount() && (options.text("schedule") != "constant" ||

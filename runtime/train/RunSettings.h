@@ -10,6 +10,10 @@
 
 namespace sprun {
 
+/// Of the rows' sequences, so in any order.
+uint64_t addUpHashes(std::span<const Row> rows);
+
+/// The course has taken no step yet.
 Json describeRun(const Job &job, const Corpus &corpus, const Course &course);
 
 /// Refuses what differs from the saved settings, unless --allow-changes is

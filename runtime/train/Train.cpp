@@ -16,11 +16,10 @@ namespace {
 constexpr std::string_view checkingOptions = "the check of the options";
 
 /// Checks what can be checked before the data is read.
-void checkOptions(const Job &job) {
+void checkOptions(const Job &job, int64_t savedGlobalBatch) {
   const Options &options = job.options;
-  options.require("data");
-  options.require("out");
   if (options.given("global-batch") &&
+      options.integer("global-batch") != savedGlobalBatch &&
       options.integer("global-batch") % job.shape.rows != 0)
     throw badInput("{}: {} is not a multiple of {}, the plan's dp times its "
                    "micro-batch",
@@ -32,7 +31,7 @@ void checkOptions(const Job &job) {
     return;
   Path out = options.text("out");
   checkExport(job, out);
-  checkRunFolder(out, getExportBytes(job) + getCheckpointRoom(job),
+  checkRunFolder(out, findDiskNeed(job, getExportBytes(job)),
                  options.flag("overwrite"), options.flag("resume"));
   if (!options.given("save-grads"))
     return;
@@ -45,10 +44,10 @@ void checkOptions(const Job &job) {
 
 class Trainer {
 public:
-  explicit Trainer(Job &job)
+  Trainer(Job &job, int64_t savedGlobalBatch)
       : job(job), options(job.options), out(options.text("out")),
         corpus(job, options.require("data"), Corpus::Training),
-        course(job, corpus.source(), findSavedGlobalBatch(job)),
+        course(job, corpus.source(), savedGlobalBatch),
         resumption(job, corpus, course) {
     if (options.given("eval-data"))
       evalCorpus = std::make_unique<Corpus>(job, options.require("eval-data"),
@@ -92,6 +91,11 @@ public:
       job.say("dry run: the plan, the weights, the data and the options agree");
       return ExitStatus::Done;
     }
+    job.start();
+    if (resumption.mustStop()) {
+      job.say("stopped  before the first step, with nothing written");
+      return ExitStatus::Stopped;
+    }
     start();
     if (std::optional<ExitStatus> early = takeSteps()) {
       resumption.stop();
@@ -103,7 +107,6 @@ public:
 
 private:
   void start() {
-    job.start();
     job.say(fmt::format("devices  {}, each with {} and {}",
                         formatCount(job.world.size(), "rank"),
                         job.executor().describeDevice(),
@@ -115,23 +118,20 @@ private:
   }
 
   void finish() {
-    // Once the data is mended, the run can go on from there.
-    if (isStopDue() || (course.dataError() && options.given("save-every")))
-      resumption.saveNow();
-    resumption.settle();
+    resumption.beforeExport();
     if (!corpus.source().counts()) {
       job.say("read     " + course.epochCounts().describe());
       corpus.reportSkipped();
     }
     if (options.flag("profile"))
       job.say(formatProfile(job.executor().profile()));
-    exportModel(job, out, answerEndings);
+    exportModel(job, out, answerEndings, resumption.replacesModel());
     job.say(fmt::format("wrote    {}", out.string()));
     if (const std::optional<Error> &error = course.dataError())
       throw SharedError(error->status(),
                         fmt::format("{}\nThe steps before that are kept in {}.",
                                     error->what(), out.string()));
-    resumption.markFinished();
+    resumption.afterExport();
   }
 
   bool isStopDue() const {
@@ -189,11 +189,13 @@ private:
     if (result.step == 1 && options.given("save-grads"))
       exportGradients(job, options.text("save-grads"));
     // Every rank has these two, to the bit.
-    if (!std::isfinite(result.loss) || !std::isfinite(result.gradNorm))
+    if (!std::isfinite(result.loss) || !std::isfinite(result.gradNorm)) {
+      resumption.settle();
       throw SharedError(failure(
           "step {} has loss {} and gradient norm {}, so no model is written. "
           "Check the weights, or lower --lr.",
           result.step, result.loss, result.gradNorm));
+    }
   }
 
   bool isEvaluationDue(int64_t step, bool isLast) const {
@@ -227,8 +229,13 @@ private:
 } // namespace
 
 static Trainer prepare(Job &job) {
-  together(job.world, checkingOptions, [&] { checkOptions(job); });
-  return Trainer(job);
+  together(job.world, checkingOptions, [&] {
+    job.options.require("data");
+    job.options.require("out");
+  });
+  int64_t saved = findSavedGlobalBatch(job);
+  together(job.world, checkingOptions, [&] { checkOptions(job, saved); });
+  return {job, saved};
 }
 
 void checkTrain(Job &job) { prepare(job); }

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from harness.families import make_data
 from harness.models import make_llama
+from harness.programs import ROOT
 from harness.resuming import LENGTHS, Run
 
 
@@ -44,7 +45,7 @@ def test_the_last_few_are_kept(job):
 
 def test_saving_by_time(job):
     job.train(save_every="1h")
-    assert not job.checkpoints
+    assert [path.name for path in job.checkpoints] == ["step-00000006"]
     job.anew().train(save_every="0.000001s")
     assert len(job.checkpoints) == 2
     assert "such as 30m" in job.anew().refuse(save_every="soon")
@@ -110,11 +111,53 @@ def test_changes_are_refused_unless_asked_for(work, job, llama):
     assert job.count_steps() == 6
 
 
-def test_another_stream_is_refused(work, job):
-    lines = job.data.read_text().splitlines(keepends=True) * 40
-    job.options |= {"data": "-", "window": 2}
-    job.train(stop_after=2, stdin="".join(lines))
-    assert "rows" in job.refuse(resume=True, stdin="".join(lines[:1] * 400))
+def test_another_stream_is_refused(job):
+    lines = job.data.read_text().splitlines(keepends=True) * 400
+    job.options |= {"data": "-", "window": 2, "steps": 2000, "lr": 1e-4}
+    job.train(stop_after=1500, stdin="".join(lines))
+    others = lines[:1] * 4000
+    assert "the data" in job.refuse(resume=True, stdin="".join(others))
+    assert "rows" in job.refuse(resume=True, stdin="".join(lines[:2000] + others))
+
+
+def test_a_stream_that_ends_early_has_not_finished(job):
+    job.options |= {"data": "-", "steps": 5000, "stdin": job.data.read_text() * 200}
+    result = job.train(save_every="1h", window=2, lr=1e-4)
+    assert "the stream ended after" in result.stderr
+    assert not json.loads((job.out / "run.json").read_text())["finished"]
+
+
+def test_a_model_with_no_checkpoint_is_not_trained_over(job):
+    job.options["schedule"] = "constant"
+    job.train(steps=4)
+    assert "holds the model of step 4" in job.refuse(resume=True)
+    assert job.count_steps() == 4
+
+
+def test_a_resume_leaves_one_kind_of_export(work, job, llama):
+    adapted = work.compile(llama, lora_rank=2)
+    job.train(adapted, save_every=9)
+    job.train(adapted, resume=True, merge_lora=True)
+    assert [x.name for x in job.out.glob("*.safetensors")] == ["model.safetensors"]
+    job.train(adapted, overwrite=True, stop_after=2)
+    job.train(adapted, resume=True)
+    assert not (job.out / "model.safetensors").exists()
+
+
+def test_the_saved_global_batch_suits_any_plan(work, job, llama):
+    job.train(global_batch=4, stop_after=2)
+    job.train(work.compile(llama, micro_batch=3), global_batch=4, resume=True)
+    assert job.count_steps() == 6
+
+
+def test_a_changed_graph_is_refused(work):
+    graph = work.path("model.mlir")
+    graph.write_text((ROOT / "docs/examples/graph/parallel.mlir").read_text())
+    job = Run(work, work.compile(graph), make_data("lm", LENGTHS), init="random")
+    job.train(stop_after=1)
+    job.train(work.compile(graph, mesh="sp=2"), resume=True, stop_after=2)
+    graph.write_text(graph.read_text().replace("gelu", "silu"))
+    assert "the model" in job.refuse(work.compile(graph), resume=True)
 
 
 def test_a_finished_run_is_left_alone(job):
@@ -128,7 +171,7 @@ def test_a_constant_rate_can_go_on_past_the_end(job):
     job.options["schedule"] = "constant"
     job.train()
     expected = job.result
-    job.anew().train(steps=4, save_every=2)
+    job.anew().train(steps=4, save_every="1h")
     assert "step-00000004" in job.train(resume=True).stdout
     assert job.result == expected
 

@@ -52,6 +52,14 @@ def test_the_time_limit(work, llama):
     assert_resumes_to_the_same_bits(job)
 
 
+def test_a_stop_at_the_start_overwrites_nothing(work, llama):
+    job = Run(work, work.compile(llama), RECORDS)
+    job.train(stop_after=2)
+    job.train(overwrite=True, time_limit=1e-9, status=75)
+    assert job.count_steps() == 2
+    assert len(job.checkpoints) == 1
+
+
 def test_two_runs_do_not_share_a_folder(work, llama):
     job = Run(work, work.compile(llama), RECORDS, **ENDLESS)
     process = job.start()

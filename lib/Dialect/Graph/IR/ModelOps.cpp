@@ -19,8 +19,8 @@ static LogicalResult verifyDropout(Operation *op, Value noise,
                                    FloatAttr dropout) {
   if (!noise != !dropout)
     return op->emitOpError("must have both noise and dropout, or neither");
-  if (dropout &&
-      !(dropout.getValueAsDouble() >= 0 && dropout.getValueAsDouble() < 1))
+  double rate = dropout ? dropout.getValueAsDouble() : 0;
+  if (std::isnan(rate) || rate < 0 || rate >= 1)
     return op->emitOpError("must have a dropout from 0 to below 1");
   return success();
 }
