@@ -142,13 +142,10 @@ void emitPlan(ModuleOp graph, ModuleOp module, const Options &options,
   Trial &chosen = trials.front();
   PlanOptions recorded = recordOptions(options, chosen.options);
   // A graph has no config by which a resume could tell that it has changed.
-  if (options.text("model").ends_with(".mlir")) {
-    std::string text;
-    for (Operation &op : *graph.getBody())
-      llvm::raw_string_ostream(text)
-          << OpWithFlags(&op, OpPrintingFlags().useLocalScope());
-    recorded["graph-hash"] = sprun::formatHash(sprun::hashBytes(text));
-  }
+  // Its text, unlike its printed form, is the same in every release.
+  if (std::string model = options.text("model"); model.ends_with(".mlir"))
+    recorded["graph-hash"] =
+        sprun::formatHash(sprun::hashBytes(sprun::readFile(model)));
   sprun::Plan plan = buildPlan(module, recorded);
   sprun::checkPlan(plan, "the compiled plan");
   chosen = assess(plan, chosen.options, request);
