@@ -84,7 +84,7 @@ Resumption::Resumption(Job &job, const Corpus &corpus, Course &course)
   hasFinished = broadcastNumber(job.world, hasFinished, purpose);
 }
 
-int64_t Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
+void Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
   // What is found must not change under a run that is still ending.
   together(job.world, purpose, [&] {
     isLocked =
@@ -104,7 +104,7 @@ int64_t Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
                      out.string(), earlierExport);
   });
   if (!checkpoint)
-    return 0;
+    return;
   checkParameters(*checkpoint, job.plan);
   const Manifest &manifest = checkpoint->manifest;
   Step step;
@@ -123,7 +123,7 @@ int64_t Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
     compareRuns(job, manifest.settings, now, checkpoint->folder);
   });
   job.say(fmt::format("resume   from {}", checkpoint->folder.string()));
-  return savedStep = lastStep;
+  savedStep = lastStep;
 }
 
 void Resumption::start() {

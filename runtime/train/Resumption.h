@@ -26,11 +26,12 @@ public:
   bool isFinished() const { return hasFinished; }
 
   /// Finds the checkpoint, and takes the course past its steps, which `onStep`
-  /// sees. Returns how many they are.
-  int64_t catchUp(const std::function<void(const Step &)> &onStep);
+  /// sees.
+  void catchUp(const std::function<void(const Step &)> &onStep);
   /// Takes the run's folder, and gives the device the checkpoint's state.
   void start();
 
+  int64_t stepsDone() const { return lastStep; }
   /// Saves, if it is time to.
   void afterStep(int64_t number, const Step &step);
   bool mustStop();

@@ -45,8 +45,7 @@ void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
 
   if (auto free = static_cast<int64_t>(space(existing).available); free < bytes)
     throw badInput("--out {}: the tuned model and any checkpoints take {}, and "
-                   "the disk has {} "
-                   "free",
+                   "the disk has {} free",
                    folder.string(), formatBytes(bytes), formatBytes(free));
 }
 

@@ -85,7 +85,7 @@ public:
       return ExitStatus::Done;
     }
     describe();
-    done = resumption.catchUp(
+    resumption.catchUp(
         [&](const Step &step) { answerEndings.merge(step.answerEndings()); });
     if (options.flag("dry-run")) {
       job.say("dry run: the plan, the weights, the data and the options agree");
@@ -135,17 +135,18 @@ private:
   }
 
   bool isStopDue() const {
-    return options.given("stop-after") && done >= options.integer("stop-after");
+    return options.given("stop-after") &&
+           resumption.stepsDone() >= options.integer("stop-after");
   }
 
   /// Takes each step from the data one ahead, so that its first pass is built
   /// while the step before it runs. Returns nothing if it took them all.
   std::optional<ExitStatus> takeSteps() {
     Stopwatch elapsed;
-    int64_t taken = 0;
+    int64_t resumedAt = resumption.stepsDone();
     Step step = course.next(), next;
     Feeder feeder(job);
-    for (int64_t number = done + 1; !step.empty();
+    for (int64_t number = resumedAt + 1; !step.empty();
          ++number, step = std::move(next)) {
       if (isStopDue())
         return ExitStatus::Done;
@@ -169,11 +170,12 @@ private:
       if (job.world.isRoot())
         appendLine(out / metricsFileName, formatMetrics(result));
       job.say(formatProgress(result, course.stepCount(),
-                             elapsed.seconds() / static_cast<double>(++taken)));
+                             elapsed.seconds() /
+                                 static_cast<double>(number - resumedAt)));
       afterStep(result);
       if (evaluates)
         evaluateAt(number);
-      resumption.afterStep(done = number, step);
+      resumption.afterStep(number, step);
     }
     return std::nullopt;
   }
@@ -220,7 +222,6 @@ private:
   Corpus corpus;
   Course course;
   Resumption resumption;
-  int64_t done = 0;
   std::unique_ptr<Corpus> evalCorpus;
   std::unique_ptr<Schedule> schedule;
   std::set<int32_t> answerEndings;
