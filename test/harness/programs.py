@@ -10,7 +10,7 @@ from pathlib import Path
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
-BIN = ROOT / "build" / "bin"
+BIN = Path(os.environ.get("SPCC_TEST_BIN", ROOT / "build" / "bin"))
 
 
 def flags(**options):
