@@ -68,6 +68,7 @@ add_library(sprun_runtime STATIC
   checkpoint/Pretrained.cpp
   checkpoint/Reference.cpp
   checkpoint/Safetensors.cpp
+  checkpoint/StateReader.cpp
   checkpoint/TokenizerMatch.cpp
   checkpoint/WeightSource.cpp
   cli/Inspect.cpp
@@ -89,26 +90,32 @@ add_library(sprun_runtime STATIC
   exec/Shards.cpp
   support/LineReader.cpp
   support/Module.cpp
+  support/StopRequest.cpp
   train/Corpus.cpp
   train/Course.cpp
   train/Evaluate.cpp
+  train/EventFile.cpp
   train/Export.cpp
+  train/ExportCheckpoint.cpp
   train/Feeder.cpp
   train/Job.cpp
   train/Measure.cpp
+  train/OperationCounter.cpp
   train/PairMetrics.cpp
   train/Progress.cpp
   train/RandomRows.cpp
   train/Resumption.cpp
   train/RunFolder.cpp
+  train/RunLog.cpp
   train/RunSettings.cpp
   train/Schedule.cpp
   train/SelfTest.cpp
   train/TensorFile.cpp
+  train/Trace.cpp
   train/Train.cpp
+  world/Agreement.cpp
   world/Host.cpp
   world/Launcher.cpp
-  world/StopRequest.cpp
   world/World.cpp)
 target_link_libraries(sprun_runtime PUBLIC sprun_options sprun_plan
                       PRIVATE simdjson::simdjson Threads::Threads ${CMAKE_DL_LIBS})
@@ -121,8 +128,8 @@ if(SPRUN_WITH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
   set(mpirun ${MPIEXEC_EXECUTABLE})
-  add_library(sprun_mpi MODULE world/MpiWorld.cpp)
-  target_link_libraries(sprun_mpi PRIVATE sprun_support MPI::MPI_CXX)
+  add_library(sprun_mpi MODULE world/MpiWorld.cpp world/RollCall.cpp)
+  target_link_libraries(sprun_mpi PRIVATE sprun_support MPI::MPI_CXX Threads::Threads)
   add_dependencies(sprun sprun_mpi)
 endif()
 set_source_files_properties(world/Launcher.cpp PROPERTIES

@@ -43,5 +43,7 @@ add_dependencies(tests unit-tests attention-bench loader-bench sprun spcc-opt)
 
 if(SPRUN_WITH_CUDA)
   add_subdirectory(emulator)
-  add_dependencies(tests sprun_cuda emulator_host_tests emulator_kernel_tests)
+  add_library(range_log MODULE EXCLUDE_FROM_ALL emulator/RangeLog.cpp)
+  target_include_directories(range_log SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  add_dependencies(tests range_log sprun_cuda emulator_host_tests emulator_kernel_tests)
 endif()

@@ -56,7 +56,22 @@ public:
                         Stream stream) = 0;
 
   virtual void synchronize() = 0;
+  /// Waits for the compute that was queued before the previous call, which
+  /// bounds the host's lead and leaves the device busy.
+  virtual void catchUp() {}
 
+  /// Notes the time at which the stream reaches this point.
+  virtual void stamp(Stream stream) = 0;
+  /// After `synchronize`: each stamp since the last call, in seconds from the
+  /// first.
+  virtual std::vector<double> takeStamps() = 0;
+
+  /// Names the work that is queued up to `closeRange`, for a profiler.
+  virtual void openRange(const std::string &name) {}
+  virtual void closeRange() {}
+
+  /// Dense bf16 operations per second, or 0 if that is not known.
+  virtual double peakRate() const { return 0; }
   /// For people: "4 threads", or a GPU's name.
   virtual std::string describe() const = 0;
   /// Names a device that ranks cannot share, and is otherwise empty.

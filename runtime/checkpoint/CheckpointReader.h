@@ -15,6 +15,9 @@ struct Checkpoint {
   Manifest manifest;
 };
 
+/// Checks this rank's share of its files, and does not communicate.
+Checkpoint openCheckpoint(const Path &folder, const World &world);
+
 /// The newest whole one, or nothing if there is none at all. Tells `onDamage`
 /// of each newer one, and refuses a folder where all are damaged.
 std::optional<Checkpoint>

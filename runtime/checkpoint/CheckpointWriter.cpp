@@ -4,9 +4,7 @@
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
 #include "support/Hash.h"
-#include "support/Text.h"
 
-#include <cmath>
 #include <ranges>
 #include <thread>
 
@@ -52,6 +50,7 @@ Piece findPiece(const Shard &shard, const Mesh &mesh, int rank) {
 }
 
 struct OwnTensor {
+  const Parameter *parameter;
   const Shard *shard;
   int64_t count;
 };
@@ -59,7 +58,8 @@ struct OwnTensor {
 /// Returns the file's checksum.
 std::string writeState(SafetensorsWriter &writer,
                        const std::map<std::string, OwnTensor> &tensors,
-                       const Mesh &mesh, Executor &executor, int rank) {
+                       const WeightSource &source, const Mesh &mesh,
+                       Executor &executor, int rank) {
   Hasher hasher;
   std::vector<float> values;
   size_t index = 0;
@@ -73,16 +73,14 @@ std::string writeState(SafetensorsWriter &writer,
           executor.read(view, values);
           int64_t count = 0;
           forEachRun(*tensor.shard, piece, [&](Run run) {
+            source.checkTrained(
+                *tensor.parameter, run.global,
+                std::span(values).subspan(run.local, run.count));
             if (run.local != count)
               std::copy_n(&values[run.local], run.count, &values[count]);
             count += run.count;
           });
           values.resize(count);
-          if (!std::ranges::all_of(values,
-                                   [](float x) { return std::isfinite(x); }))
-            throw failure("{} holds NaN or infinity, so no checkpoint is "
-                          "written. Lower --lr.",
-                          printable(name));
           hasher.add(std::span<const float>(values));
           writer.write(index, std::exchange(done, done + count), values);
         });
@@ -131,16 +129,16 @@ void rewindCheckpoints(const Path &folder, int64_t step) {
       remove_all(path);
 }
 
-void CheckpointWriter::save(int64_t step, const Json &settings,
-                            std::vector<Path> logs) {
+void CheckpointWriter::save(Manifest manifest, std::vector<Path> logs) {
   finish();
-  Path partial = withSuffix(checkpointPath(folder, step), ".partial");
+  Path partial = withSuffix(checkpointPath(folder, manifest.step), ".partial");
   together(world, purpose, [&] {
     if (world.isRoot())
       create_directories(partial);
   });
 
-  Manifest manifest{.step = step, .settings = settings};
+  if (world.isRoot())
+    manifest.modelChecksum = checksumOf(source.files);
   std::map<std::string, OwnTensor> own;
   for (const Parameter &parameter : plan.parameters) {
     if (parameter.is_frozen)
@@ -154,7 +152,7 @@ void CheckpointWriter::save(int64_t step, const Json &settings,
       if (holder == world.rank())
         for (std::string_view kind : stateKinds)
           own[std::string(kind) + keyOf(parameter)] = {
-              &stateOf(plan, parameter, kind), piece.count};
+              &parameter, &stateOf(plan, parameter, kind), piece.count};
       if (world.isRoot())
         saved.pieces.push_back(std::move(piece));
     }
@@ -171,7 +169,7 @@ void CheckpointWriter::save(int64_t step, const Json &settings,
       specs.push_back({name, StoredType::F32, {tensor.count}});
     writer = std::make_shared<SafetensorsWriter>(
         partial / rankFileName(world.rank()), std::move(specs));
-    checksum = writeState(*writer, own, mesh, executor, world.rank());
+    checksum = writeState(*writer, own, source, mesh, executor, world.rank());
   });
   std::vector<std::string> checksums = world.allGather(checksum, purpose);
   for (int rank = 0; rank < world.size(); ++rank)
@@ -197,6 +195,7 @@ void CheckpointWriter::save(int64_t step, const Json &settings,
 void CheckpointWriter::commit(const Manifest &manifest,
                               const Path &partial) const {
   using namespace std::chrono_literals;
+  writeModelFiles(source.files, partial / modelFolderName);
   for (int rank : std::views::keys(manifest.checksums)) {
     while (!exists(partial / rankFileName(rank))) {
       if (isAbandoned)

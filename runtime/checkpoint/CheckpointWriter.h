@@ -5,7 +5,7 @@
 #define SPRUN_CHECKPOINT_CHECKPOINTWRITER_H
 
 #include "checkpoint/Manifest.h"
-#include "exec/Executor.h"
+#include "checkpoint/WeightSource.h"
 
 #include <atomic>
 #include <future>
@@ -24,13 +24,14 @@ void rewindCheckpoints(const Path &folder, int64_t step);
 class CheckpointWriter {
 public:
   CheckpointWriter(Path folder, int64_t keep, const Plan &plan,
-                   Executor &executor, World &world)
-      : folder(std::move(folder)), keep(keep), plan(plan), mesh(plan),
-        executor(executor), world(world) {}
+                   const WeightSource &source, Executor &executor, World &world)
+      : folder(std::move(folder)), keep(keep), plan(plan), source(source),
+        mesh(plan), executor(executor), world(world) {}
   ~CheckpointWriter() { isAbandoned = true; }
 
-  /// The root syncs `logs` before it commits.
-  void save(int64_t step, const Json &settings, std::vector<Path> logs);
+  /// `manifest` has the step, the settings and the tally. The root syncs `logs`
+  /// before it commits.
+  void save(Manifest manifest, std::vector<Path> logs);
   /// Waits until the last one is committed.
   void finish();
 
@@ -40,6 +41,7 @@ private:
   Path folder;
   int64_t keep;
   const Plan &plan;
+  const WeightSource &source;
   Mesh mesh;
   Executor &executor;
   World &world;

@@ -19,6 +19,10 @@ static std::string checksumOf(const Json &object) {
 std::string encodeManifest(const Manifest &manifest) {
   Json object = manifest;
   object["format_version"] = checkpointFormatVersion;
+  object["skipped_updates"] = manifest.tally.skippedUpdates;
+  object["skipped_in_a_row"] = manifest.tally.skippedInARow;
+  object["answer_endings"] = manifest.tally.answerEndings;
+  object["model_checksum"] = manifest.modelChecksum;
   std::string checksum = checksumOf(object);
   object["checksum"] = checksum;
   return object.dump() + "\n";
@@ -51,9 +55,17 @@ Manifest readManifest(const Path &file) {
   Manifest manifest;
   try {
     manifest = object.get<Manifest>();
+    manifest.tally = {object.value("skipped_updates", int64_t{0}),
+                      object.value("skipped_in_a_row", int64_t{0}),
+                      object.value("answer_endings", std::set<int32_t>())};
+    manifest.modelChecksum = object.value("model_checksum", "");
   } catch (const Json::exception &exception) {
     throw badInput("{}: {}", file.string(), exception.what());
   }
+  if (const Tally &tally = manifest.tally;
+      tally.skippedInARow < 0 || tally.skippedInARow > tally.skippedUpdates ||
+      tally.skippedUpdates > manifest.step)
+    throw badInput("{}: has skipped more steps than it has", file.string());
   for (const auto &[key, parameter] : manifest.parameters)
     for (const Piece &piece : parameter.pieces)
       if (!liesIn(piece, parameter.shape) ||

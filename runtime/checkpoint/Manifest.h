@@ -9,10 +9,13 @@
 
 #include <array>
 #include <map>
+#include <set>
 
 namespace sprun {
 
 constexpr std::string_view manifestName = "manifest.json";
+/// Holds the config and the tokenizer that an export is to have.
+constexpr std::string_view modelFolderName = "model";
 
 /// The elements from `first` on, in row-major order, of a box in a tensor.
 struct Piece {
@@ -26,13 +29,23 @@ struct SavedParameter {
   std::vector<Piece> pieces;
 };
 
+/// What a run has gathered on its way, besides weights and moments.
+struct Tally {
+  int64_t skippedUpdates = 0, skippedInARow = 0;
+  /// The tokens that its answers end with.
+  std::set<int32_t> answerEndings;
+};
+
 struct Manifest {
   int64_t step = 0;
+  Tally tally;
   /// What the run's mathematics depends on.
   Json settings;
   /// Of each rank's tensors, joined in the order of their names.
   std::map<int, std::string> checksums;
   std::map<std::string, SavedParameter> parameters;
+  /// Empty for a checkpoint with no model folder.
+  std::string modelChecksum;
 };
 
 std::string encodeManifest(const Manifest &manifest);

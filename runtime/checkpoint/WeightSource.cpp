@@ -7,6 +7,9 @@
 #include "support/Json.h"
 #include "support/ModelLocation.h"
 #include "support/Random.h"
+#include "support/Text.h"
+
+#include <cmath>
 
 namespace sprun {
 namespace {
@@ -57,9 +60,64 @@ private:
 
 } // namespace
 
+void WeightSource::checkTrained(const Parameter &parameter, int64_t start,
+                                std::span<const float> trained) const {
+  if (std::ranges::all_of(trained, [](float x) { return std::isfinite(x); }))
+    return;
+  std::vector<float> first(trained.size());
+  read(parameter, start, first);
+  for (size_t index = 0; index < first.size(); ++index)
+    if (std::isfinite(first[index]) && !std::isfinite(trained[index]))
+      throw failure(
+          "{} holds NaN or infinity, so nothing is saved. Lower --lr.",
+          printable(parameter.name));
+}
+
+std::string checksumOf(const ModelFiles &files) {
+  Hasher hasher;
+  for (const auto &[name, bytes] : files) {
+    hasher.add(name);
+    hasher.add(bytes);
+  }
+  return formatHash(hasher.finish());
+}
+
+void writeModelFiles(const ModelFiles &files, const Path &folder) {
+  for (const auto &[name, bytes] : files) {
+    create_directories((folder / name).parent_path());
+    AtomicFile file(folder / name);
+    file.writeAt(0, bytes);
+    file.commit();
+    syncPath((folder / name).parent_path());
+  }
+}
+
 std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
                                                 uint64_t seed) {
   return std::make_unique<RandomWeights>(plan, seed);
+}
+
+std::string sampleWeights(const Plan &plan, const WeightSource &source) {
+  constexpr int64_t sampleSize = 256;
+  // What is drawn at random is left to the seed, since its last bit may follow
+  // the host.
+  if (source.seed)
+    return "random";
+  uint64_t sum = 0;
+  for (const Parameter &parameter : plan.parameters) {
+    if (parameter.is_head || !parameter.adapts.empty())
+      continue;
+    std::vector<float> values(
+        std::min(sampleSize, elementCount(parameter.master->global_shape)));
+    source.read(parameter, 0, values);
+    Hasher hasher;
+    hasher.add(parameter.name);
+    hasher.add(std::span<const float>(values));
+    // ZeRO lists the parameters in another order.
+    sum += hasher.finish();
+  }
+  source.release();
+  return formatHash(sum);
 }
 
 void loadWeights(const Plan &plan, const WeightSource &source,

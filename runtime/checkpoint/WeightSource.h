@@ -11,6 +11,10 @@ namespace sprun {
 /// The files of a model other than its weights, by their paths in its folder.
 using ModelFiles = std::map<std::string, std::string>;
 
+std::string checksumOf(const ModelFiles &files);
+/// Each appears whole or not at all.
+void writeModelFiles(const ModelFiles &files, const Path &folder);
+
 class WeightSource {
 public:
   virtual ~WeightSource() = default;
@@ -20,6 +24,11 @@ public:
                     std::span<float> values) const = 0;
   /// Called when a parameter has been read.
   virtual void release() const {}
+
+  /// Throws if training has made a NaN or an infinity of a finite weight.
+  /// Nothing else would notice that the last update overflowed.
+  void checkTrained(const Parameter &parameter, int64_t start,
+                    std::span<const float> trained) const;
 
   /// The type that the export gives the parameter.
   virtual StoredType typeOf(const Parameter &parameter) const = 0;
@@ -45,6 +54,9 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
 /// Weights that depend on the seed, and not on the mesh.
 std::unique_ptr<WeightSource> makeRandomWeights(const Plan &plan,
                                                 uint64_t seed);
+
+/// Tells one model's weights from another's, by the start of every tensor.
+std::string sampleWeights(const Plan &plan, const WeightSource &source);
 
 /// Gives this rank its blocks of every parameter. The program load_weights is
 /// to run next.

@@ -5,14 +5,16 @@
 #include "plan/PlanFile.h"
 #include "support/Hash.h"
 #include "support/ModelLocation.h"
+#include "support/StopRequest.h"
 #include "support/Text.h"
 #include "train/Evaluate.h"
+#include "train/ExportCheckpoint.h"
 #include "train/Measure.h"
 #include "train/SelfTest.h"
 #include "train/Train.h"
+#include "world/Agreement.h"
 #include "world/Host.h"
 #include "world/Launcher.h"
-#include "world/StopRequest.h"
 
 #include <csignal>
 
@@ -57,8 +59,31 @@ std::unique_ptr<Request> readRequest(int argc, const char *const *argv) {
   return std::make_unique<Request>(*options, std::move(plan), hashBytes(bytes));
 }
 
-/// Ranks that disagree on these would hang or send each other nonsense.
+bool isDryRun(const Options &options) {
+  return options.command() == Train && options.flag("dry-run");
+}
+
+/// Those on which ranks must agree. Each host may keep a file elsewhere, so
+/// files are compared later, by what they hold.
+std::vector<std::string> listSharedOptions(const Options &options) {
+  std::vector<std::string> lines;
+  for (const OptionSpec &spec : optionTable()) {
+    if (!(spec.commands & options.command()) ||
+        spec.kind == OptionKind::Model || spec.name == "threads")
+      continue;
+    bool isSet = options.given(spec.name) || !spec.fallback.empty();
+    lines.push_back(!isSet ? fmt::format("no --{}", spec.name)
+                    : spec.kind == OptionKind::Path
+                        ? fmt::format("--{}", spec.name)
+                        : fmt::format("--{} {}", spec.name,
+                                      printable(options.text(spec.name))));
+  }
+  return lines;
+}
+
 void checkRanks(const Request &request, World &world) {
+  checkSlurmTasks(world);
+  checkSame(world, "another plan", formatHash(request.planHash));
   int wanted = Mesh(request.plan).rankCount();
   if (world.size() != wanted)
     throw SharedError(badInput(
@@ -66,12 +91,9 @@ void checkRanks(const Request &request, World &world) {
         "--mesh.",
         request.options.text("plan"), formatCount(wanted, "rank"), world.size(),
         wanted));
-  std::vector<std::string> hashes =
-      world.allGather(std::to_string(request.planHash), "start-up");
-  for (size_t rank = 1; rank < hashes.size(); ++rank)
-    if (hashes[rank] != hashes[0])
-      throw SharedError(badInput("{}: rank {} has another plan than rank 0",
-                                 request.options.text("plan"), rank));
+  checkSame(world, "another command",
+            std::to_string(request.options.command()));
+  checkSameSettings(world, listSharedOptions(request.options));
 }
 
 /// Bad input is refused here first, where that is quick and mpirun adds no
@@ -98,35 +120,30 @@ void checkRanks(const Request &request, World &world) {
   launchRanks(ranks, arguments, readsPipe);
 }
 
-ExitStatus runRank(int argc, const char *const *argv, World &world) {
-  std::unique_ptr<Request> request;
-  together(world, "start-up", [&] { request = readRequest(argc, argv); });
-  if (!request)
-    return ExitStatus::Done;
-  const Options &options = request->options;
-  const Plan &plan = request->plan;
-  if (options.command() == Inspect) {
-    if (world.isRoot())
-      runInspect(options, plan);
+ExitStatus runRank(const Request &request, World &world,
+                   std::span<const char *const> arguments) {
+  const Options &options = request.options;
+  const Plan &plan = request.plan;
+  if (options.command() & (Inspect | Export)) {
+    togetherPatiently(world, "the wait for rank 0", [&] {
+      if (world.isRoot())
+        (options.command() == Inspect ? runInspect : runExport)(options, plan);
+    });
     return ExitStatus::Done;
   }
 
-  bool trains = options.command() == Train;
-  if (!trains || !options.flag("dry-run")) {
-    if (trains)
-      listenForStop();
+  if (!isDryRun(options)) {
     if (Mesh(plan).rankCount() > 1 && !isLaunchedRank())
-      startRanks(*request, world, {argv + 1, argv + argc});
-    checkRanks(*request, world);
+      startRanks(request, world, arguments);
+    checkRanks(request, world);
   }
-  world.setTimeout(options.real("timeout"));
   if (options.command() == SelfTest) {
     runSelfTest(options, plan, world);
   } else if (options.command() == Measure) {
     runMeasure(options, plan, world);
   } else {
     Job job(options, plan, world);
-    if (trains)
+    if (options.command() == Train)
       return runTrain(job);
     runEval(job);
   }
@@ -138,18 +155,39 @@ ExitStatus runRank(int argc, const char *const *argv, World &world) {
 ExitStatus runCommand(int argc, const char *const *argv) {
   // A closed pipe on standard output must not cost the run.
   std::signal(SIGPIPE, SIG_IGN);
-  std::unique_ptr<World> world = joinWorld();
+  // Joining needs the timeout, and printing an error once needs the world.
+  std::unique_ptr<Request> request;
+  std::exception_ptr refusal;
   try {
-    return runRank(argc, argv, *world);
+    request = readRequest(argc, argv);
+  } catch (const std::exception &) {
+    refusal = std::current_exception();
+  }
+  const Options &options =
+      request ? request->options : Options(Inspect, {}, {});
+  if (options.command() == Train && !isDryRun(options))
+    listenForStop(options.given("time-limit")
+                      ? parseDuration(options.text("time-limit"))
+                      : std::nullopt);
+  std::unique_ptr<World> world = joinWorld(options.real("timeout"));
+  try {
+    together(*world, "start-up", [&] {
+      if (refusal)
+        std::rethrow_exception(refusal);
+    });
+    ExitStatus status = request
+                            ? runRank(*request, *world, {argv + 1, argv + argc})
+                            : ExitStatus::Done;
+    world->allGather("", "the end of the job");
+    return status;
   } catch (const SharedError &error) {
-    if (world->isRoot())
+    if (speaksForJob(*world))
       printError("sprun", error);
     return error.status();
   } catch (const std::exception &exception) {
     Error error = toError(exception);
-    printError(world->size() == 1
-                   ? "sprun"
-                   : fmt::format("sprun: rank {}", world->rank()),
+    printError(world->size() == 1 ? "sprun"
+                                  : "sprun: " + world->nameOf(world->rank()),
                error);
     world->abort(error.status());
     return error.status();

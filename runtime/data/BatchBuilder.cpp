@@ -213,4 +213,13 @@ int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
   return targetCount;
 }
 
+int64_t BatchBuilder::countVisiblePairs(int64_t window) const {
+  auto mask = masks.find(window);
+  int64_t maskSize = maskPlanes * shape.rowLength, pairs = 0;
+  for (int64_t row = 0; mask != masks.end() && row < mask->second.rows; ++row)
+    pairs += sprun::countVisiblePairs(
+        mask->second.values.subspan(row * maskSize, maskSize));
+  return pairs;
+}
+
 } // namespace sprun

@@ -34,6 +34,9 @@ public:
   /// this rank has.
   int64_t build(std::span<const Row> rows, float weight);
 
+  /// In this rank's rows of the last pass, under the mask with that window.
+  int64_t countVisiblePairs(int64_t window) const;
+
   /// The bytes go to the arena from the start of this view.
   const View &destination() const { return *first; }
   std::span<const std::byte> bytes() const {

@@ -115,4 +115,23 @@ void fillRowMask(const Row &row, Objective objective, int64_t window,
   }
 }
 
+int64_t countVisiblePairs(std::span<const int32_t> planes) {
+  int64_t length = std::ssize(planes) / maskPlanes, pairs = 0;
+  for (int64_t key = 0; key < length; ++key) {
+    auto at = [&](MaskPlane plane) -> int64_t {
+      return planes[plane * length + key];
+    };
+    int64_t first = at(Causal) ? key : 0;
+    auto hidden = [&](int64_t start, int64_t end) {
+      return std::max<int64_t>(0,
+                               std::min(end, length) - std::max(start, first));
+    };
+    pairs += length - first - hidden(at(FirstStart), at(FirstEnd)) -
+             hidden(at(SecondStart), at(SecondEnd)) +
+             hidden(std::max(at(FirstStart), at(SecondStart)),
+                    std::min(at(FirstEnd), at(SecondEnd)));
+  }
+  return pairs;
+}
+
 } // namespace sprun

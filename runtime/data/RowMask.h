@@ -20,6 +20,9 @@ inline int64_t sharedLength(const Sequence &sequence, Objective objective) {
 void fillRowMask(const Row &row, Objective objective, int64_t window,
                  std::span<int32_t> planes);
 
+/// How many queries and keys see each other under a row's mask.
+int64_t countVisiblePairs(std::span<const int32_t> planes);
+
 } // namespace sprun
 
 #endif // SPRUN_DATA_ROWMASK_H

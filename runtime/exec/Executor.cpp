@@ -1,5 +1,6 @@
 #include "exec/Executor.h"
 
+#include "plan/Work.h"
 #include "support/Stopwatch.h"
 #include "support/Text.h"
 
@@ -8,6 +9,26 @@
 #include <cstdlib>
 
 namespace sprun {
+namespace {
+
+/// A named stretch of work in a profiler's timeline.
+class Range {
+public:
+  Range(Backend &backend, const std::string &name)
+      : name(name), backend(backend) {
+    backend.openRange(name);
+  }
+  Range(const Range &) = delete;
+  Range &operator=(const Range &) = delete;
+  ~Range() { backend.closeRange(); }
+
+  const std::string &name;
+
+private:
+  Backend &backend;
+};
+
+} // namespace
 
 Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
     : plan(plan), mesh(plan), rank(rank), backend(std::move(device)),
@@ -18,10 +39,20 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
     poisonArena();
   for (const schema::ConstantT &constant : plan.constants)
     write(*constant.view, std::as_bytes(std::span(constant.data)));
+  // About a tenth of a second, on an H100 and on two cores.
+  double workBetweenPauses = isGpu(targetOf(plan)) ? 5e13 : 2e10;
   for (const Program &program : plan.programs) {
     std::vector<Step> &steps = programs[program.name];
-    for (const Instruction &instruction : program.instructions)
+    double work = workBetweenPauses;
+    for (const Instruction &instruction : program.instructions) {
       steps.push_back(prepare(instruction, program.name));
+      if (work >= workBetweenPauses) {
+        steps.back().followsPause = true;
+        work = 0;
+      }
+      if (const Launch *launch = instruction.action.AsLaunch())
+        work += workOf(*launch, plan);
+    }
   }
 }
 
@@ -44,7 +75,7 @@ Tensor Executor::resolve(const View &view) const {
 Executor::Step Executor::prepare(const Instruction &instruction,
                                  std::string_view program) {
   Stream stream = instruction.stream;
-  Step step{{}, instruction.min_targets, "events"};
+  Step step{{}, &instruction};
   if (const Launch *launch = instruction.action.AsLaunch()) {
     KernelCall call{launch->kernel};
     for (const auto *arguments : {&launch->reads, &launch->writes})
@@ -83,21 +114,56 @@ Executor::Step Executor::prepare(const Instruction &instruction,
   return step;
 }
 
-void Executor::run(std::string_view program, int64_t targets) {
+void Executor::run(std::string_view program, int64_t targets,
+                   const std::function<void(const Instruction &)> &pause) {
+  const std::string &name = findNamed(plan.programs, program)->name;
+  Range whole(*backend, name);
+  std::optional<Range> layer;
   for (const Step &step : programs.at(program)) {
-    if (targets < step.minTargets)
+    const Instruction &instruction = *step.instruction;
+    if (step.followsPause && pause) {
+      backend->catchUp();
+      pause(instruction);
+    }
+    if (targets < instruction.min_targets)
       continue;
-    if (!isProfiling) {
+    if (step.label.empty()) {
       step.task();
       continue;
     }
-    Stopwatch stopwatch;
-    step.task();
-    backend->synchronize();
-    Cost &cost = costs[step.label];
-    ++cost.calls;
-    cost.seconds += stopwatch.seconds();
+    if (!layer || layer->name != instruction.location)
+      layer.emplace(*backend, instruction.location);
+    queue(step, name);
   }
+}
+
+void Executor::queue(const Step &step, std::string_view program) {
+  Stopwatch stopwatch;
+  if (trace)
+    backend->stamp(step.instruction->stream);
+  step.task();
+  if (trace) {
+    backend->stamp(step.instruction->stream);
+    trace->push_back({step.label, program, step.instruction});
+  }
+  if (!isProfiling)
+    return;
+  backend->synchronize();
+  Cost &cost = costs[step.label];
+  ++cost.calls;
+  cost.seconds += stopwatch.seconds();
+}
+
+std::vector<Executor::Span> Executor::finishTrace() {
+  backend->synchronize();
+  std::vector<Span> spans =
+      std::exchange(trace, std::nullopt).value_or(std::vector<Span>());
+  std::vector<double> stamps = backend->takeStamps();
+  for (size_t index = 0; index < spans.size(); ++index) {
+    spans[index].start = stamps[2 * index];
+    spans[index].end = stamps[2 * index + 1];
+  }
+  return spans;
 }
 
 void Executor::write(const View &view, std::span<const std::byte> bytes) {

@@ -17,6 +17,13 @@ public:
   /// By kernel, or by kind of collective.
   using Profile = std::map<std::string_view, Cost>;
 
+  /// When a launch, a collective or a transfer ran, in seconds.
+  struct Span {
+    std::string_view label, program;
+    const Instruction *instruction;
+    double start = 0, end = 0;
+  };
+
   /// Allocates the arena and prepares every instruction. The plan has passed
   /// its checks, and outlives this.
   Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
@@ -24,9 +31,13 @@ public:
   /// All ranks call this together, before a program with collectives.
   void connect() { backend->connect(); }
   std::string describeDevice() const { return backend->describe(); }
+  double peakRate() const { return backend->peakRate(); }
 
-  /// Queues a program. `targets` is how many this rank's batch has.
-  void run(std::string_view program, int64_t targets = 0);
+  /// Queues a program. `targets` is how many this rank's batch has. `pause` is
+  /// called at the start and after every fraction of a second of work, at the
+  /// same instructions on all ranks, and may throw to abandon the rest.
+  void run(std::string_view program, int64_t targets = 0,
+           const std::function<void(const Instruction &)> &pause = {});
 
   /// Writes from the start of a dense view.
   void write(const View &view, std::span<const std::byte> bytes);
@@ -34,6 +45,7 @@ public:
   void releaseBatch();
   /// Writes a batch from that point on, beside what has been queued since.
   void writeBatch(const View &view, std::span<const std::byte> bytes);
+  void synchronize() { backend->synchronize(); }
   /// Waits for all that is queued, and reads a dense f32 view.
   void read(const View &view, std::span<float> values);
   float readScalar(std::string_view program, std::string_view name);
@@ -46,13 +58,20 @@ public:
   void startProfile() { isProfiling = true; }
   const Profile &profile() const { return costs; }
 
+  /// Times what is queued from now on, and unlike a profile adds no waits.
+  void startTrace() { trace.emplace(); }
+  std::vector<Span> finishTrace();
+
 private:
   struct Step {
     Task task;
-    int64_t minTargets;
+    const Instruction *instruction;
+    /// Empty for an event.
     std::string_view label;
+    bool followsPause = false;
   };
 
+  void queue(const Step &step, std::string_view program);
   Tensor resolve(const View &view) const;
   Step prepare(const Instruction &instruction, std::string_view program);
   void poisonArena();
@@ -65,6 +84,7 @@ private:
   std::map<std::string_view, std::vector<Step>> programs;
   bool isProfiling = false;
   Profile costs;
+  std::optional<std::vector<Span>> trace;
 };
 
 } // namespace sprun

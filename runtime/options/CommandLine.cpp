@@ -109,6 +109,7 @@ std::optional<Options> parseRuntimeOptions(int argc, const char *const *argv) {
       {*app.add_subcommand("train", "Train, and export the tuned model"),
        Train},
       {*app.add_subcommand("eval", "Print the loss on a dataset"), Eval},
+      {*app.add_subcommand("export", "Make a model of a checkpoint"), Export},
       {*app.add_subcommand("inspect", "Check a plan and describe it"), Inspect},
       {*app.add_subcommand("selftest",
                            "Compare a mesh's gradients with one rank's"),
@@ -121,8 +122,9 @@ std::optional<Options> parseRuntimeOptions(int argc, const char *const *argv) {
   for (const CommandParser &parser : parsers)
     if (parser.wasChosen())
       return parser.finish();
-  throw badInput("give a command: train, eval, inspect, selftest or measure. "
-                 "See sprun --help.");
+  throw badInput(
+      "give a command: train, eval, export, inspect, selftest or measure. "
+      "See sprun --help.");
 }
 
 } // namespace sprun

@@ -14,8 +14,8 @@ constexpr OptionSpec table[] = {
     {"model", Compile, Model, "MODEL", "",
      "a Hugging Face folder, a hub name in the local cache, a config (*.json) "
      "or a graph (*.mlir)"},
-    {"plan", Compile | runs | Inspect | SelfTest | Measure, Path, "FILE", "",
-     "the plan file"},
+    {"plan", Compile | runs | Inspect | SelfTest | Measure | Export, Path,
+     "FILE", "", "the plan file"},
 
     {"task", Compile, Choice, "lm|reward|dpo|mlm|classify", "lm",
      "head and loss", shapesPlan},
@@ -59,6 +59,11 @@ constexpr OptionSpec table[] = {
     {"offload", Compile, Flag, "", "false",
      "keep each layer's input in pinned host memory until the backward pass",
      shapesPlan},
+    {"overlap", Compile, Natural, "N", "",
+     "hide communication, with collectives cut into at most N chunks; 1 only "
+     "reorders, and 0 is off (default: on a GPU up to 4, if that fits and is "
+     "predicted to be faster)",
+     shapesPlan},
     {"lora-rank", Compile, Count, "N", "",
      "freeze the model, and train adapters of this rank on the blocks' linear "
      "layers (default: train it all)",
@@ -87,10 +92,10 @@ constexpr OptionSpec table[] = {
     {"emit", Compile, Text, "STAGE", "",
      "write MLIR after this stage, to -o or standard output: graph, "
      "specialise, annotate, propagate, partition, differentiate, recompute, "
-     "collectives, fuse, localise, schedule or allocate"},
+     "collectives, fuse, localise, overlap, schedule or allocate"},
     {"report", Compile, Path, "FILE", "", "write a report (*.json or *.html)"},
 
-    {"weights", runs, Model, "MODEL", "",
+    {"weights", runs | Export, Model, "MODEL", "",
      "safetensors weights (default: the model that the plan was compiled "
      "from)"},
     {"init", runs, Choice, "random", "",
@@ -117,11 +122,14 @@ constexpr OptionSpec table[] = {
      "what to do with a record longer than a row or than the model's table of "
      "positions; auto splits those without "
      "labels and truncates the rest"},
-    {"out", Train, Path, "DIR", "",
-     "folder for the tuned model and the metrics (required)"},
-    {"overwrite", Train, Flag, "", "false",
+    {"checkpoint", Export, Path, "DIR", "",
+     "a checkpoint, or a run's folder for its newest whole one (default: the "
+     "job file's out)"},
+    {"out", Train | Export, Path, "DIR", "",
+     "folder for the tuned model, and a run's metrics (required)"},
+    {"overwrite", Train | Export, Flag, "", "false",
      "replace a run or a model that --out already holds"},
-    {"merge-lora", Train, Flag, "", "false",
+    {"merge-lora", Train | Export, Flag, "", "false",
      "export the model with its adapters added in, and not the adapters"},
     {"global-batch", Train, Count, "N", "",
      "rows per optimizer step, a multiple of dp x micro-batch (default: that "
@@ -140,6 +148,9 @@ constexpr OptionSpec table[] = {
     {"weight-decay", Train, Real, "X", "0", "AdamW's decay of matrices"},
     {"clip", Train, Real, "X", "1",
      "largest gradient norm; 0 turns clipping off"},
+    {"max-skipped", Train, Count, "N", "3",
+     "end the run when this many updates in a row are skipped for NaN or "
+     "infinity"},
     {"save-grads", Train, Path, "FILE", "",
      "write the first step's unclipped gradients as f32 safetensors"},
     {"eval-data", Train, Path, "PATH", "",
@@ -177,6 +188,11 @@ constexpr OptionSpec table[] = {
      "how long a rank waits for its peers; 0 is no limit"},
     {"profile", Train, Flag, "", "false",
      "end with rank 0's time in each kernel and collective"},
+    {"trace", Train, Path, "FILE", "",
+     "write a trace of one step, which Perfetto opens"},
+    {"peak-tflops", Train, Real, "X", "",
+     "a rank's peak rate, for the share of it that a step reaches (default: "
+     "that of an A100, H100 or H200)"},
 };
 
 } // namespace

@@ -17,6 +17,7 @@ enum Command : unsigned {
   Inspect = 8,
   SelfTest = 16,
   Measure = 32,
+  Export = 64,
 };
 
 enum class OptionKind {

@@ -141,7 +141,7 @@ constexpr Signature signatures[] = {
      "gradient:f:bn", ""},
     {"sum_squares", "x:f:n", "sum:f:1", ""},
     {"sqrt", "x:f:1", "y:f:1", ""},
-    {"adamw", "gradient:f:n norm:f:1 settings:f:8",
+    {"adamw", "gradient:f:n norm:f:1 loss?:f:1 settings:f:8",
      "master:f:n first:f:n second:f:n rounded?:T:n", "decay"},
 };
 

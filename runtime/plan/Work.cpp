@@ -4,19 +4,36 @@
 
 namespace sprun {
 
-/// The pairs of tokens in a row that see each other.
-static double countPairs(const View &mask, const Plan &plan) {
-  auto length = static_cast<double>(mask.shape[2]);
-  double document = length, window = length;
-  for (const Input &input : plan.inputs) {
-    if (input.name == inputs::positions && input.limit > 0)
-      document = std::min(document, static_cast<double>(input.limit));
+int64_t windowOf(const Launch &attention, const Plan &plan) {
+  const View &mask = *findNamed(attention.reads, "mask")->view;
+  for (const Input &input : plan.inputs)
     if (input.window > 0 && input.shard->view->offset == mask.offset)
-      window = static_cast<double>(input.window);
-  }
+      return input.window;
+  return 0;
+}
+
+double operationsPerPair(const Launch &launch) {
+  if (!launch.kernel.starts_with("flash_mask"))
+    return 0;
+  const Shape &q = findNamed(launch.reads, "q")->view->shape;
+  return (launch.kernel == "flash_mask" ? 4 : 10) *
+         static_cast<double>(q[2] * q[3]);
+}
+
+/// The pairs of tokens that see each other, if each row is one document.
+static double countPairs(const Launch &attention, const Plan &plan) {
+  const Shape &q = findNamed(attention.reads, "q")->view->shape;
+  auto length = static_cast<double>(q[1]);
+  double document = length, window = length;
+  if (const Input *positions = findNamed(plan.inputs, inputs::positions);
+      positions && positions->limit > 0)
+    document = std::min(document, static_cast<double>(positions->limit));
+  if (int64_t tokens = windowOf(attention, plan))
+    window = static_cast<double>(tokens);
   window = std::min(window, document);
   double behind = window - window * window / (2 * document);
-  return length * behind * (isBidirectional(objectiveOf(plan)) ? 2 : 1);
+  return static_cast<double>(q[0]) * length * behind *
+         (isBidirectional(objectiveOf(plan)) ? 2 : 1);
 }
 
 double workOf(const Launch &launch, const Plan &plan) {
@@ -26,12 +43,8 @@ double workOf(const Launch &launch, const Plan &plan) {
   if (launch.kernel == "matmul")
     return 2 * static_cast<double>(elementCount(read("a").shape)) *
            static_cast<double>(read("b").shape[1]);
-  if (launch.kernel.starts_with("flash_mask")) {
-    const Shape &q = read("q").shape;
-    return (launch.kernel == "flash_mask" ? 4 : 10) *
-           countPairs(read("mask"), plan) *
-           static_cast<double>(q[0] * q[2] * q[3]);
-  }
+  if (double operations = operationsPerPair(launch); operations > 0)
+    return operations * countPairs(launch, plan);
   // These two touch only some rows of their table.
   if (launch.kernel == "gather")
     return 2 * static_cast<double>(byteCount(*launch.writes.front().view));

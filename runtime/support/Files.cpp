@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fcntl.h>
 #include <fstream>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,13 +34,15 @@ std::string descriptorOf(const Path &path) {
                                                           : "";
 }
 
+/// Opening a named pipe would wait for a writer, where no signal is noticed.
+/// So that wait is left to the first read.
 int openForReading(const Path &path) {
+  constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
   std::string number = descriptorOf(path);
   const char *folder = std::getenv(descriptorFolderVariable);
   if (folder && !number.empty())
-    return ::open((Path(folder) / number).c_str(), O_RDONLY | O_CLOEXEC);
-  return number == "0" ? ::dup(STDIN_FILENO)
-                       : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    return ::open((Path(folder) / number).c_str(), flags);
+  return number == "0" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), flags);
 }
 
 /// Renaming over a link, a pipe or a device would destroy it.
@@ -65,9 +68,12 @@ InputFile::~InputFile() { ::close(handle); }
 
 size_t InputFile::read(std::span<char> bytes) {
   while (true) {
+    if (pollfd input = {.fd = handle, .events = POLLIN};
+        ::poll(&input, 1, -1) < 0 && errno == EINTR)
+      continue;
     if (ssize_t count = ::read(handle, bytes.data(), bytes.size()); count >= 0)
       return count;
-    if (errno != EINTR)
+    if (errno != EINTR && errno != EAGAIN)
       throw readError(shownName, errno);
   }
 }

@@ -1,6 +1,7 @@
 #include "support/LineReader.h"
 
 #include "support/Error.h"
+#include "support/StopRequest.h"
 
 #include <cstring>
 
@@ -22,6 +23,7 @@ std::optional<std::string_view> LineReader::next() {
     start = 0;
     if (buffer.size() < length + blockBytes)
       buffer.resize(length + blockBytes);
+    awaitInput(file);
     end = length + file.read({buffer.data() + length, blockBytes});
     if (end == 0)
       return std::nullopt;

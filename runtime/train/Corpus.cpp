@@ -3,7 +3,9 @@
 #include "checkpoint/ExportedConfig.h"
 #include "checkpoint/ModelFolder.h"
 #include "checkpoint/TokenizerMatch.h"
+#include "support/Hash.h"
 #include "support/Text.h"
+#include "world/Agreement.h"
 
 namespace sprun {
 namespace {
@@ -137,7 +139,10 @@ Corpus::Corpus(Job &job, const Setting &setting, Use use)
       if (!parts[part].dataset)
         parts[part].dataset = open(paths[part], use);
     mixture = std::make_unique<Mixture>(parts, rules, seed);
+    recordsHash = mixture->hashRecords();
   });
+  checkSame(job.world, "other data in " + setting.origin,
+            formatHash(recordsHash));
 }
 
 std::shared_ptr<const Dataset> Corpus::open(const std::string &path, Use use) {
@@ -169,8 +174,6 @@ WindowSource &Corpus::source() const {
     return *mixture;
   return *stream;
 }
-
-uint64_t Corpus::fingerprint() const { return mixture->hashRecords(); }
 
 std::vector<std::string> Corpus::describe() const {
   if (!mixture)

@@ -22,7 +22,7 @@ public:
   WindowSource &source() const;
 
   /// Tells these datasets from others. Not for a stream.
-  uint64_t fingerprint() const;
+  uint64_t fingerprint() const { return recordsHash; }
 
   /// What there is to say of the datasets, a line each.
   std::vector<std::string> describe() const;
@@ -37,6 +37,7 @@ private:
   std::vector<std::string> paths, notes;
   std::unique_ptr<Mixture> mixture;
   std::unique_ptr<RecordStream> stream;
+  uint64_t recordsHash = 0;
 };
 
 } // namespace sprun

@@ -47,6 +47,8 @@ Step Course::next() {
     }
     return {std::move(batch), job.shape};
   } catch (const SharedError &caught) {
+    if (caught.status() == ExitStatus::Stopped)
+      throw;
     error = caught;
     return {};
   }

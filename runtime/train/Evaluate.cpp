@@ -101,14 +101,14 @@ Evaluation evaluate(Job &job, WindowSource &source,
   Loader loader(source);
   auto takeStep = [&] { return Step(loader.next(job.shape.rows), job.shape); };
   Step step = takeStep(), next;
-  Feeder feeder(job);
+  Feeder feeder(job, programs::evaluate);
   double sum = 0;
   PairMetrics ranking;
   std::set<int32_t> endings;
   for (; !step.empty(); step = std::move(next)) {
     next = takeStep();
     job.checkLongest(loader.counts());
-    feeder.run(programs::evaluate, step, next);
+    feeder.run(step, next);
     sum += static_cast<double>(step.totals.terms()) *
            job.executor().readScalar(programs::evaluate, outputs::loss);
     ranking.add(job.executor(), programs::evaluate, step.totals.pairs);
@@ -140,8 +140,10 @@ void runEval(Job &job) {
   corpus.reportSkipped();
   if (result.counts.splitRecords || result.counts.truncatedRecords)
     job.notice(result.counts.describe());
-  if (wantsScores && job.world.isRoot())
-    writeFile(job.options.text("scores"), formatScores(scores));
+  togetherPatiently(job.world, "the writing of the scores", [&] {
+    if (wantsScores && job.world.isRoot())
+      writeFile(job.options.text("scores"), formatScores(scores));
+  });
   job.say("{" + result.fields() + "}");
 }
 

@@ -5,10 +5,6 @@
 #include "checkpoint/Reference.h"
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
-#include "support/Text.h"
-#include "train/TensorFile.h"
-
-#include <cmath>
 
 namespace sprun {
 namespace {
@@ -68,20 +64,19 @@ ModelFiles prepareFiles(const Job &job,
   return files;
 }
 
-/// Those of an overwritten run of another kind would mislead a loader.
-void removeStaleFiles(const Path &folder, const ModelFiles &files,
-                      std::string_view weights) {
-  const std::string_view names[] = {referenceFileName,
+/// The weights go first, so that they never lie beside another model's config.
+/// The files of a run of another kind would mislead a loader.
+void removeOlderModel(const Path &folder) {
+  const std::string_view names[] = {weightsName,
+                                    peft::weightsName,
                                     "model.safetensors.index.json",
+                                    referenceFileName,
                                     "generation_config.json",
                                     "config.json",
-                                    weightsName,
                                     peft::configName,
-                                    peft::modelConfigName,
-                                    peft::weightsName};
+                                    peft::modelConfigName};
   for (std::string_view name : names)
-    if (name != weights && !files.contains(std::string(name)))
-      remove(folder / name);
+    remove(folder / name);
 }
 
 } // namespace
@@ -112,41 +107,38 @@ void checkExport(const Job &job, const Path &folder) {
                    folder.string());
 }
 
-void exportModel(Job &job, const Path &folder,
+void exportModel(const Job &job, const Path &folder, const RunSource &trained,
                  const std::set<int32_t> &answerEndings, bool replacesModel) {
   std::string_view weights =
       exportsAdapter(job) ? peft::weightsName : weightsName;
-  // The weights come last, so a folder that has them is whole.
-  ModelFiles files;
-  if (job.world.isRoot())
-    files = prepareFiles(job, answerEndings);
-  for (const auto &[name, bytes] : files) {
-    create_directories((folder / name).parent_path());
-    AtomicFile file(folder / name);
-    file.writeAt(0, bytes);
-    file.commit();
-  }
-  RunSource current = currentWeights(job);
-  writeTensors(
-      job, folder / weights, listExported(job),
+  Path staged = folder / fmt::format("{}.new", weights);
+  RunSource current = withFrozenWeights(job, trained);
+  std::unique_ptr<SafetensorsWriter> writer = writeTensors(
+      job, staged, listExported(job),
       [&](const Parameter &parameter, const RunSink &sink) {
         current(parameter, [&](int64_t start, std::span<const float> values) {
-          // Nothing else would notice that the last update overflowed.
-          if (!std::ranges::all_of(values,
-                                   [](float x) { return std::isfinite(x); }))
-            throw failure(
-                "{} holds NaN or infinity, so no model is written. Lower --lr.",
-                printable(parameter.name));
+          job.weights().checkTrained(parameter, start, values);
           sink(start, values);
         });
       });
-  if (job.world.isRoot() && replacesModel)
-    removeStaleFiles(folder, files, weights);
+  togetherPatiently(job.world, "the writing of the model", [&] {
+    if (!writer)
+      return;
+    // The weights are on the disk before an older model is touched. They get
+    // their name last, so a folder that has them is whole.
+    ModelFiles files = prepareFiles(job, answerEndings);
+    writer->commit();
+    if (replacesModel)
+      removeOlderModel(folder);
+    writeModelFiles(files, folder);
+    rename(staged, folder / weights);
+    syncPath(folder);
+  });
 }
 
 void exportGradients(Job &job, const Path &file) {
   auto ownName = [](const Parameter &parameter) { return parameter.name; };
-  writeTensors(
+  std::unique_ptr<SafetensorsWriter> writer = writeTensors(
       job, file,
       listTrained(job.plan,
                   peft::hasAdapters(job.plan) ? peft::nameInModel : ownName),
@@ -155,6 +147,10 @@ void exportGradients(Job &job, const Path &file) {
                                                 outputs::gradient(parameter)),
                      job.mesh, job.executor(), job.world, sink);
       });
+  togetherPatiently(job.world, "the writing of the gradients", [&] {
+    if (writer)
+      writer->commit();
+  });
 }
 
 } // namespace sprun

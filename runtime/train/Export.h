@@ -3,7 +3,7 @@
 #ifndef SPRUN_TRAIN_EXPORT_H
 #define SPRUN_TRAIN_EXPORT_H
 
-#include "train/Job.h"
+#include "train/TensorFile.h"
 
 #include <set>
 
@@ -17,7 +17,7 @@ void checkExport(const Job &job, const Path &folder);
 
 /// Makes `folder` one that transformers loads, or under LoRA one that PEFT
 /// does. `answerEndings` are the tokens that the run's answers end with.
-void exportModel(Job &job, const Path &folder,
+void exportModel(const Job &job, const Path &folder, const RunSource &trained,
                  const std::set<int32_t> &answerEndings, bool replacesModel);
 
 /// The gradients of the update that has just run, in f32.

@@ -1,5 +1,8 @@
 #include "train/Feeder.h"
 
+#include "support/StopRequest.h"
+#include "support/Text.h"
+
 namespace sprun {
 
 Step::Step(Batch batch, const BatchShape &shape)
@@ -22,17 +25,27 @@ void Feeder::startBuilding(const Step &step, size_t pass) {
   // The one place where the loss is normalised. Everything after it only sums.
   float weight =
       1 / static_cast<float>(std::max<int64_t>(step.totals.terms(), 1));
-  building = std::async(std::launch::async, &BatchBuilder::build, &builder,
-                        std::span<const Row>(step.passes[pass]), weight);
+  building = std::async(
+      std::launch::async,
+      [this, rows = std::span<const Row>(step.passes[pass]), weight] {
+        int64_t targets = builder.build(rows, weight);
+        return BuiltPass{targets, counter.count(builder, targets)};
+      });
 }
 
-bool Feeder::run(std::string_view program, const Step &step, const Step &next,
-                 const std::function<bool()> &mustStop) {
+void Feeder::checkStop(const Instruction &next) const {
+  if (isListeningForStop() &&
+      job.world.vote(isStopRequested(),
+                     fmt::format("the vote on stopping before {} ({})",
+                                 printable(next.location), program)))
+    throw SharedError(ExitStatus::Stopped, "stopped on request");
+}
+
+double Feeder::run(const Step &step, const Step &next) {
   if (!building.valid() && !sent)
     startBuilding(step, 0);
+  double operations = 0;
   for (size_t pass = 0; pass < step.passes.size(); ++pass) {
-    if (mustStop && mustStop())
-      return false;
     if (!sent) {
       sent = building.get();
       job.executor().write(builder.destination(), builder.bytes());
@@ -41,10 +54,14 @@ bool Feeder::run(std::string_view program, const Step &step, const Step &next,
       startBuilding(step, pass + 1);
     else if (!next.empty())
       startBuilding(next, 0);
-    job.executor().run(program, *std::exchange(sent, std::nullopt));
+    BuiltPass built = *sent;
+    sent.reset();
+    job.executor().run(program, built.targets,
+                       [this](const Instruction &at) { checkStop(at); });
+    operations += built.operations;
   }
   job.executor().releaseBatch();
-  return true;
+  return operations;
 }
 
 void Feeder::sendAhead() {

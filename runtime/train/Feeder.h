@@ -7,6 +7,7 @@
 #include "data/Passes.h"
 #include "plan/TrainingContract.h"
 #include "train/Job.h"
+#include "train/OperationCounter.h"
 
 #include <future>
 #include <set>
@@ -29,28 +30,36 @@ struct Step {
 
 class Feeder {
 public:
-  explicit Feeder(Job &job)
-      : job(job), builder(job.plan, job.world.rank(),
-                          static_cast<float>(job.options.real("beta"))) {}
+  Feeder(Job &job, std::string_view program)
+      : job(job), program(program),
+        builder(job.plan, job.world.rank(),
+                static_cast<float>(job.options.real("beta"))),
+        counter(job.plan, program) {}
 
-  /// Runs `program` on each pass of `step`. Unless it is empty, `next` must be
-  /// the step of the next call. Both must outlive this.
-  /// Returns false, and is of no more use, if `mustStop` holds before a pass.
-  bool run(std::string_view program, const Step &step, const Step &next,
-           const std::function<bool()> &mustStop = {});
+  /// Runs the program on each pass of `step`, and returns this rank's
+  /// operations. Unless it is empty, `next` must be the step of the next call.
+  /// Both must outlive this. A stop that the ranks agree on is thrown.
+  double run(const Step &step, const Step &next);
   /// Copies the next step's first pass to the device, beside what has been
   /// queued since `run`. No other batch may run before that step.
   void sendAhead();
 
 private:
+  struct BuiltPass {
+    int64_t targets;
+    double operations;
+  };
+
   void startBuilding(const Step &step, size_t pass);
+  void checkStop(const Instruction &next) const;
 
   Job &job;
+  std::string_view program;
   BatchBuilder builder;
-  /// How many targets the pass that is being built has.
-  std::future<int64_t> building;
-  /// The same, for a pass that is on the device and has not run.
-  std::optional<int64_t> sent;
+  OperationCounter counter;
+  std::future<BuiltPass> building;
+  /// A pass that is on the device and has not run.
+  std::optional<BuiltPass> sent;
 };
 
 /// Ends a step whose passes have been queued.

@@ -5,6 +5,7 @@
 #include "plan/TrainingContract.h"
 #include "support/Json.h"
 #include "support/Text.h"
+#include "world/Agreement.h"
 #include "world/Host.h"
 
 namespace sprun {
@@ -84,6 +85,8 @@ Job::Job(const Options &options, const Plan &plan, World &world)
     source = chooseWeights(options, plan);
     reference = chooseReference(options, plan, *source);
   });
+  if (world.size() > 1)
+    checkSame(world, "other weights", sampleWeights(plan, *source));
 }
 
 Options withRandomWeights(const Options &options) {

@@ -8,22 +8,25 @@
 namespace sprun {
 
 std::string formatMetrics(const StepResult &result) {
-  return fmt::format(R"({{"step": {}, "loss": {}, "grad_norm": {}, "lr": {}, )"
-                     R"("tokens": {}, "labels": {}, "seconds": {}{}}})",
-                     result.step, jsonNumber(result.loss),
-                     jsonNumber(result.gradNorm),
-                     jsonNumber(result.learningRate), result.totals.tokens,
-                     result.totals.targets, jsonNumber(result.seconds),
-                     result.ranking.fields());
+  return fmt::format(
+      R"({{"step": {}, "loss": {}, "grad_norm": {}, "lr": {}, )"
+      R"("tokens": {}, "labels": {}, "flops": {:.0f}, "seconds": {}{}{}}})",
+      result.step, jsonNumber(result.loss), jsonNumber(result.gradNorm),
+      jsonNumber(result.learningRate), result.totals.tokens,
+      result.totals.targets, result.operations, jsonNumber(result.seconds),
+      result.ranking.fields(),
+      result.isSkipped() ? R"(, "skipped": true)" : "");
 }
 
 std::string formatProgress(const StepResult &result,
                            std::optional<int64_t> steps, double pace) {
-  double rate = static_cast<double>(result.totals.tokens) / result.seconds;
-  std::string figures =
-      fmt::format("loss {:.4f}{}  grad norm {:.3f}  lr {:.2e}  {} tokens/s",
-                  result.loss, result.ranking.describe(), result.gradNorm,
-                  result.learningRate, formatCount(std::llround(rate)));
+  std::string figures = fmt::format(
+      "loss {:.4f}{}  grad norm {:.3f}  lr {:.2e}  {} tokens/s", result.loss,
+      result.ranking.describe(), result.gradNorm, result.learningRate,
+      formatCount(std::llround(result.tokenRate())));
+  if (result.peakRate > 0)
+    figures += fmt::format("  {:.0f}% of peak",
+                           100 * result.operationRate() / result.peakRate);
   if (!steps)
     return fmt::format("step {}  {}", result.step, figures);
   double left = pace * static_cast<double>(*steps - result.step);

@@ -6,6 +6,8 @@
 #include "data/Packer.h"
 #include "train/PairMetrics.h"
 
+#include <cmath>
+
 namespace sprun {
 
 struct StepResult {
@@ -14,6 +16,18 @@ struct StepResult {
   DataCounts totals;
   double seconds;
   PairMetrics ranking;
+  /// This rank's, and 0 for a peak that is not known.
+  double operations, peakRate;
+
+  /// The plan's update goes by the same two numbers, which every rank has to
+  /// the bit.
+  bool isSkipped() const {
+    return !std::isfinite(loss) || !std::isfinite(gradNorm);
+  }
+  double tokenRate() const {
+    return static_cast<double>(totals.tokens) / seconds;
+  }
+  double operationRate() const { return operations / seconds; }
 };
 
 /// A line of metrics.jsonl.

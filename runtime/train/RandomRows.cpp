@@ -53,7 +53,7 @@ RandomRows::RandomRows(const BatchShape &shape, uint64_t seed, Lengths lengths)
 void RandomRows::takeStep(Job &job) const {
   job.executor().run(programs::beginStep);
   Step step({rows}, job.shape);
-  Feeder(job).run(programs::microBatch, step, {});
+  Feeder(job, programs::microBatch).run(step, {});
   queueUpdate(job, Schedule(Options(Train, {}, {}), 1).settings(1));
 }
 

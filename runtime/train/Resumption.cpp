@@ -3,14 +3,11 @@
 #include "support/Hash.h"
 #include "support/Text.h"
 #include "train/RunFolder.h"
-#include "world/StopRequest.h"
 
 namespace sprun {
 namespace {
 
 constexpr std::string_view purpose = "the check for a checkpoint";
-
-const Stopwatch sinceStart;
 
 /// Empty unless there is a run to resume.
 Json readRecord(const Options &options) {
@@ -84,7 +81,7 @@ Resumption::Resumption(Job &job, const Corpus &corpus, Course &course)
   hasFinished = broadcastNumber(job.world, hasFinished, purpose);
 }
 
-void Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
+void Resumption::catchUp() {
   // What is found must not change under a run that is still ending.
   together(job.world, purpose, [&] {
     isLocked =
@@ -108,13 +105,11 @@ void Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
   checkParameters(*checkpoint, job.plan);
   const Manifest &manifest = checkpoint->manifest;
   Step step;
-  for (; lastStep < manifest.step; ++lastStep) {
+  for (; lastStep < manifest.step; ++lastStep)
     if (step = course.next(); step.empty())
       throw SharedError(course.dataError().value_or(badInput(
           "{}: is past the end of the run, which has {}",
           checkpoint->folder.string(), formatCount(lastStep, "step"))));
-    onStep(step);
-  }
   together(job.world, purpose, [&] {
     if (!job.world.isRoot())
       return;
@@ -124,6 +119,7 @@ void Resumption::catchUp(const std::function<void(const Step &)> &onStep) {
   });
   job.say(fmt::format("resume   from {}", checkpoint->folder.string()));
   savedStep = lastStep;
+  gathered = manifest.tally;
 }
 
 void Resumption::start() {
@@ -146,7 +142,7 @@ void Resumption::start() {
                      out.string(), job.world.rank());
   });
   writer.emplace(folder, job.options.integer("keep-checkpoints"), job.plan,
-                 job.executor(), job.world);
+                 job.weights(), job.executor(), job.world);
   sinceSave = {};
 }
 
@@ -173,10 +169,16 @@ bool Resumption::isSaveDue() {
       purpose);
 }
 
-void Resumption::afterStep(int64_t number, const Step &step) {
-  lastStep = number;
+void Resumption::afterStep(const Step &step, bool isSkipped) {
+  ++lastStep;
+  gathered.skippedUpdates += isSkipped;
+  gathered.skippedInARow = isSkipped ? gathered.skippedInARow + 1 : 0;
+  gathered.answerEndings.merge(step.answerEndings());
   if (job.world.isRoot())
     lastRows = hashRows(step);
+}
+
+void Resumption::saveIfDue() {
   if (isSaveDue())
     saveNow();
 }
@@ -186,15 +188,16 @@ void Resumption::saveNow() {
     return;
   Json saved = settings;
   saved["last step's rows"] = lastRows;
-  writer->save(lastStep, saved, {out / metricsFileName, out / evalFileName});
+  writer->save({lastStep, gathered, saved},
+               {out / metricsFileName, out / evalFileName});
   savedStep = lastStep;
   sinceSave = {};
 }
 
-void Resumption::beforeExport() {
+void Resumption::beforeEnd() {
   if (asksForCheckpoints(job.options))
     saveNow();
-  settle();
+  writer->finish();
 }
 
 void Resumption::afterExport() const {
@@ -205,20 +208,9 @@ void Resumption::afterExport() const {
   writeRecord(lastStep, /*isFinished=*/lastStep >= planned);
 }
 
-bool Resumption::mustStop() {
-  const Options &options = job.options;
-  bool isAsked = isStopRequested() ||
-                 (options.given("time-limit") &&
-                  sinceStart.seconds() >=
-                      parseDuration(options.text("time-limit")).value_or(0));
-  return std::ranges::count(
-             job.world.allGather(isAsked ? "1" : "0", "the start of a pass"),
-             "1") > 0;
-}
-
 void Resumption::stop() {
   saveNow();
-  settle();
+  writer->finish();
   job.say(lastStep == 0
               ? "stopped  before the first step"
               : fmt::format("stopped  after step {}. --resume goes on from {}",

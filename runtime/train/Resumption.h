@@ -25,24 +25,22 @@ public:
   /// Whether the run has reached its end and exported its model before.
   bool isFinished() const { return hasFinished; }
 
-  /// Finds the checkpoint, and takes the course past its steps, which `onStep`
-  /// sees.
-  void catchUp(const std::function<void(const Step &)> &onStep);
+  /// Finds the checkpoint, and takes the course past its steps.
+  void catchUp();
   /// Takes the run's folder, and gives the device the checkpoint's state.
   void start();
 
   int64_t stepsDone() const { return lastStep; }
-  /// Saves, if it is time to.
-  void afterStep(int64_t number, const Step &step);
-  bool mustStop();
+  /// It is saved with each checkpoint, and restored.
+  Tally &tally() { return gathered; }
+  /// Counts the step as whole.
+  void afterStep(const Step &step, bool isSkipped);
+  void saveIfDue();
   /// Returns once the last whole step is in a committed checkpoint.
   void stop();
 
-  /// Waits until the last checkpoint is committed.
-  void settle() { writer->finish(); }
-
   /// A run with checkpoints ends with one, so that it can be made longer.
-  void beforeExport();
+  void beforeEnd();
   /// Whether the folder may have the files of an earlier export.
   bool replacesModel() const { return replaces; }
   void afterExport() const;
@@ -63,6 +61,7 @@ private:
   std::optional<Checkpoint> checkpoint;
   std::optional<CheckpointWriter> writer;
   int64_t lastStep = 0, savedStep = 0;
+  Tally gathered;
   std::string lastRows;
   Stopwatch sinceSave;
 };

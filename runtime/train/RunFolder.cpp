@@ -68,6 +68,14 @@ void lockRunFolder(const Path &folder) {
       remove(path);
 }
 
+/// Nothing for a line that a kill has cut short.
+static std::optional<int64_t> stepOf(std::string_view line) {
+  Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (object.contains("step") && object["step"].is_number_integer())
+    return object["step"];
+  return std::nullopt;
+}
+
 void rewindLogs(const Path &folder, int64_t step) {
   for (const Path &log : {folder / metricsFileName, folder / evalFileName}) {
     if (step == 0)
@@ -75,18 +83,24 @@ void rewindLogs(const Path &folder, int64_t step) {
     if (!exists(log))
       continue;
     std::string text = readFile(log), kept;
-    for (std::string_view line : split(text, '\n')) {
-      Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-      if (object.contains("step") && object["step"] <= step)
+    for (std::string_view line : split(text, '\n'))
+      if (stepOf(line).value_or(INT64_MAX) <= step)
         kept.append(line).push_back('\n');
-    }
     writeFile(log, kept);
   }
 }
 
-void appendLine(const Path &file, std::string_view line) {
+int64_t findLastStep(const Path &log) {
+  std::string text = exists(log) ? readFile(log) : "";
+  int64_t last = 0;
+  for (std::string_view line : split(text, '\n'))
+    last = stepOf(line).value_or(last);
+  return last;
+}
+
+void appendBytes(const Path &file, std::string_view bytes) {
   std::ofstream stream(file, std::ios::app);
-  if (!(stream << line << '\n').flush())
+  if (!(stream << bytes).flush())
     throw failure("{}: cannot write it: {}", file.string(),
                   std::strerror(errno));
 }

@@ -11,6 +11,7 @@ constexpr std::string_view metricsFileName = "metrics.jsonl";
 constexpr std::string_view evalFileName = "eval.jsonl";
 constexpr std::string_view runFileName = "run.json";
 constexpr std::string_view checkpointsFolderName = "checkpoints";
+constexpr std::string_view eventsFolderName = "tensorboard";
 
 /// Refuses a folder that cannot take a run of `bytes`, or that holds another.
 void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
@@ -23,8 +24,11 @@ void lockRunFolder(const Path &folder);
 /// Leaves the logs with no line of a later step.
 void rewindLogs(const Path &folder, int64_t step);
 
-/// The line is in the file when this returns.
-void appendLine(const Path &file, std::string_view line);
+/// The last step that a log has a line for, or 0.
+int64_t findLastStep(const Path &log);
+
+/// The bytes are in the file when this returns.
+void appendBytes(const Path &file, std::string_view bytes);
 
 /// JSON has no NaN or infinity, so those become null.
 std::string jsonNumber(double value);

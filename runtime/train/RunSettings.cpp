@@ -6,28 +6,8 @@
 
 namespace sprun {
 
-/// The start of every tensor tells one model's weights from another's. What is
-/// drawn at random is left to the seed, since its last bit may follow the host.
-static std::string sampleWeights(const Job &job) {
-  constexpr int64_t sampleSize = 256;
-  if (job.weights().seed)
-    return "random";
-  uint64_t sum = 0;
-  for (const Parameter &parameter : job.plan.parameters) {
-    if (parameter.is_head || !parameter.adapts.empty())
-      continue;
-    std::vector<float> values(
-        std::min(sampleSize, elementCount(parameter.master->global_shape)));
-    job.weights().read(parameter, 0, values);
-    Hasher hasher;
-    hasher.add(parameter.name);
-    hasher.add(std::span<const float>(values));
-    // ZeRO lists the parameters in another order.
-    sum += hasher.finish();
-  }
-  job.weights().release();
-  return formatHash(sum);
-}
+constexpr std::string_view modelOptions[] = {"task", "lora-rank", "lora-alpha",
+                                             "rope-scaling", "rope-theta"};
 
 uint64_t addUpHashes(std::span<const Row> rows) {
   uint64_t sum = 0;
@@ -42,21 +22,30 @@ uint64_t addUpHashes(std::span<const Row> rows) {
   return sum;
 }
 
-Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
-  const Options &options = job.options;
+static std::string flag(std::string_view name) {
+  return fmt::format("--{}", name);
+}
+
+static Json describeModel(const Job &job) {
+  const auto *graph = findNamed(job.plan.options, "graph-hash");
   Json settings = {
-      {"model", formatHash(hashBytes(job.plan.model->config))},
-      {"weights", sampleWeights(job)},
-      {"data", formatHash(corpus.source().counts()
-                              ? corpus.fingerprint()
-                              : addUpHashes(course.window().rows))},
-      {"--global-batch", course.rowsPerStep()},
-      {"--seq-len", job.shape.rowLength}};
-  auto flag = [](std::string_view name) { return fmt::format("--{}", name); };
-  for (std::string_view name :
-       {"task", "lora-rank", "lora-alpha", "rope-scaling", "rope-theta"})
+      {"model",
+       graph ? graph->value : formatHash(hashBytes(job.plan.model->config))},
+      {"weights", sampleWeights(job.plan, job.weights())}};
+  for (std::string_view name : modelOptions)
     if (const auto *option = findNamed(job.plan.options, name))
       settings[flag(name)] = option->value;
+  return settings;
+}
+
+Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
+  const Options &options = job.options;
+  Json settings = describeModel(job);
+  settings["data"] =
+      formatHash(corpus.source().counts() ? corpus.fingerprint()
+                                          : addUpHashes(course.window().rows));
+  settings["--global-batch"] = course.rowsPerStep();
+  settings["--seq-len"] = job.shape.rowLength;
   for (std::string_view name : {"lr", "min-lr", "warmup", "warmup-ratio",
                                 "weight-decay", "clip", "beta"})
     settings[flag(name)] = canonicalNumber(options.real(name));
@@ -64,8 +53,6 @@ Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
     settings[flag(name)] = options.text(name);
   if (!course.stepCount())
     settings["--schedule"] = "constant";
-  if (const auto *graph = findNamed(job.plan.options, "graph-hash"))
-    settings["model"] = graph->value;
   if (options.given("mask-token-id"))
     settings["--mask-token-id"] = options.text("mask-token-id");
   if (course.stepCount() && (options.text("schedule") != "constant" ||
@@ -74,8 +61,8 @@ Json describeRun(const Job &job, const Corpus &corpus, const Course &course) {
   return settings;
 }
 
-bool compareRuns(const Job &job, const Json &saved, const Json &now,
-                 const Path &where) {
+static std::vector<std::string> listChanges(const Json &saved,
+                                            const Json &now) {
   Json both = now;
   if (saved.is_object())
     both.update(saved);
@@ -92,11 +79,34 @@ bool compareRuns(const Job &job, const Json &saved, const Json &now,
                           : fmt::format("{}, from {} to {}", key,
                                         show(saved, key), show(now, key)));
   }
+  return changes;
+}
+
+bool compareRuns(const Job &job, const Json &saved, const Json &now,
+                 const Path &where) {
+  std::vector<std::string> changes = listChanges(saved, now);
   if (!changes.empty() && !job.options.flag("allow-changes"))
     throw badInput("{}: this would change the run: {}. Resume it as it was, "
                    "name another --out, or give --allow-changes.",
                    where.string(), fmt::join(changes, "; "));
   return changes.empty();
+}
+
+void compareModels(const Job &job, const Json &saved, const Path &where) {
+  Json model = Json::object();
+  auto keep = [&](const std::string &key) {
+    if (saved.contains(key))
+      model[key] = saved[key];
+  };
+  keep("model");
+  keep("weights");
+  for (std::string_view name : modelOptions)
+    keep(flag(name));
+  if (std::vector<std::string> changes = listChanges(model, describeModel(job));
+      !changes.empty())
+    throw badInput("{}: these differ from its run's: {}. Give the plan and the "
+                   "--weights that the run started from.",
+                   where.string(), fmt::join(changes, "; "));
 }
 
 } // namespace sprun

@@ -21,6 +21,9 @@ Json describeRun(const Job &job, const Corpus &corpus, const Course &course);
 bool compareRuns(const Job &job, const Json &saved, const Json &now,
                  const Path &where);
 
+/// Refuses a plan or first weights of another model than the saved settings'.
+void compareModels(const Job &job, const Json &saved, const Path &where);
+
 } // namespace sprun
 
 #endif // SPRUN_TRAIN_RUNSETTINGS_H

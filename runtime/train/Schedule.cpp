@@ -41,7 +41,8 @@ double Schedule::learningRate(int64_t step) const {
   return floor + (peak - floor) * share;
 }
 
-OptimizerSettings Schedule::settings(int64_t step) const {
+OptimizerSettings Schedule::settings(int64_t step, int64_t skipped) const {
+  int64_t updates = step - skipped;
   constexpr double beta1 = 0.9, beta2 = 0.999;
   return {.learningRate = static_cast<float>(learningRate(step)),
           .firstRate = static_cast<float>(1 - beta1),
@@ -49,8 +50,8 @@ OptimizerSettings Schedule::settings(int64_t step) const {
           .epsilon = 1e-8F,
           .weightDecay = static_cast<float>(weightDecay),
           .clip = static_cast<float>(clip),
-          .firstCorrection = static_cast<float>(1 - std::pow(beta1, step)),
-          .secondCorrection = static_cast<float>(1 - std::pow(beta2, step))};
+          .firstCorrection = static_cast<float>(1 - std::pow(beta1, updates)),
+          .secondCorrection = static_cast<float>(1 - std::pow(beta2, updates))};
 }
 
 } // namespace sprun

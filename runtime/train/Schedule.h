@@ -16,7 +16,8 @@ public:
   Schedule(const Options &options, std::optional<int64_t> stepCount);
 
   double learningRate(int64_t step) const;
-  OptimizerSettings settings(int64_t step) const;
+  /// Adam's corrections leave out the `skipped` updates before the step.
+  OptimizerSettings settings(int64_t step, int64_t skipped = 0) const;
 
 private:
   std::string shape;

@@ -52,26 +52,37 @@ struct LowRankTerm {
 };
 
 /// The device may have a frozen weight only rounded, so it is read again.
-void showFrozen(Job &job, const Parameter &parameter, const LowRankTerm *term,
-                const RunSink &sink) {
-  constexpr int64_t pieceSize = 1 << 20;
-  int64_t size = elementCount(parameter.master->global_shape);
-  std::vector<float> values;
-  for (int64_t start = 0; start < size; start += pieceSize) {
-    values.resize(std::min(pieceSize, size - start));
-    job.weights().read(parameter, start, values);
-    if (term)
-      term->addTo(parameter.checkpoint_start + start, values);
-    sink(start, values);
-  }
+void showFrozen(const Job &job, const Parameter &parameter,
+                const LowRankTerm *term, const RunSink &sink) {
+  showInPieces(
+      parameter,
+      [&](int64_t start, std::span<float> values) {
+        job.weights().read(parameter, start, values);
+        if (term)
+          term->addTo(parameter.checkpoint_start + start, values);
+      },
+      sink);
   job.weights().release();
 }
 
 } // namespace
 
-void writeTensors(Job &job, const Path &path,
-                  const std::vector<FileTensor> &tensors,
-                  const RunSource &source) {
+void showInPieces(const Parameter &parameter,
+                  const std::function<void(int64_t, std::span<float>)> &read,
+                  const RunSink &sink) {
+  constexpr int64_t pieceSize = 1 << 20;
+  int64_t size = elementCount(parameter.master->global_shape);
+  std::vector<float> values;
+  for (int64_t start = 0; start < size; start += pieceSize) {
+    values.resize(std::min(pieceSize, size - start));
+    read(start, values);
+    sink(start, values);
+  }
+}
+
+std::unique_ptr<SafetensorsWriter>
+writeTensors(const Job &job, const Path &path,
+             const std::vector<FileTensor> &tensors, const RunSource &source) {
   std::vector<TensorSpec> specs(tensors.size());
   std::ranges::transform(tensors, specs.begin(), &FileTensor::spec);
   std::unique_ptr<SafetensorsWriter> writer;
@@ -90,14 +101,16 @@ void writeTensors(Job &job, const Path &path,
         writer->write(index, part->checkpoint_start + start, values);
       });
   }
-  if (writer)
-    writer->commit();
+  return writer;
 }
 
-RunSource currentWeights(Job &job) {
-  RunSource trained = [&job](const Parameter &parameter, const RunSink &sink) {
+RunSource weightsOnDevices(Job &job) {
+  return [&job](const Parameter &parameter, const RunSink &sink) {
     gatherToRoot(*parameter.master, job.mesh, job.executor(), job.world, sink);
   };
+}
+
+RunSource withFrozenWeights(const Job &job, const RunSource &trained) {
   return [&job, trained, adapters = findAdapters(job.plan)](
              const Parameter &parameter, const RunSink &sink) {
     if (!parameter.is_frozen)

@@ -18,14 +18,21 @@ using RunSink = std::function<void(int64_t, std::span<const float>)>;
 /// Shows the root all of a parameter.
 using RunSource = std::function<void(const Parameter &, const RunSink &)>;
 
-/// Only the root writes, so the ranks need no file system in common. All ranks
-/// call this together.
-void writeTensors(Job &job, const Path &path,
-                  const std::vector<FileTensor> &tensors,
-                  const RunSource &source);
+/// Only the root writes, so the ranks need no file system in common, and only
+/// it gets the file, to commit. All ranks call this together.
+std::unique_ptr<SafetensorsWriter>
+writeTensors(const Job &job, const Path &path,
+             const std::vector<FileTensor> &tensors, const RunSource &source);
 
-/// The source of the weights as they are now, with any adapters added in.
-RunSource currentWeights(Job &job);
+/// The trained weights as the devices have them now.
+RunSource weightsOnDevices(Job &job);
+/// Adds the frozen weights to `trained`, with any adapters added in.
+RunSource withFrozenWeights(const Job &job, const RunSource &trained);
+
+/// Shows all of a parameter a few MiB at a time, as `read` fills them.
+void showInPieces(const Parameter &parameter,
+                  const std::function<void(int64_t, std::span<float>)> &read,
+                  const RunSink &sink);
 
 } // namespace sprun
 

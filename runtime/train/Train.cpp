@@ -1,14 +1,14 @@
 #include "train/Train.h"
 
-#include "support/Stopwatch.h"
+#include "support/StopRequest.h"
 #include "support/Text.h"
 #include "train/Course.h"
-#include "train/Evaluate.h"
 #include "train/Export.h"
-#include "train/Progress.h"
 #include "train/Resumption.h"
 #include "train/RunFolder.h"
+#include "train/RunLog.h"
 #include "train/Schedule.h"
+#include "train/Trace.h"
 
 namespace sprun {
 namespace {
@@ -33,13 +33,15 @@ void checkOptions(const Job &job, int64_t savedGlobalBatch) {
   checkExport(job, out);
   checkRunFolder(out, findDiskNeed(job, getExportBytes(job)),
                  options.flag("overwrite"), options.flag("resume"));
-  if (!options.given("save-grads"))
-    return;
-  // The run makes its own folder, so a file in that is fine.
-  Path gradients = weakly_canonical(absolute(Path(options.text("save-grads"))));
-  if (exists(out) ||
-      gradients.parent_path() / "" != weakly_canonical(absolute(out)) / "")
-    checkWritable(gradients, options.require("data").values());
+  for (std::string_view name : {"save-grads", "trace"}) {
+    if (!options.given(name))
+      continue;
+    // The run makes its own folder, so a file in that is fine.
+    Path file = weakly_canonical(absolute(Path(options.text(name))));
+    if (exists(out) ||
+        file.parent_path() / "" != weakly_canonical(absolute(out)) / "")
+      checkWritable(file, options.require("data").values());
+  }
 }
 
 class Trainer {
@@ -85,19 +87,18 @@ public:
       return ExitStatus::Done;
     }
     describe();
-    resumption.catchUp(
-        [&](const Step &step) { answerEndings.merge(step.answerEndings()); });
+    resumption.catchUp();
     if (options.flag("dry-run")) {
       job.say("dry run: the plan, the weights, the data and the options agree");
       return ExitStatus::Done;
     }
     job.start();
-    if (resumption.mustStop()) {
+    if (anyRank(job.world, isStopRequested(), "the start of the run")) {
       job.say("stopped  before the first step, with nothing written");
       return ExitStatus::Stopped;
     }
     start();
-    if (std::optional<ExitStatus> early = takeSteps()) {
+    if (std::optional<ExitStatus> early = takeStepsUntilStopped()) {
       resumption.stop();
       return *early;
     }
@@ -113,19 +114,25 @@ private:
                         formatBytes(job.plan.arena_bytes)));
     job.executor().run(programs::resetOptimizer);
     resumption.start();
+    if (job.world.isRoot())
+      log.emplace(out, resumption.stepsDone());
     if (options.flag("profile"))
       job.executor().startProfile();
   }
 
   void finish() {
-    resumption.beforeExport();
+    if (int64_t steps = resumption.stepsDone();
+        steps > 0 && resumption.tally().skippedUpdates == steps)
+      giveUp("every update was skipped");
+    resumption.beforeEnd();
     if (!corpus.source().counts()) {
       job.say("read     " + course.epochCounts().describe());
       corpus.reportSkipped();
     }
     if (options.flag("profile"))
       job.say(formatProfile(job.executor().profile()));
-    exportModel(job, out, answerEndings, resumption.replacesModel());
+    exportModel(job, out, weightsOnDevices(job),
+                resumption.tally().answerEndings, resumption.replacesModel());
     job.say(fmt::format("wrote    {}", out.string()));
     if (const std::optional<Error> &error = course.dataError())
       throw SharedError(error->status(),
@@ -134,70 +141,109 @@ private:
     resumption.afterExport();
   }
 
-  bool isStopDue() const {
+  bool isStopDue(int64_t stepsDone) const {
     return options.given("stop-after") &&
-           resumption.stepsDone() >= options.integer("stop-after");
+           stepsDone >= options.integer("stop-after");
+  }
+
+  /// Returns nothing if it took them all. A pass changes no weight, so a stop
+  /// may abandon it anywhere.
+  std::optional<ExitStatus> takeStepsUntilStopped() {
+    try {
+      return takeSteps() ? std::nullopt : std::optional(ExitStatus::Done);
+    } catch (const SharedError &error) {
+      if (error.status() != ExitStatus::Stopped)
+        throw;
+      // All ranks have queued the same collectives, which must end.
+      job.executor().synchronize();
+      return ExitStatus::Stopped;
+    }
   }
 
   /// Takes each step from the data one ahead, so that its first pass is built
-  /// while the step before it runs. Returns nothing if it took them all.
-  std::optional<ExitStatus> takeSteps() {
+  /// while the step before it runs. Returns false at --stop-after.
+  bool takeSteps() {
     Stopwatch elapsed;
     int64_t resumedAt = resumption.stepsDone();
     Step step = course.next(), next;
-    Feeder feeder(job);
+    makeUpForEvaluation(/*isLast=*/step.empty());
+    Feeder feeder(job, programs::microBatch);
+    bool wantsTrace = options.given("trace");
     for (int64_t number = resumedAt + 1; !step.empty();
          ++number, step = std::move(next)) {
-      if (isStopDue())
-        return ExitStatus::Done;
+      if (isStopDue(number - 1))
+        return false;
       Stopwatch stopwatch;
-      job.executor().run(programs::beginStep);
       next = course.next();
       job.checkLongest(course.epochCounts());
-      if (!feeder.run(programs::microBatch, step, next,
-                      [&] { return resumption.mustStop(); }))
-        return ExitStatus::Stopped;
-      queueUpdate(job, schedule->settings(number));
+      // The first step also touches the memory, so is traced only if alone.
+      bool traces = wantsTrace && (number > resumedAt + 1 || next.empty() ||
+                                   isStopDue(number));
+      wantsTrace &= !traces;
+      if (traces)
+        startTrace(job);
       bool evaluates = isEvaluationDue(number, /*isLast=*/next.empty());
-      if (!next.empty() && !evaluates)
-        feeder.sendAhead();
-      StepResult result = readResult(number);
-      result.totals = step.totals;
-      result.ranking.add(job.executor(), programs::update, step.totals.pairs);
-      answerEndings.merge(step.answerEndings());
+      StepResult result = takeStep(feeder, step, next, evaluates);
       result.seconds = stopwatch.seconds();
+      if (traces)
+        finishTrace(job, options.text("trace"));
 
-      if (job.world.isRoot())
-        appendLine(out / metricsFileName, formatMetrics(result));
+      if (log)
+        log->add(result);
       job.say(formatProgress(result, course.stepCount(),
                              elapsed.seconds() /
                                  static_cast<double>(number - resumedAt)));
-      afterStep(result);
+      if (number == 1 && options.given("save-grads"))
+        exportGradients(job, options.text("save-grads"));
+      resumption.afterStep(step, result.isSkipped());
+      if (result.isSkipped())
+        noteSkip(result);
       if (evaluates)
-        evaluateAt(number);
-      resumption.afterStep(number, step);
+        evaluateNow();
+      resumption.saveIfDue();
     }
-    return std::nullopt;
+    return true;
   }
 
-  StepResult readResult(int64_t step) {
+  StepResult takeStep(Feeder &feeder, const Step &step, const Step &next,
+                      bool evaluates) {
     Executor &executor = job.executor();
-    return {step, executor.readScalar(programs::update, outputs::loss),
-            executor.readScalar(programs::update, outputs::gradNorm),
-            schedule->learningRate(step)};
+    int64_t number = resumption.stepsDone() + 1;
+    executor.run(programs::beginStep);
+    double operations = feeder.run(step, next);
+    queueUpdate(job,
+                schedule->settings(number, resumption.tally().skippedUpdates));
+    if (!next.empty() && !evaluates)
+      feeder.sendAhead();
+    StepResult result = {
+        .step = number,
+        .loss = executor.readScalar(programs::update, outputs::loss),
+        .gradNorm = executor.readScalar(programs::update, outputs::gradNorm),
+        .learningRate = schedule->learningRate(number),
+        .totals = step.totals,
+        .operations = operations,
+        .peakRate = options.given("peak-tflops")
+                        ? options.real("peak-tflops") * 1e12
+                        : executor.peakRate()};
+    result.ranking.add(executor, programs::update, step.totals.pairs);
+    return result;
   }
 
-  void afterStep(const StepResult &result) {
-    if (result.step == 1 && options.given("save-grads"))
-      exportGradients(job, options.text("save-grads"));
-    // Every rank has these two, to the bit.
-    if (!std::isfinite(result.loss) || !std::isfinite(result.gradNorm)) {
-      resumption.settle();
-      throw SharedError(failure(
-          "step {} has loss {} and gradient norm {}, so no model is written. "
-          "Check the weights, or lower --lr.",
-          result.step, result.loss, result.gradNorm));
-    }
+  void noteSkip(const StepResult &result) {
+    job.notice(fmt::format(
+        "step {} has loss {} and gradient norm {}, so its update is skipped",
+        result.step, result.loss, result.gradNorm));
+    if (int64_t skippedInARow = resumption.tally().skippedInARow;
+        skippedInARow >= options.integer("max-skipped"))
+      giveUp(fmt::format("{} in a row had to be skipped (--max-skipped)",
+                         formatCount(skippedInARow, "update")));
+  }
+
+  [[noreturn]] void giveUp(std::string_view reason) {
+    resumption.beforeEnd();
+    throw SharedError(
+        failure("{}, so no model is written. Check the weights, or lower --lr.",
+                reason));
   }
 
   bool isEvaluationDue(int64_t step, bool isLast) const {
@@ -206,12 +252,24 @@ private:
                        step % options.integer("eval-every") == 0));
   }
 
-  void evaluateAt(int64_t step) {
+  /// The evaluation after the step that the run resumes from may have been cut
+  /// short. If the time limit cut it again, the run might never get past it.
+  void makeUpForEvaluation(bool isLast) {
+    int64_t step = resumption.stepsDone();
+    if (step > 0 && isEvaluationDue(step, isLast) &&
+        broadcastNumber(job.world, log ? findLastStep(out / evalFileName) : 0,
+                        "the start of the run") < step) {
+      enforceTimeLimit(false);
+      evaluateNow();
+      enforceTimeLimit(true);
+    }
+  }
+
+  void evaluateNow() {
     Evaluation evaluation = evaluate(job, evalCorpus->source());
-    answerEndings.merge(evaluation.answerEndings);
-    if (job.world.isRoot())
-      appendLine(out / evalFileName, fmt::format(R"({{"step": {}, {}}})", step,
-                                                 evaluation.fields()));
+    resumption.tally().answerEndings.merge(evaluation.answerEndings);
+    if (log)
+      log->add(resumption.stepsDone(), evaluation);
     job.say(fmt::format("eval     loss {:.4f}{}", evaluation.loss,
                         evaluation.ranking.describe()));
   }
@@ -224,7 +282,7 @@ private:
   Resumption resumption;
   std::unique_ptr<Corpus> evalCorpus;
   std::unique_ptr<Schedule> schedule;
-  std::set<int32_t> answerEndings;
+  std::optional<RunLog> log;
 };
 
 } // namespace

@@ -2,7 +2,7 @@
 
 #include "support/Error.h"
 #include "support/Files.h"
-#include "world/StopRequest.h"
+#include "support/StopRequest.h"
 
 #include <cerrno>
 #include <csignal>
@@ -49,38 +49,61 @@ static bool shareDescriptors() {
   return true;
 }
 
-/// mpirun kills its ranks a second after a SIGTERM or a SIGINT, which is too
-/// soon for a checkpoint. So this process stays to take the signals, and only
-/// its child returns, outside its process group.
+/// mpirun kills its ranks a moment after a SIGTERM or a SIGINT, which is too
+/// soon for a checkpoint, and a scheduler sends them to every process. So
+/// mpirun has them blocked, and learns of this process's end by SIGHUP.
+static void shieldFromStopRequests(pid_t supervisor) {
+  ::setsid();
+  sigset_t requests;
+  ::sigemptyset(&requests);
+  ::sigaddset(&requests, SIGTERM);
+  ::sigaddset(&requests, SIGINT);
+  ::sigprocmask(SIG_SETMASK, &requests, nullptr);
+  std::signal(SIGHUP, SIG_DFL);
+  ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+  if (::getppid() != supervisor)
+    std::_Exit(1);
+}
+
+/// Only a child returns. This process stays to take the signals, and to exit
+/// with one of sprun's own statuses.
 static void leaveSupervisor() {
   shareStopRequests();
   std::fflush(nullptr);
   pid_t supervisor = ::getpid(), child = ::fork();
   if (child < 0)
     throw failure("cannot start the ranks: {}", std::strerror(errno));
-  if (child == 0) {
-    ::setsid();
-    std::signal(SIGTERM, SIG_DFL);
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (::getppid() != supervisor)
-      std::_Exit(1);
-    return;
-  }
+  if (child == 0)
+    return shieldFromStopRequests(supervisor);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0)
     if (errno != EINTR)
       std::_Exit(1);
-  std::_Exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+  for (ExitStatus known :
+       {ExitStatus::Done, ExitStatus::BadInput, ExitStatus::Stopped})
+    if (WIFEXITED(status) && WEXITSTATUS(status) == static_cast<int>(known))
+      std::_Exit(WEXITSTATUS(status));
+  std::_Exit(1);
+}
+
+/// An installation's own comes first, since it matches the mpi module.
+static std::string findMpirun() {
+  if (const char *chosen = std::getenv("SPRUN_MPIRUN"))
+    return chosen;
+  for (const Path &path :
+       {executableFolder().parent_path() / "libexec/spcc/mpirun",
+        Path(SPRUN_DEFAULT_MPIRUN)})
+    if (::access(path.c_str(), X_OK) == 0)
+      return path;
+  return "mpirun";
 }
 
 void launchRanks(int ranks, std::span<const char *const> arguments,
                  bool readsInput) {
   bool forwardInput = readsInput && !shareDescriptors();
-  const char *chosen = std::getenv("SPRUN_MPIRUN");
-  const char *mpirun = chosen ? chosen : SPRUN_DEFAULT_MPIRUN;
-  std::string count = std::to_string(ranks);
+  std::string mpirun = findMpirun(), count = std::to_string(ranks);
   Path self = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<const char *> command = {mpirun, "-n", count.c_str()};
+  std::vector<const char *> command = {mpirun.c_str(), "-n", count.c_str()};
   command.insert(command.end(),
                  {"--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--stdin",
                   forwardInput ? "0" : "none", self.c_str()});
@@ -88,9 +111,8 @@ void launchRanks(int ranks, std::span<const char *const> arguments,
   command.push_back(nullptr);
 
   setOpenMpiDefaults();
-  if (isListeningForStop())
-    leaveSupervisor();
-  ::execvp(mpirun, const_cast<char *const *>(command.data()));
+  leaveSupervisor();
+  ::execvp(mpirun.c_str(), const_cast<char *const *>(command.data()));
   throw failure("cannot start {} ranks with {}: {}. Set SPRUN_MPIRUN to Open "
                 "MPI's mpirun.",
                 ranks, mpirun, std::strerror(errno));

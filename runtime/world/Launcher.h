@@ -6,7 +6,7 @@
 namespace sprun {
 
 /// Has mpirun start `ranks` copies of this process on this host, each with
-/// `arguments`, and exits as mpirun does. No process outlives the job.
+/// `arguments`, and exits as they do. No process outlives the job.
 [[noreturn]] void launchRanks(int ranks, std::span<const char *const> arguments,
                               bool readsInput);
 

@@ -1,9 +1,12 @@
 #include "world/World.h"
 
 #include "support/Module.h"
+#include "support/StopRequest.h"
 #include "support/Text.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <future>
 
 namespace sprun {
 namespace {
@@ -34,12 +37,12 @@ std::unique_ptr<World> makeLoneWorld() {
   return std::make_unique<SingleProcess>();
 }
 
-std::unique_ptr<World> joinWorld() {
+std::unique_ptr<World> joinWorld(double timeout) {
   if (!isLaunchedRank())
     return makeLoneWorld();
-  auto *join =
-      reinterpret_cast<World *(*)()>(loadModuleSymbol("mpi", "sprunJoinMpi"));
-  return std::unique_ptr<World>(join());
+  auto *join = reinterpret_cast<World *(*)(const JoinOptions &)>(
+      loadModuleSymbol("mpi", "sprunJoinMpi"));
+  return std::unique_ptr<World>(join({timeout, isStopRequested}));
 }
 
 void together(World &world, std::string_view purpose,
@@ -55,9 +58,24 @@ void together(World &world, std::string_view purpose,
   std::vector<std::string> outcomes = world.allGather(outcome, purpose);
   for (size_t rank = 0; rank < outcomes.size(); ++rank)
     if (const std::string &failed = outcomes[rank]; !failed.empty())
-      throw SharedError(static_cast<ExitStatus>(failed[0]),
-                        (rank ? fmt::format("rank {}: ", rank) : "") +
-                            failed.substr(1));
+      throw SharedError(
+          static_cast<ExitStatus>(failed[0]),
+          (rank ? world.nameOf(static_cast<int>(rank)) + ": " : "") +
+              failed.substr(1));
+}
+
+void togetherPatiently(World &world, std::string_view purpose,
+                       const std::function<void()> &work) {
+  using namespace std::chrono_literals;
+  std::future<void> working = std::async(std::launch::async, work);
+  while (anyRank(world, working.wait_for(50ms) != std::future_status::ready,
+                 purpose))
+    continue;
+  together(world, purpose, [&] { working.get(); });
+}
+
+bool anyRank(World &world, bool own, std::string_view purpose) {
+  return std::ranges::count(world.allGather(own ? "1" : "0", purpose), "1") > 0;
 }
 
 int64_t broadcastNumber(World &world, int64_t number,

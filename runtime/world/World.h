@@ -4,8 +4,10 @@
 #define SPRUN_WORLD_WORLD_H
 
 #include "support/Error.h"
+#include "support/Stopwatch.h"
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,8 +23,16 @@ struct Incoming {
   std::span<std::byte> bytes;
 };
 
-/// Nothing here blocks for good: a wait past the timeout throws, and names its
-/// `purpose`.
+/// A wait for other ranks, from the time that this is made.
+struct Wait {
+  std::string_view purpose;
+  /// Nothing if it is for no rank in particular.
+  std::optional<int> peer;
+  Stopwatch stopwatch;
+};
+
+/// Nothing here blocks for good: a wait past the timeout throws, and names the
+/// lost rank and the wait's `purpose`.
 class World {
 public:
   virtual ~World() = default;
@@ -31,9 +41,10 @@ public:
   virtual int size() const = 0;
   bool isRoot() const { return rank() == 0; }
 
-  /// 0 is no limit.
-  void setTimeout(double seconds) { timeoutSeconds = seconds; }
-  double timeout() const { return timeoutSeconds; }
+  /// For people: "rank 3 on node17".
+  virtual std::string nameOf(int rank) const {
+    return fmt::format("rank {}", rank);
+  }
 
   /// Runs all the transfers at once. None is with this rank itself.
   virtual void exchange(std::span<const Outgoing> sends,
@@ -44,11 +55,23 @@ public:
   virtual std::vector<std::string> allGather(const std::string &own,
                                              std::string_view purpose) = 0;
 
+  /// Whether any rank has voted yes. The count may be one call late, so that
+  /// ranks seldom wait for it, but all get the same answer from the same call.
+  virtual bool vote(bool own, std::string_view purpose) { return own; }
+
+  /// Keeps the deadline of a wait that goes on outside this class, as in NCCL.
+  /// Call it often while that lasts.
+  virtual void watch(const Wait &wait) {}
+
   /// Ends every rank, for an error that the others do not know of.
   virtual void abort(ExitStatus status) = 0;
+};
 
-private:
-  double timeoutSeconds = 600;
+/// What the mpi module needs of the program that loads it.
+struct JoinOptions {
+  /// In seconds, and 0 is no limit.
+  double timeout;
+  bool (*isStopRequested)();
 };
 
 /// Whether mpirun or srun started this process.
@@ -58,7 +81,7 @@ bool isLaunchedRank();
 std::unique_ptr<World> makeLoneWorld();
 
 /// The launcher's ranks, or this process alone.
-std::unique_ptr<World> joinWorld();
+std::unique_ptr<World> joinWorld(double timeout);
 
 /// An error that every rank has thrown, so one message serves.
 class SharedError : public Error {
@@ -72,8 +95,15 @@ public:
 void together(World &world, std::string_view purpose,
               const std::function<void()> &work);
 
+/// The same for work that may take longer than the timeout, such as syncing a
+/// model to disk. It runs on a thread, while the ranks keep in touch.
+void togetherPatiently(World &world, std::string_view purpose,
+                       const std::function<void()> &work);
+
 /// Gives every rank the root's `number`.
 int64_t broadcastNumber(World &world, int64_t number, std::string_view purpose);
+/// Whether `own` holds on any rank.
+bool anyRank(World &world, bool own, std::string_view purpose);
 /// Gives every rank the root's `bytes`. All have as many.
 void broadcastBytes(World &world, std::span<std::byte> bytes,
                     std::string_view purpose);

@@ -223,7 +223,7 @@ private:
     return largest;
   }
 
-  std::unique_ptr<World> world = joinWorld();
+  std::unique_ptr<World> world = makeLoneWorld();
   std::unique_ptr<Backend> backend;
   AttentionShape s{};
   double scale = 0;

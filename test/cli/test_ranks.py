@@ -2,17 +2,19 @@
 
 import os
 import re
+import shutil
 import signal
+import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from harness.models import make_llama, make_records
-from harness.programs import BIN, flags, own_mpirun, read_lines, run
+from harness.programs import BIN, descendants_of, flags, own_mpirun, read_lines, run
 
 RECORDS = make_records([9, 12, 30])
+HOST = re.escape(socket.gethostname())
 
 
 def mpirun(ranks, *words):
@@ -23,10 +25,6 @@ def mpirun(ranks, *words):
         text=True,
         timeout=120,
     )
-
-
-def children_of(pid):
-    return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
 
 
 def test_under_the_users_own_mpirun(work, llama):
@@ -51,39 +49,127 @@ def test_standard_input_reaches_every_rank(work, llama):
     assert piped.stdout == run("sprun", "eval", plan, data=data).stdout
 
 
-def stop_a_rank(command, delay):
-    """The message of a job whose last rank stops that long after its first step."""
+def mpirun_apart(first, second):
+    """Two ranks, each with a command line of its own."""
+    return mpirun(1, *first, ":", "-n", "1", BIN / "sprun", *second)
+
+
+@pytest.mark.parametrize(
+    ("other", "named"),
+    [
+        ("lr", r"has --lr 0\.5, and rank 0 on \S+ has --lr 2e-0?5"),
+        ("eval_data", r"has --eval-data, and rank 0 on \S+ has no --eval-data"),
+        ("data", "has other data in --data than rank 0"),
+        ("weights", "has other weights than rank 0"),
+        ("plan", "has another plan than rank 0"),
+    ],
+)
+def test_ranks_that_disagree(work, llama, other, named):
+    plan, out = work.compile(llama, mesh="sp=2"), work.path("out")
+    given = {"data": work.data(RECORDS), "out": out}
+    odd = {
+        "lr": 0.5,
+        "eval_data": given["data"],
+        "data": work.data(make_records([9, 12, 30], seed=1)),
+        "weights": make_llama(work.path("model"), seed=1),
+        "plan": work.compile(llama, mesh="dp=2"),
+    }
+    changed = {"plan": plan, **given, other: odd[other]}
+    result = mpirun_apart(
+        ["train", plan, *flags(**given)],
+        ["train", changed.pop("plan"), *flags(**changed)],
+    )
+    assert result.returncode == 2
+    assert len(re.findall(rf"rank 1 on {HOST} {named}", result.stderr)) == 1
+    assert not out.exists()
+
+
+def test_ranks_may_keep_their_files_elsewhere(work, llama):
+    plan = work.compile(llama, mesh="sp=2")
+    copy = shutil.copytree(llama, work.path("model"))
+    result = mpirun_apart(
+        ["eval", plan, *flags(data=work.data(RECORDS))],
+        ["eval", plan, *flags(data=work.data(RECORDS), weights=copy, threads=1)],
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_slow_writing_at_the_end_is_no_lost_rank(work, llama):
+    plan, pipe = work.compile(llama, mesh="dp=2"), work.path("pipe")
+    os.mkfifo(pipe)
+    options = flags(data=work.data(RECORDS), scores=pipe, timeout=3)
+    job = subprocess.Popen([BIN / "sprun", "eval", plan, *options])
+    try:
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(10)
+        assert len(read_lines(pipe)) == len(RECORDS)
+        assert job.wait(120) == 0
+    finally:
+        job.kill()
+
+
+def test_what_rank_0_does_alone_fails_once(work, llama):
+    options = flags(checkpoint=llama, out=work.path("out"))
+    result = mpirun(2, "export", work.compile(llama), *options)
+    assert (result.returncode, result.stderr.count("is no checkpoint")) == (2, 1)
+
+
+def find_rank(job, number):
+    mark = f"OMPI_COMM_WORLD_RANK={number}".encode()
+    (pid,) = (
+        pid
+        for pid in descendants_of(job.pid)
+        if mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    )
+    return pid
+
+
+def lose_a_rank(command, rank, how):
+    """The message of a job with a rank that gets the signal after its first step."""
     job = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
     try:
         while not job.stdout.readline().startswith("step"):
             assert job.poll() is None
-        time.sleep(delay)
-        (launcher,) = children_of(job.pid)
-        os.kill(children_of(launcher)[-1], signal.SIGSTOP)
+        processes = descendants_of(job.pid)
+        os.kill(find_rank(job, rank), how)
         _, message = job.communicate(timeout=120)
     finally:
         job.kill()
     assert job.returncode == 1
+    assert not any(map(is_running, processes))
     return message
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
 @pytest.mark.parametrize(
-    ("target", "peer"), [("cpu", r"rank \d"), ("sm_80", "the other ranks")]
+    ("target", "mesh", "rank", "how", "said"),
+    [
+        ("cpu", "sp=2,tp=2", 3, signal.SIGSTOP, "does not answer"),
+        ("cpu", "dp=2,sp=2", 0, signal.SIGSTOP, "does not answer"),
+        ("cpu", "sp=2,tp=2", 2, signal.SIGKILL, "has died"),
+        ("sm_80", "sp=2", 1, signal.SIGSTOP, "does not answer"),
+    ],
 )
-def test_a_stopped_rank_ends_the_job(work, target, peer):
+def test_a_lost_rank_is_named(work, target, mesh, rank, how, said):
     model, out = make_llama(work.path("model"), head_dim=8), work.path("out")
-    plan = work.compile(model, mesh="sp=2", target=target, dtype="bf16")
+    plan = work.compile(model, mesh=mesh, target=target, dtype="bf16")
     emulator = [] if target == "cpu" else [BIN / "sp-emulate"]
-    options = flags(data=work.data(RECORDS), out=out, steps=10**9, timeout=3)
-    command = [*emulator, BIN / "sprun", "train", plan, "--overwrite", *options]
-    # The stop may also fall between passes, where no collective is waiting.
-    for attempt in range(1, 20):
-        message = stop_a_rank(command, 0.007 * attempt)
-        if "waited 3 s (--timeout) for the other ranks in the start of" not in message:
-            break
+    timeout = 600 if how == signal.SIGKILL else 5
+    options = flags(data=work.data(RECORDS), out=out, steps=10**9, timeout=timeout)
+    command = [*emulator, BIN / "sprun", "train", plan, *options]
+    message = lose_a_rank(command, rank, how)
+    (error,) = re.findall("sprun: .*error: .*", message)
     assert re.search(
-        rf"waited 3 s \(--timeout\) for {peer} in the all_\w+ over sp", message
+        rf"error: rank {rank} on {HOST} {said}\. This rank .* in the "
+        r"(\w+ over [dstp,]+ of|vote on stopping before) \S+ \((micro_batch|update)\)",
+        error,
     )
     assert read_lines(out / "metrics.jsonl")[0]["step"] == 1

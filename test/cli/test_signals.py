@@ -1,14 +1,18 @@
 """Runs that are stopped from outside."""
 
+import json
+import os
 import random
 import signal
+import subprocess
 import time
 from itertools import product
 
 import pytest
 
 from harness.families import make_data
-from harness.programs import own_mpirun
+from harness.models import make_llama, make_records
+from harness.programs import descendants_of, own_mpirun
 from harness.resuming import LENGTHS, Run
 
 RECORDS = make_data("lm", LENGTHS)
@@ -42,6 +46,80 @@ def test_a_signal_saves_the_last_whole_step(work, llama, mesh, name, is_launched
     finally:
         process.kill()
     assert_resumes_to_the_same_bits(job)
+
+
+def test_a_scheduler_signals_every_process(work, llama):
+    job = Run(work, work.compile(llama, mesh="sp=2"), RECORDS, **ENDLESS)
+    process = job.start()
+    try:
+        job.wait_for_step(process, 2)
+        for pid in [process.pid, *descendants_of(process.pid)]:
+            os.kill(pid, signal.SIGTERM)
+        assert process.wait(120) == 75
+    finally:
+        process.kill()
+    assert_resumes_to_the_same_bits(job)
+
+
+@pytest.mark.parametrize("mesh", ["dp=1", "sp=2"])
+def test_a_long_pass_is_abandoned(work, mesh):
+    model = make_llama(work.path("model"), num_hidden_layers=12, head_dim=32)
+    # The one pass is some 10^12 operations.
+    plan = work.compile(model, seq_len=8192, mesh=mesh, recompute="layer")
+    job = Run(work, plan, make_records([8192]), steps=1)
+    process = job.start()
+    try:
+        while not (job.out / "tensorboard").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(0.2)
+        process.terminate()
+        assert process.wait(120) == 75
+    finally:
+        process.kill()
+    assert job.count_steps() == 0
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_an_evaluation_that_is_cut_short_is_made_up(work, llama, step):
+    job = Run(work, work.compile(llama), RECORDS, steps=2, eval_every=step)
+    job.options["eval_data"] = work.data(300 * RECORDS)
+    process = job.start()
+    try:
+        job.wait_for_step(process, step)
+        process.terminate()
+        assert process.wait(120) == 75
+    finally:
+        process.kill()
+    assert job.checkpoints[-1].name == f"step-{step:08}"
+    assert not (job.out / "eval.jsonl").exists()
+    job.train(resume=True)
+    resumed = job.result
+    job.anew().train()
+    assert resumed == job.result
+
+
+@pytest.mark.parametrize("mesh", ["dp=1", "sp=2"])
+def test_a_stream_that_has_stalled(work, llama, mesh):
+    job = Run(work, work.compile(llama, mesh=mesh), RECORDS)
+    process = job.start(streams={"stdin": subprocess.PIPE}, data="-", window=130)
+    try:
+        records = make_records(150 * [32])
+        process.stdin.writelines(json.dumps(record) + "\n" for record in records)
+        process.stdin.flush()
+        # The window's last step waits for the one after it.
+        job.wait_for_step(process, 129)
+        process.terminate()
+        assert process.wait(120) == 75
+    finally:
+        process.kill()
+    assert [path.name for path in job.checkpoints] == ["step-00000129"]
+
+
+def test_a_pipe_that_nothing_writes_to(work, llama):
+    job, pipe = Run(work, work.compile(llama), RECORDS), work.path("pipe")
+    os.mkfifo(pipe)
+    assert pipe.name in job.train(data=pipe, time_limit="0.2s", status=75).stderr
 
 
 def test_the_time_limit(work, llama):

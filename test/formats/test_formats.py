@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 from harness.programs import read_lines, refused, run
 
@@ -31,6 +32,15 @@ def test_the_checkpoint_resumes(work, is_compiled_again):
     printed, losses = train(plan, out, resume=True)
     assert "step-00000002" in printed
     assert losses == LOSSES
+
+
+def test_the_checkpoint_exports(work):
+    out = work.path("out")
+    run("sprun", "export", STORED / "job.plan", checkpoint=STORED / "run", out=out)
+    part = STORED / "run/checkpoints/step-00000002/rank-00000.safetensors"
+    saved = load_file(part)["weight/model.norm.weight"]
+    exported = load_file(out / "model.safetensors")["model.norm.weight"]
+    assert exported[: len(saved)].equal(saved)
 
 
 def test_a_damaged_plan_is_refused_by_name(work):

@@ -60,6 +60,13 @@ def own_mpirun(ranks):
     return [*no_ssh, launcher, "-n", str(ranks), *options.split()]
 
 
+def descendants_of(pid):
+    """Parents come before their children."""
+    listing = Path(f"/proc/{pid}/task/{pid}/children").read_text()
+    children = [*map(int, listing.split())]
+    return children + [below for child in children for below in descendants_of(child)]
+
+
 def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path

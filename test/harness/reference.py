@@ -70,7 +70,8 @@ def measure_errors(actual, expected):
     for name, tensor in expected.items():
         assert actual[name].shape == tensor.shape, name
         scale = tensor.norm() if tensor.norm() > 1e-5 * typical else typical
-        errors[name] = float((actual[name] - tensor).norm() / scale)
+        error = (actual[name] - tensor).norm()
+        errors[name] = float(error / scale) if error else 0.0
     return errors
 
 

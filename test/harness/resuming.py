@@ -26,12 +26,13 @@ class Run:
     def refuse(self, plan=None, **options):
         return self.train(plan, status=2, **options).stderr
 
-    def start(self, launcher=(), **options):
-        words = flags(**self.options, out=self.out, **options)
+    def start(self, launcher=(), streams=None, **options):
+        words = flags(**{**self.options, "out": self.out, **options})
+        quiet = dict.fromkeys(["stdin", "stdout"], subprocess.DEVNULL)
         return subprocess.Popen(
             [*launcher, BIN / "sprun", "train", self.plan, *words],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            text=True,
+            **{**quiet, **(streams or {})},
         )
 
     def count_steps(self):
@@ -39,8 +40,9 @@ class Run:
         return log.read_text().count("\n") if log.exists() else 0
 
     def wait_for_step(self, job, step):
+        deadline = time.monotonic() + 300
         while self.count_steps() < step:
-            assert job.poll() is None
+            assert job.poll() is None and time.monotonic() < deadline
             time.sleep(0.001)
 
     @property

@@ -117,7 +117,7 @@ TEST(Loader, AStreamCoversItsRecordsAndResumes) {
     text += fmt::format("{{\"input_ids\": {}}}\n", dataset->at(index).tokens);
   writeFile(path, text);
 
-  std::unique_ptr<World> world = joinWorld();
+  std::unique_ptr<World> world = makeLoneWorld();
   auto open = [&] {
     return std::make_unique<RecordStream>(path, RecordRules{2000}, rules, 7,
                                           *world);

@@ -64,11 +64,16 @@ void lowerAdamW(AdamWOp op, Lowering &l) {
                       {"second", l.variable(op.getSecondMoment()).flat()}};
   if (std::optional<StringRef> rounded = op.getRounded())
     writes.emplace_back("rounded", l.variable(*rounded).flat());
-  l.launch("adamw",
-           {{"gradient", l.view(op.getGradient()).flat()},
-            {"norm", l.view(op.getNorm()).flat()},
-            {"settings", l.view(op.getSettings())}},
-           writes, {{"decay", op.getDecay()}});
+  Arguments reads = {{"gradient", l.view(op.getGradient()).flat()},
+                     {"norm", l.view(op.getNorm()).flat()},
+                     {"settings", l.view(op.getSettings())}};
+  // The kernel skips a step whose loss overflowed, even if the norm did not.
+  auto outputs = op->getBlock()->getOps<OutputOp>();
+  auto loss = llvm::find_if(
+      outputs, [](OutputOp output) { return output.getName() == "loss"; });
+  if (loss != outputs.end())
+    reads.emplace_back("loss", l.view((*loss).getValue()).flat());
+  l.launch("adamw", reads, writes, {{"decay", op.getDecay()}});
 }
 
 } // namespace

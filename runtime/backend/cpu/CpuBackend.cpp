@@ -90,6 +90,15 @@ public:
   void wait(uint32_t, Stream) override {}
   void synchronize() override {}
 
+  void stamp(Stream) override {
+    if (stamps.empty())
+      sinceFirstStamp = {};
+    stamps.push_back(sinceFirstStamp.seconds());
+  }
+  std::vector<double> takeStamps() override {
+    return std::exchange(stamps, {});
+  }
+
   std::string describe() const override {
     return formatCount(team.size(), "thread");
   }
@@ -108,6 +117,8 @@ private:
   Team team;
   KernelTable kernels;
   std::vector<std::span<std::byte>> mappings;
+  Stopwatch sinceFirstStamp;
+  std::vector<double> stamps;
 };
 
 } // namespace

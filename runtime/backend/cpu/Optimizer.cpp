@@ -40,6 +40,9 @@ template <typename T>
 void adamW(const KernelCall &call, Team &team) {
   OptimizerSettings settings = *call["settings"].at<OptimizerSettings>();
   float norm = *call["norm"].at<float>();
+  if (!std::isfinite(norm) ||
+      (call["loss"] && !std::isfinite(*call["loss"].at<float>())))
+    return;
   float clipping =
       settings.clip > 0 ? std::min(1.0F, settings.clip / (norm + 1e-6F)) : 1;
   float decay = call.scalar("decay") != 0

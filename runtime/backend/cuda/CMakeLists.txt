@@ -34,4 +34,5 @@ add_library(sprun_cuda MODULE
 target_include_directories(sprun_cuda SYSTEM PRIVATE
   ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(sprun_cuda PRIVATE
-  sprun_cuda_options sprun_cuda_hopper ${CUBLASLT_LIBRARY} ${NCCL_LIBRARY})
+  sprun_cuda_options sprun_cuda_hopper ${CUBLASLT_LIBRARY} ${NCCL_LIBRARY}
+  ${CMAKE_DL_LIBS} Threads::Threads)

@@ -30,10 +30,9 @@ using Owned =
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
-inline Event makeEvent() {
+inline Event makeEvent(unsigned flags = cudaEventDisableTiming) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
-        "creating an event");
+  check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return Event(event);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <future>
 #include <thread>
 
 using namespace std::chrono_literals;
@@ -65,6 +66,23 @@ void enqueue(const CollectiveCall &call, ncclComm_t communicator,
   }
 }
 
+/// NCCL blocks until all ranks have come. Its other mode would make every later
+/// call asynchronous too, so this uses a thread, which a lost rank strands.
+std::future<ncclComm_t> startJoining(int size, const ncclUniqueId &id, int rank,
+                                     const std::string &purpose) {
+  int device = 0;
+  cuda::check(cudaGetDevice(&device), purpose);
+  std::packaged_task join([=] {
+    cuda::check(cudaSetDevice(device), purpose);
+    ncclComm_t communicator = nullptr;
+    check(ncclCommInitRank(&communicator, size, id, rank), purpose);
+    return communicator;
+  });
+  std::future<ncclComm_t> joined = join.get_future();
+  std::thread(std::move(join)).detach();
+  return joined;
+}
+
 } // namespace
 
 Collectives::~Collectives() {
@@ -111,11 +129,11 @@ void Collectives::join(Group &group) {
   } else {
     world.exchange({}, {{Incoming{group.ranks.front(), bytes}}}, purpose);
   }
-  ncclComm_t communicator = nullptr;
-  check(ncclCommInitRank(&communicator, static_cast<int>(group.ranks.size()),
-                         id, self),
-        purpose);
-  group.communicator = communicator;
+  std::future<ncclComm_t> joined =
+      startJoining(static_cast<int>(group.ranks.size()), id, self, purpose);
+  for (Wait wait{purpose}; joined.wait_for(1ms) != std::future_status::ready;)
+    world.watch(wait);
+  group.communicator = joined.get();
 }
 
 void Collectives::start(const CollectiveCall &call, const Group &group,
@@ -148,10 +166,8 @@ void Collectives::checkProgress() {
     check(status, *oldest.purpose);
   }
   if (!oldest.waiting)
-    oldest.waiting.emplace();
-  if (world.timeout() > 0 && oldest.waiting->seconds() > world.timeout())
-    throw failure("waited {:g} s (--timeout) for the other ranks in {}",
-                  world.timeout(), *oldest.purpose);
+    oldest.waiting = Wait{*oldest.purpose};
+  world.watch(*oldest.waiting);
 }
 
 void Collectives::await(const Event &event) {

@@ -5,7 +5,6 @@
 
 #include "backend/Backend.h"
 #include "backend/cuda/Check.h"
-#include "support/Stopwatch.h"
 
 #include <nccl.h>
 
@@ -38,7 +37,7 @@ private:
   struct Flight {
     Event started = makeEvent(), finished = makeEvent();
     const std::string *purpose = nullptr;
-    std::optional<Stopwatch> waiting;
+    std::optional<Wait> waiting;
   };
 
   void join(Group &group);

@@ -5,6 +5,11 @@
 #include "backend/cuda/Matmul.h"
 #include "backend/cuda/Transfers.h"
 
+// Some small installations of CUDA lack it, and only profilers need it.
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#endif
+
 namespace sprun::cuda {
 namespace {
 
@@ -23,7 +28,7 @@ struct Queue {
                                        isUrgent ? greatest : least),
           "creating a stream");
     stream.reset(created);
-    std::ranges::generate(laps, makeEvent);
+    std::ranges::generate(laps, [] { return makeEvent(); });
   }
 
   Owned<cudaStream_t, cudaStreamDestroy> stream;
@@ -115,6 +120,36 @@ public:
     transfers.finish();
   }
 
+  void catchUp() override {
+    collectives->await(lastCatchUp);
+    cuda::record(lastCatchUp, get(Stream::Compute));
+  }
+
+  void stamp(Stream stream) override {
+    cuda::record(stamps.emplace_back(makeEvent(cudaEventDefault)), get(stream));
+  }
+
+  std::vector<double> takeStamps() override {
+    std::vector<double> seconds;
+    for (const Event &event : stamps) {
+      float milliseconds = 0;
+      check(cudaEventElapsedTime(&milliseconds, stamps.front().get(),
+                                 event.get()),
+            "timing the work on the GPU");
+      seconds.push_back(milliseconds / 1e3);
+    }
+    stamps.clear();
+    return seconds;
+  }
+
+#ifdef NVTX_VERSION
+  void openRange(const std::string &name) override {
+    nvtxRangePushA(name.c_str());
+  }
+  void closeRange() override { nvtxRangePop(); }
+#endif
+
+  double peakRate() const override { return findPeakRate(gpu); }
   std::string describe() const override { return gpu.name; }
   std::string identify() const override { return gpu.identity; }
 
@@ -145,6 +180,8 @@ private:
   /// Communication goes first when both have blocks to start, as peers wait.
   std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
   std::map<uint32_t, Event> events;
+  std::vector<Event> stamps;
+  Event lastCatchUp = makeEvent();
   std::vector<Owned<void *, cudaFree>> allocations;
   std::vector<Owned<void *, cudaFreeHost>> pinned;
   KernelTable kernels;

@@ -70,6 +70,17 @@ Gpu takeGpu(const BackendOptions &options) {
           device.multiProcessorCount};
 }
 
+double findPeakRate(const Gpu &gpu) {
+  constexpr std::pair<std::string_view, double> rates[] = {
+      {"H100 PCIe", 756e12}, {"H100 NVL", 835e12}, {"H200 NVL", 835e12},
+      {"H100", 989e12},      {"H200", 989e12},     {"A100-", 312e12},
+      {"A100 ", 312e12}};
+  for (auto [name, rate] : rates)
+    if (gpu.name.find(name) != std::string::npos)
+      return rate;
+  return 0;
+}
+
 void checkFreeMemory(const Gpu &gpu, int64_t bytes) {
   size_t free = 0, total = 0;
   check(cudaMemGetInfo(&free, &total), "asking for free memory");

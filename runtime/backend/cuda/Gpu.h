@@ -17,6 +17,9 @@ struct Gpu {
 /// Makes the rank's GPU this thread's current one.
 Gpu takeGpu(const BackendOptions &options);
 
+/// NVIDIA's figure for dense bf16, or 0 for a GPU that is not listed.
+double findPeakRate(const Gpu &gpu);
+
 /// Throws unless the current GPU has this much free.
 void checkFreeMemory(const Gpu &gpu, int64_t bytes);
 

@@ -6,5 +6,6 @@ dependencies:
   - cuda-version=13.0
   - cuda-nvcc-impl
   - cuda-cudart-dev
+  - cuda-nvtx-dev
   - libcublas-dev
   - nccl=2.29

@@ -59,7 +59,7 @@ struct Variant {
 class Conformance : public testing::TestWithParam<Variant> {
 protected:
   DType dtype = GetParam().dtype;
-  std::unique_ptr<World> world = joinWorld();
+  std::unique_ptr<World> world = makeLoneWorld();
   Device device{GetParam().target, *world};
 };
 

@@ -117,5 +117,28 @@ TEST_P(Conformance, AdamWClipsAndDecays) {
   }
 }
 
+TEST_P(Conformance, AdamWSkipsAStepThatOverflowed) {
+  for (auto [norm, loss] :
+       {std::pair(NAN, 1.0F), {INFINITY, 1}, {1, INFINITY}}) {
+    constexpr int64_t count = 40;
+    const Values ones(count, 1);
+    auto make = [&](DType type) { return device.make(type, {count}, ones); };
+    Array master = make(DType::F32), first = make(DType::F32);
+    Array second = make(DType::F32), rounded = make(dtype);
+    device.launch("adamw",
+                  {{"gradient", device.random(DType::F32, {count})},
+                   {"norm", device.make(DType::F32, {1}, {norm})},
+                   {"loss", device.make(DType::F32, {1}, {loss})},
+                   {"settings", device.make(DType::F32, {8}, Values(8, 0.5))},
+                   {"master", master},
+                   {"first", first},
+                   {"second", second},
+                   {"rounded", rounded}},
+                  {{"decay", 1}});
+    for (const Array &state : {master, first, second, rounded})
+      device.expectNear(state, ones);
+  }
+}
+
 } // namespace
 } // namespace sprun

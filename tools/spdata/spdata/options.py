@@ -24,6 +24,7 @@ OTHER_KEYS = """
     lora_rank lora_alpha merge_lora rope_scaling rope_theta num_labels mask_token_id
     devices devices_per_node device zero_within_node keep_attention mlp_tile offload
     save_every keep_checkpoints stop_after time_limit resume allow_changes
+    checkpoint max_skipped trace peak_tflops overlap
 """
 
 

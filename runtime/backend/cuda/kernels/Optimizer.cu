@@ -75,7 +75,7 @@ void squareRoot(const KernelCall &call, Launcher &launcher) {
 
 template <typename T>
 struct AdamW {
-  const float *gradient, *norm;
+  const float *gradient, *norm, *loss;
   const OptimizerSettings *settings;
   float *master, *first, *second;
   T *rounded;
@@ -83,6 +83,8 @@ struct AdamW {
 
   template <int N>
   __device__ void apply(int64_t, int64_t at) const {
+    if (!isfinite(*norm) || (loss && !isfinite(*loss)))
+      return;
     Floats<N> g = load<N>(gradient + at), weight = load<N>(master + at);
     Floats<N> m = load<N>(first + at), v = load<N>(second + at);
     OptimizerSettings s = *settings;
@@ -114,6 +116,7 @@ void adamW(const KernelCall &call, Launcher &launcher) {
     addMap(launcher, 1, gradient.shape[0],
            {gradient, master, first, second, rounded},
            AdamW<T>{gradient.at<float>(), call["norm"].at<float>(),
+                    call["loss"].at<float>(),
                     call["settings"].at<OptimizerSettings>(),
                     master.at<float>(), first.at<float>(), second.at<float>(),
                     rounded.at<T>(), call.scalar("decay") != 0});

@@ -1,12 +1,15 @@
-#include "world/StopRequest.h"
+#include "support/StopRequest.h"
 
 #include "support/Error.h"
+#include "support/Files.h"
+#include "support/Stopwatch.h"
 
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,7 +21,9 @@ namespace {
 /// would be lost on a rank that has not started yet.
 constexpr const char *stopFileVariable = "SPRUN_STOP_FILE";
 
-bool isListening = false;
+const Stopwatch sinceStart;
+bool isListening = false, enforcesLimit = true;
+std::optional<double> secondsAllowed;
 std::atomic<bool> isRequested = false;
 std::atomic<int> stopFile = -1;
 
@@ -32,8 +37,9 @@ void request(int) {
 
 } // namespace
 
-void listenForStop() {
+void listenForStop(std::optional<double> timeLimit) {
   isListening = true;
+  secondsAllowed = timeLimit;
   for (int signal : {SIGTERM, SIGINT, SIGUSR1}) {
     struct sigaction action = {};
     action.sa_handler = request;
@@ -44,6 +50,8 @@ void listenForStop() {
 }
 
 bool isListeningForStop() { return isListening; }
+
+void enforceTimeLimit(bool enforces) { enforcesLimit = enforces; }
 
 void shareStopRequests() {
   stopFile = ::memfd_create("stop", MFD_CLOEXEC);
@@ -59,7 +67,18 @@ bool isStopRequested() {
   static const char *path = std::getenv(stopFileVariable);
   struct stat status = {};
   return isRequested ||
+         (enforcesLimit && secondsAllowed &&
+          sinceStart.seconds() >= *secondsAllowed) ||
          (path && ::stat(path, &status) == 0 && status.st_size > 0);
+}
+
+void awaitInput(const InputFile &file) {
+  constexpr int milliseconds = 100;
+  pollfd input = {.fd = file.descriptor(), .events = POLLIN};
+  while (isListening && ::poll(&input, 1, milliseconds) <= 0)
+    if (isStopRequested())
+      throw Error(ExitStatus::Stopped,
+                  "stopped while waiting for " + file.name());
 }
 
 } // namespace sprun

@@ -1,0 +1,23 @@
+#ifndef SPRUN_TRAIN_OPERATIONCOUNTER_H
+#define SPRUN_TRAIN_OPERATIONCOUNTER_H
+
+#include "data/BatchBuilder.h"
+
+namespace sprun {
+
+/// Counts a rank's floating-point operations in a pass: those of the GEMMs that
+/// run, and of attention between the tokens that see each other.
+class OperationCounter {
+public:
+  OperationCounter(const Plan &plan, std::string_view program);
+
+  /// `batch` has just built the pass, with `targets`.
+  double count(const BatchBuilder &batch, int64_t targets) const;
+
+private:
+  std::map<int64_t, double> byLeastTargets, perPairByWindow;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_TRAIN_OPERATIONCOUNTER_H
