@@ -3,6 +3,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/GraphToPlan.cpp
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
+  Conversion/GraphToPlan/Interleaving.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
@@ -46,10 +47,13 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/Zero.cpp
   Dialect/Plan/IR/PlanDialect.cpp
   Dialect/Plan/IR/PlanOps.cpp
+  Dialect/Plan/Transforms/Accesses.cpp
   Dialect/Plan/Transforms/Allocate.cpp
+  Dialect/Plan/Transforms/FillWaits.cpp
   Dialect/Plan/Transforms/Liveness.cpp
   Dialect/Plan/Transforms/Packing.cpp
   Dialect/Plan/Transforms/Schedule.cpp
+  Dialect/Plan/Transforms/SplitMatmuls.cpp
   Import/Bert.cpp
   Import/Config.cpp
   Import/Gpt2.cpp

@@ -148,7 +148,8 @@ void emitPlan(ModuleOp graph, ModuleOp module, const Options &options,
         sprun::formatHash(sprun::hashBytes(sprun::readFile(model)));
   sprun::Plan plan = buildPlan(module, recorded);
   sprun::checkPlan(plan, "the compiled plan");
-  chosen = assess(plan, chosen.options, request);
+  Trial assessed = assess(plan, chosen.options, request);
+  std::tie(chosen.bytes, chosen.step) = std::tie(assessed.bytes, assessed.step);
   Report report(module, plan, request, std::move(trials));
   if (options.given("report"))
     sprun::writeFile(options.text("report"),
@@ -189,6 +190,8 @@ ExitStatus compile(const Options &given) {
   context.loadAllAvailableDialects();
   Request request = makeRequest(options);
   std::vector<Trial> trials = choose(*graph, request);
+  if (!trials.empty())
+    trials.front() = Search(*graph, request).addOverlap(trials.front());
   OwningOpRef<ModuleOp> module =
       trials.empty() ? nullptr
                      : runPipeline(*graph, trials.front().options, lastStage);

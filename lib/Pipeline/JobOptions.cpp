@@ -197,6 +197,12 @@ Request makeRequest(const Options &options) {
                                     task == "reward" || task == "classify"};
   readMesh(options, request);
   readSavings(options, request);
+  if (const sprun::Setting *overlap = options.find("overlap")) {
+    constexpr int64_t mostChunks = 64;
+    request.overlap = options.integer("overlap");
+    if (request.overlap > mostChunks)
+      throw badInput("{} must be at most {}", overlap->origin, mostChunks);
+  }
   return request;
 }
 
@@ -207,6 +213,7 @@ PlanOptions recordOptions(const Options &options,
       {"recompute", chosen.recompute.what},
       {"keep-attention", std::to_string(chosen.recompute.keptAttention)},
       {"mlp-tile", std::to_string(chosen.getMlpTile())},
+      {"overlap", std::to_string(chosen.overlap)},
       {"offload", fmt::to_string(chosen.recompute.offload)}};
   for (const sprun::OptionSpec &spec : sprun::optionTable()) {
     if (spec.shapesPlan && options.given(spec.name))

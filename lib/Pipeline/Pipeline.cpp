@@ -32,7 +32,11 @@ SmallVector<Stage, 0> getStages(PipelineOptions options) {
   options.job.nodes = countNodes(options);
   int64_t tile = options.getMlpTile();
   options.recompute.mlp = tile > 0;
-  Stage partition{"partition"}, recompute{"recompute"};
+  Stage partition{"partition"}, recompute{"recompute"}, overlap{"overlap"};
+  if (options.overlap > 0) {
+    options.lowering.chunks = options.overlap;
+    overlap.passes = {plan::createSplitMatmulsPass, plan::createFillWaitsPass};
+  }
   if (options.zero > 0 || options.recompute.what != "none" ||
       options.recompute.offload || tile > 0) {
     partition.passes = {createMarkLayersPass,
@@ -59,6 +63,7 @@ SmallVector<Stage, 0> getStages(PipelineOptions options) {
       {"fuse",
        {createFuseResidualsPass, [=] { return createTileMlpPass({tile}); }}},
       {"localise", {[=] { return createGraphToPlanPass(options.lowering); }}},
+      overlap,
       {"schedule", {plan::createSchedulePass}},
       {"allocate", {plan::createAllocatePass}}};
 }

@@ -210,10 +210,36 @@ std::vector<Trial> Search::searchMeshes() const {
   return trials;
 }
 
+Trial Search::addOverlap(const Trial &trial) const {
+  // Smaller GEMMs would leave a GPU's multiprocessors idle.
+  constexpr int64_t leastTokens = 4096, mostChunks = 4;
+  PipelineOptions options = trial.options;
+  const graph::SpecialisePassOptions &job = options.job;
+  // The CPU does one thing at a time.
+  bool mayGain = options.lowering.target != "cpu" && job.sp * job.tp > 1;
+  options.overlap = request.overlap.value_or(
+      mayGain ? std::clamp<int64_t>(options.getMlpTokens() / leastTokens, 1,
+                                    mostChunks)
+              : 0);
+  if (options.overlap == 0)
+    return trial;
+  Silence silence(ModuleOp(graph).getContext());
+  std::optional<Trial> before =
+      trial.bytes > 0 ? trial : attempt(trial.options);
+  std::optional<Trial> after = attempt(options);
+  if (!before || !after)
+    return {options};
+  after->withoutOverlap = before->step;
+  return request.overlap || (fits(after) && isFaster(*after, *before))
+             ? *after
+             : *before;
+}
+
 std::optional<Trial> Search::findNearest(const PipelineOptions &given) const {
   Silence silence(ModuleOp(graph).getContext());
-  std::vector<PipelineOptions> steps = {given};
   PipelineOptions options = given;
+  options.overlap = request.overlap.value_or(0);
+  std::vector<PipelineOptions> steps = {options};
   while (options.zero < 3 && options.job.dp * options.job.sp > 1) {
     ++options.zero;
     steps.push_back(options);

@@ -29,6 +29,7 @@ Json describeChoices(const PipelineOptions &options) {
           {"recompute", options.recompute.what},
           {"keep_attention", options.recompute.keptAttention},
           {"mlp_tile", options.getMlpTile()},
+          {"overlap", options.overlap},
           {"offload", options.recompute.offload}};
 }
 
@@ -128,6 +129,9 @@ std::string formatJson(const Report &report) {
                                    {"count", traffic.count},
                                    {"bytes", traffic.bytes}});
   json["prediction"] = describePrediction(report, chosen.step);
+  if (chosen.withoutOverlap)
+    json["prediction_without_overlap"] =
+        describePrediction(report, *chosen.withoutOverlap);
   if (report.request.devices > 0)
     for (const Trial &trial : report.trials)
       json["candidates"].push_back(
@@ -172,6 +176,11 @@ std::string formatSummary(const Report &report) {
   text += fmt::format("time    predicted for {}, {}\n",
                       sprun::printable(report.request.hardware.name),
                       formatPrediction(chosen.step));
+  if (chosen.withoutOverlap)
+    text += fmt::format("overlap {:.1f} ms of predicted waiting, and {:.1f} ms "
+                        "with --overlap 0\n",
+                        1e3 * chosen.step.exposedSeconds,
+                        1e3 * chosen.withoutOverlap->exposedSeconds);
   if (report.request.devices > 0) {
     text += "\nThe fastest meshes that fit, by prediction:\n";
     for (const Trial &trial : report.trials)

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 namespace sprun {
@@ -25,8 +26,44 @@ bool covers(const Clock &clock, const Clock &other) {
 /// Earlier programs count as the compute stream's first instruction.
 constexpr Clock programStart = {1};
 
-struct History {
+void join(Clock &clock, const Clock &other) {
+  std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
+}
+
+/// A value for every byte, kept as runs that each go on to the start of the
+/// next.
+template <typename Value>
+class Runs {
+public:
+  /// Those that make up just these bytes.
+  auto cut(int64_t first, int64_t end) {
+    auto from = startAt(first);
+    return std::ranges::subrange(from, startAt(end));
+  }
+
+  void assign(int64_t first, int64_t end, const Value &value) {
+    auto replaced = cut(first, end);
+    runs.erase(replaced.begin(), replaced.end());
+    runs[first] = value;
+  }
+
+private:
+  auto startAt(int64_t at) {
+    return runs.emplace(at, std::prev(runs.upper_bound(at))->second).first;
+  }
+
+  std::map<int64_t, Value> runs = {{INT64_MIN, Value()}};
+};
+
+struct LastAccess {
   Clock writes = programStart, uses = programStart;
+};
+
+struct History {
+  /// By the byte, since chunks of one buffer travel while others are computed.
+  Runs<LastAccess> bytes;
+  /// Of any byte; and by the buffers that had its memory before.
+  Clock uses = programStart, earlierUses = programStart;
   /// The bytes from the first that is written to the last, and the fewest
   /// targets at which any is.
   int64_t first = INT64_MAX, end = 0, minTargets = INT64_MAX;
@@ -39,17 +76,14 @@ public:
   /// Calls `replace` with each earlier owner of any of these bytes.
   template <typename Replace>
   void take(int64_t first, int64_t end, uint32_t owner, Replace replace) {
-    for (int64_t at : {first, end})
-      runs.emplace(at, std::prev(runs.upper_bound(at))->second);
-    for (auto run = runs.find(first); run->first != end; run = runs.erase(run))
-      if (run->second)
-        replace(*run->second);
-    runs[first] = owner;
+    for (auto [start, earlier] : runs.cut(first, end))
+      if (earlier)
+        replace(*earlier);
+    runs.assign(first, end, owner);
   }
 
 private:
-  /// Each goes on to the start of the next.
-  std::map<int64_t, std::optional<uint32_t>> runs = {{0, std::nullopt}};
+  Runs<std::optional<uint32_t>> runs;
 };
 
 void require(bool holds, std::string_view problem) {
@@ -110,9 +144,7 @@ private:
     if (const auto *record = action.AsRecordEvent())
       events[record->event] = clocks[stream];
     else
-      std::ranges::transform(clocks[stream],
-                             events[action.AsWaitEvent()->event],
-                             clocks[stream].begin(), std::ranges::max);
+      join(clocks[stream], events[action.AsWaitEvent()->event]);
   }
 
   /// One list serves every rank, so the order can differ only between streams,
@@ -162,8 +194,20 @@ private:
                 (history.first <= view.offset && endOf(view) <= history.end &&
                  history.minTargets <= minTargets),
             "reads a buffer before it is written");
-    require(covers(clocks[stream], history.writes), races);
-    history.uses[stream] = clocks[stream][stream];
+    access(view, /*isWrite=*/false);
+  }
+
+  void access(const View &view, bool isWrite) {
+    History &history = histories[view.buffer];
+    const Clock &clock = clocks[stream];
+    require(covers(clock, history.earlierUses), races);
+    for (auto &[start, last] : history.bytes.cut(view.offset, endOf(view))) {
+      require(covers(clock, isWrite ? last.uses : last.writes), races);
+      last.uses[stream] = clock[stream];
+      if (isWrite)
+        last.writes[stream] = clock[stream];
+    }
+    history.uses[stream] = clock[stream];
     touched.push_back(view.buffer);
   }
 
@@ -174,16 +218,13 @@ private:
       owners.take(buffer.offset(), buffer.offset() + buffer.bytes(),
                   view.buffer, [&](uint32_t other) {
                     require(!plan.buffers[other].lasts(), overlaps);
-                    require(covers(clocks[stream], histories[other].uses),
-                            races);
+                    join(history.earlierUses, histories[other].uses);
                     histories[other].isReplaced = true;
                   });
-    require(covers(clocks[stream], history.uses), races);
-    history.writes[stream] = history.uses[stream] = clocks[stream][stream];
+    access(view, /*isWrite=*/true);
     history.first = std::min(history.first, view.offset);
     history.end = std::max(history.end, endOf(view));
     history.minTargets = std::min(history.minTargets, minTargets);
-    touched.push_back(view.buffer);
   }
 
   const Plan &plan;

@@ -22,6 +22,13 @@ def test_loss_and_every_gradient(work, model, zero, savings):
     families.check(work, model, dtype="bf16", gpu={"arch": target}, **options)
 
 
+@pytest.mark.parametrize("savings", ["plain", "all"])
+def test_chunks_travel_beside_their_gemms(work, savings):
+    model = families.make_model(work.path("model"), "llama")
+    options = {"target": "sm_90", "zero": 3, "overlap": 4, **SAVINGS[savings]}
+    families.check(work, model, dtype="bf16", gpu={}, **options)
+
+
 def test_recomputation_changes_no_bit(work):
     rates = {"attn_pdrop": 0.1, "resid_pdrop": 0.1}
     folder = families.make_model(work.path("model"), "gpt2", n_layer=3, **rates)

@@ -21,6 +21,9 @@ struct PipelineOptions {
   /// 0 is no tiling. If it is not set, only long rows under recomputation by
   /// layer are tiled.
   std::optional<int64_t> mlpTile;
+  /// The most chunks of a collective. At 0, nothing is moved to hide one
+  /// either.
+  int64_t overlap = 0;
 
   /// The tokens that pass through one rank's MLP.
   int64_t getMlpTokens() const { return job.seqLen * job.microBatch / job.sp; }

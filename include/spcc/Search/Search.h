@@ -14,6 +14,8 @@ struct Trial {
   /// On a device, with the reserve.
   int64_t bytes = 0;
   Prediction step;
+  /// The same job's, if this one overlaps.
+  std::optional<Prediction> withoutOverlap;
 };
 
 struct Request {
@@ -25,6 +27,8 @@ struct Request {
   /// Rows in a step, or 0 if that is not known.
   int64_t globalBatch = 0;
   bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false;
+  /// What --overlap gave. The search leaves it out, and adds it at the end.
+  std::optional<int64_t> overlap;
 };
 
 /// What a device needs beside the arena: a GPU's context, and NCCL's buffers
@@ -50,6 +54,10 @@ public:
   /// The best trial of each of the best few meshes, the fastest first. If none
   /// fits, the one that needs the least.
   std::vector<Trial> searchMeshes() const;
+
+  /// With the overlap that was asked for; or else with the usual one, if that
+  /// fits and is predicted to be faster.
+  Trial addOverlap(const Trial &trial) const;
 
   /// For a job that does not fit: the nearest options that do, on its own
   /// devices or else on more.

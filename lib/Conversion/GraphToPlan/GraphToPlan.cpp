@@ -1,6 +1,7 @@
 // Localisation: shapes become one rank's, values become views of buffers, and
 // ops become launches and collectives. Nothing of the graph is left.
 
+#include "Interleaving.h"
 #include "Lowering.h"
 #include "schema/KernelLayout.h"
 #include "spcc/Conversion/Passes.h"
@@ -32,6 +33,8 @@ LogicalResult lowerProgram(graph::ProgramOp program,
                            lowering::Lowering &lowering) {
   lowering.setLocation(program.getLoc());
   lowering.beginProgram(program.getSymNameAttr());
+  if (lowering.chunks > 1)
+    lowering.interleaved = lowering::findInterleaved(program);
   for (Operation &op : *program.getBody()) {
     if (!table.rules.contains(op.getName().getTypeID()))
       return op.emitOpError("has no kernel; an earlier stage must remove it");
@@ -80,6 +83,7 @@ struct GraphToPlan : impl::GraphToPlanPassBase<GraphToPlan> {
     auto graphOps =
         llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
     lowering::Lowering lowering(module, *device, lossTile);
+    lowering.chunks = chunks;
     for (Operation *op : graphOps)
       if (auto program = dyn_cast<graph::ProgramOp>(op))
         if (failed(lowerProgram(program, table, lowering)))

@@ -50,6 +50,9 @@ public:
 
   /// The place on the host of each offloaded value.
   llvm::DenseMap<mlir::Value, int64_t> hostPlaces;
+  /// The most that a collective is cut into, and what `findInterleaved` gave.
+  int64_t chunks = 1;
+  llvm::DenseSet<mlir::Value> interleaved;
 
 private:
   struct Tile {

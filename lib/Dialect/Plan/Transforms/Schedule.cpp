@@ -3,10 +3,10 @@
 //
 // Work on either starts after all the compute before it. That also orders it
 // after the last owner of any memory that allocation gives it. The compute
-// stream waits as late as it can: at the first op that touches a buffer of that
-// work's, or else at the program's end.
+// stream waits as late as it can: at the first op that touches the bytes of
+// that work's, or else at the program's end.
 
-#include "spcc/Dialect/Plan/IR/PlanOps.h"
+#include "Accesses.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
 
 using namespace mlir;
@@ -18,16 +18,15 @@ namespace spcc::plan {
 
 namespace {
 
-Value bufferOf(Value view) { return getViewOp(view).getBuffer(); }
-
 struct SideStream {
   /// How many of its ops must be done before `op` starts.
   size_t countNeeded(InstructionOpInterface op) const {
     size_t needed = 0;
-    for (Value view : op.getReads())
-      needed = std::max(needed, lastWriter.lookup(bufferOf(view)));
-    for (Value view : op.getWrites())
-      needed = std::max(needed, lastUser.lookup(bufferOf(view)));
+    for (const Access &access : getAccesses(op))
+      if (auto found = accesses.find(access.buffer); found != accesses.end())
+        for (const auto &[earlier, count] : found->second)
+          if (earlier.conflictsWith(access))
+            needed = std::max(needed, count);
     return needed;
   }
 
@@ -36,8 +35,8 @@ struct SideStream {
   size_t finished = 0;
   /// Earlier programs and the upload of inputs count as compute.
   bool isBehindCompute = true;
-  /// For each buffer, how many ops had started when one last used it.
-  DenseMap<Value, size_t> lastWriter{0}, lastUser{0};
+  /// By buffer, each with how many ops had started by then.
+  DenseMap<Value, SmallVector<std::pair<Access, size_t>, 1>> accesses{0};
 };
 
 class Scheduler {
@@ -81,10 +80,8 @@ private:
                      RecordOp::create(builder, op.getLoc(), Stream::Compute),
                      side.stream);
     side.started.push_back(op);
-    for (Value view : op.getWrites())
-      side.lastWriter[bufferOf(view)] = side.started.size();
-    for (Value view : op->getOperands())
-      side.lastUser[bufferOf(view)] = side.started.size();
+    for (const Access &access : getAccesses(op))
+      side.accesses[access.buffer].emplace_back(access, side.started.size());
   }
 
   /// Makes the compute stream wait for the first `count` ops of `side`.

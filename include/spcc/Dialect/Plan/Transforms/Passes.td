@@ -3,6 +3,14 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SplitMatmulsPass : Pass<"plan-split-matmuls", "::mlir::ModuleOp"> {
+  let summary = "Cut a GEMM as the collective beside it is cut";
+}
+
+def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
+  let summary = "Delay weight gradients to where collectives are waited for";
+}
+
 def SchedulePass : Pass<"plan-schedule", "::mlir::ModuleOp"> {
   let summary = "Move collectives to their own stream, ordered by events";
 }
