@@ -1,0 +1,23 @@
+#!/bin/bash
+# sbatch train.sbatch job.json
+#
+# Trains through as many allocations as it takes. Ask for a task for each of the
+# plan's ranks, and add your site's partition, GPUs and memory.
+#
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --time=4:00:00
+# Five minutes must cover a pass, an evaluation, and writing the checkpoint.
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+srun --mpi=pmix sprun train --config "$1" --resume --save-every 30m
+status=$?
+
+# 75: the run has saved, and has steps left. A cancelled job does not get here,
+# because Slurm's SIGTERM ends this script too.
+if ((status == 75)); then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status
