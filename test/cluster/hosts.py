@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from signal import SIGCONT
 
 from cluster.processes import Process, only_child
 from harness.programs import BIN
@@ -34,7 +35,8 @@ class Command:
 
     @property
     def output(self):
-        return self.log.read_text(errors="replace")
+        # mpirun ends its own messages with a NUL.
+        return self.log.read_text(errors="replace").replace("\0", "")
 
     def is_running(self):
         return self.process.poll() is None
@@ -69,6 +71,8 @@ class Hosts:
     def close(self):
         self.holder.stdin.close()
         for command in self.commands:
+            # nsenter stops when its child does.
+            command.process.send_signal(SIGCONT)
             command.process.wait(PATIENCE)
         self.holder.wait(PATIENCE)
         self.holder.stdout.close()

@@ -10,6 +10,12 @@ from harness.resuming import LENGTHS
 
 RECORDS = make_data("lm", LENGTHS)
 ENDLESS = {"schedule": "constant", "steps": 10**8, "lr": 1e-4}
+MPIRUN = [
+    re.search(
+        r"MPIEXEC_EXECUTABLE:\w+=(.*)", (ROOT / "build/CMakeCache.txt").read_text()
+    )[1],
+    *("--allow-run-as-root", "--bind-to", "none"),
+]
 
 
 def share(ranks):
@@ -47,11 +53,10 @@ class Launcher:
 
 class Mpirun(Launcher):
     def words(self, ranks):
-        cache = (ROOT / "build/CMakeCache.txt").read_text()
         return [
-            re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1],
-            *("--allow-run-as-root", "--bind-to", "none"),
+            *MPIRUN,
             *("--prtemca", "plm_ssh_agent", HERE / "remote-shell.sh"),
+            *("--prtemca", "oob_tcp_keepalive_time", 0),
             *("--host", ",".join(f"{node}:{share(ranks)}" for node in NODES)),
             *("-n", ranks),
         ]
