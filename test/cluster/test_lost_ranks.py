@@ -81,5 +81,5 @@ def test_a_host_whose_processes_all_die(work, llama, hosts, launcher):
     assert NODES[1] in command.output
     assert not json.loads((job.out / "run.json").read_text())["finished"]
     if status == 0 and isinstance(launcher, Mpirun):
-        pytest.xfail("Open MPI 5.0's mpirun exits 0 when it loses a daemon")
+        pytest.xfail("Open MPI 5.0's mpirun can exit 0 when it loses a daemon")
     assert status != 0
