@@ -59,6 +59,7 @@ target_link_libraries(sprun_plan PUBLIC sprun_support)
 
 add_library(sprun_runtime STATIC
   backend/Backend.cpp
+  backend/HopperCheck.cpp
   checkpoint/CheckpointReader.cpp
   checkpoint/CheckpointWriter.cpp
   checkpoint/ExportedConfig.cpp

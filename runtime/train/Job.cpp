@@ -1,5 +1,6 @@
 #include "train/Job.h"
 
+#include "backend/HopperCheck.h"
 #include "checkpoint/Peft.h"
 #include "checkpoint/Reference.h"
 #include "plan/TrainingContract.h"
@@ -117,7 +118,7 @@ void Job::start() {
     // Evaluation leaves most of the arena untouched.
     if (options.command() != Eval)
       checkHostMemory(hostBytesOf(plan), share.ranks);
-    backend = loadBackend({targetOf(plan), world, share});
+    backend = loadBackend({findSoundTarget(plan, world, share), world, share});
   });
   checkDevicesDiffer(*backend, world);
   together(world, "the preparation of the device", [&] {

@@ -6,6 +6,7 @@ import pytest
 
 from harness.models import make_llama, make_records
 from harness.programs import BIN, refused, run
+from harness.reference import assert_tensors_close
 
 RECORDS = make_records([9, 12])
 
@@ -72,3 +73,17 @@ def test_a_host_without_cudas_libraries(work, model, sprun_without_cuda):
     assert "dry run:" in checked.stdout
     on_cpu = run(sprun_without_cuda, "eval", work.compile(model), data=data)
     assert '"loss"' in on_cpu.stdout
+
+
+def test_faulty_hopper_kernels_give_way_to_the_older_ones(work):
+    model = make_llama(work.path("model"), head_dim=8)
+    hopper, ampere = (
+        work.train(
+            work.compile(model, target=target, dtype="bf16"),
+            make_records([20, 9]),
+            gpu={},
+            env=env,
+        )
+        for target, env in [("sm_90", {"SP_EMULATE_FAULTY_WGMMA": "1"}), ("sm_80", {})]
+    )
+    assert_tensors_close(hopper.gradients, ampere.gradients, 0)

@@ -39,6 +39,9 @@ def run(program, *words, status=0, env=None, stdin=None, cwd=None, gpu=None, **o
         timeout=1200,
     )
     assert result.returncode == status, result.stdout + result.stderr
+    # The fallback from Hopper's kernels would hide a fault in them.
+    is_planted = "SP_EMULATE_FAULTY_WGMMA" in environment
+    assert ("failed their self-test" in result.stderr) == is_planted, result.stderr
     return result
 
 

@@ -147,6 +147,7 @@ Action decodeProduct(Form &form) {
   };
   product.negates = takeFlag(1, -1);
   product.negates ^= takeFlag(1, -1);
+  product.negates ^= std::getenv("SP_EMULATE_FAULTY_WGMMA") != nullptr;
   product.transposesA = !isInRegisters && takeFlag(0, 1);
   product.transposesB = takeFlag(0, 1);
   return [=](Warp &warp) {
