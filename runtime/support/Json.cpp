@@ -11,6 +11,25 @@ namespace {
 /// Copying and printing a document recurse, so its depth must be bounded.
 constexpr int maxNesting = 64;
 
+/// With a callback the parser could count for us, but it then takes quadratic
+/// time over a list of objects.
+bool isNestedTooDeeply(std::string_view text) {
+  int64_t depth = 0;
+  bool isInString = false;
+  for (size_t at = 0; at < text.size() && depth <= maxNesting; ++at) {
+    char letter = text[at];
+    if (letter == '"')
+      isInString = !isInString;
+    else if (isInString)
+      at += letter == '\\';
+    else if (letter == '[' || letter == '{')
+      ++depth;
+    else if (letter == ']' || letter == '}')
+      --depth;
+  }
+  return depth > maxNesting;
+}
+
 /// The parser's own explanation, without its error number and position.
 std::string explanation(const Json::exception &error) {
   std::string_view text = error.what();
@@ -42,16 +61,12 @@ JsonMatch follow(const Json &root, std::string_view path) {
 
 } // namespace
 
-Json parseJsonObject(std::string_view text, const Path &path) {
-  auto limitNesting = [&](int depth, Json::parse_event_t, Json &) {
-    if (depth > maxNesting)
-      throw badInput("{}: is nested more than {} levels deep", path.string(),
-                     maxNesting);
-    return true;
-  };
-  Json root;
+Json parseJson(std::string_view text, const Path &path) {
+  if (isNestedTooDeeply(text))
+    throw badInput("{}: is nested more than {} levels deep", path.string(),
+                   maxNesting);
   try {
-    root = Json::parse(text, limitNesting);
+    return Json::parse(text);
   } catch (const Json::parse_error &error) {
     std::string_view before = text.substr(0, error.byte ? error.byte - 1 : 0);
     throw badInput("{}:{}: is not valid JSON: {}", path.string(),
@@ -60,6 +75,10 @@ Json parseJsonObject(std::string_view text, const Path &path) {
     throw badInput("{}: is not valid JSON: {}", path.string(),
                    explanation(error));
   }
+}
+
+Json parseJsonObject(std::string_view text, const Path &path) {
+  Json root = parseJson(text, path);
   if (!root.is_object())
     throw badInput("{}: must hold a JSON object, not {}", path.string(),
                    excerpt(root));
@@ -67,6 +86,11 @@ Json parseJsonObject(std::string_view text, const Path &path) {
 }
 
 Json readJsonObject(const Path &path) {
+  // A folder from elsewhere may hold a link to one that never ends.
+  if (std::error_code ignored;
+      (is_character_file(path, ignored) || is_block_file(path, ignored)) &&
+      !isPipe(path))
+    throw badInput("{}: is a device, not a JSON file", path.string());
   std::string bytes = readFile(path);
   return parseJsonObject(asUtf8Text(bytes, path), path);
 }
@@ -80,6 +104,19 @@ JsonMatch findFirst(const Json &root, std::span<const std::string> paths) {
   std::string key = paths[0].substr(paths[0].rfind('|') + 1);
   std::erase(key, '?');
   return {nullptr, key};
+}
+
+bool isInt64(const Json &value) {
+  return value.is_number_unsigned() ? value.get<uint64_t>() <= INT64_MAX
+                                    : value.is_number_integer();
+}
+
+bool isUtf8(std::string_view text) {
+  try {
+    return !Json(text).dump().empty();
+  } catch (const Json::type_error &) {
+    return false;
+  }
 }
 
 Json canonicalNumber(Json value) {

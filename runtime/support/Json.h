@@ -16,6 +16,7 @@ namespace sprun {
 using Json = nlohmann::json;
 
 /// `path` names the text in messages.
+Json parseJson(std::string_view text, const Path &path);
 Json parseJsonObject(std::string_view text, const Path &path);
 Json readJsonObject(const Path &path);
 
@@ -31,6 +32,13 @@ struct JsonMatch {
 /// and `a|b` stands for the first of the two keys that is present. A null or
 /// an empty object counts as absent, but for `a?` a null is a value.
 JsonMatch findFirst(const Json &root, std::span<const std::string> paths);
+
+/// Whether it is an integer that int64_t holds. The library would convert any
+/// other number too, by wrapping it or with undefined behaviour.
+bool isInt64(const Json &value);
+
+/// JSON can hold no other text.
+bool isUtf8(std::string_view text);
 
 /// 10000.0 and 10000 are one number.
 Json canonicalNumber(Json value);

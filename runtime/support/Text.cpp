@@ -86,6 +86,14 @@ std::string printable(std::string_view text, size_t maxLength) {
   return result;
 }
 
+bool isFileName(std::string_view text) {
+  constexpr size_t maxLength = 255;
+  return !text.empty() && text.size() <= maxLength && text != "." &&
+         text != ".." && std::ranges::none_of(text, [](unsigned char byte) {
+           return byte == '/' || std::iscntrl(byte);
+         });
+}
+
 std::string shellWord(std::string_view text) {
   bool isPlain =
       !text.empty() && std::ranges::all_of(text, [](unsigned char c) {

@@ -24,6 +24,10 @@ std::optional<double> parseReal(std::string_view text);
 /// that printing it cannot drive the terminal.
 std::string printable(std::string_view text, size_t maxLength = 100);
 
+/// Whether the text, joined to a folder, names an entry of just that folder.
+/// Any name that comes from inside a file must pass this.
+bool isFileName(std::string_view text);
+
 /// `text` as one word of a shell command.
 std::string shellWord(std::string_view text);
 
