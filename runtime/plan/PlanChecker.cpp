@@ -14,6 +14,8 @@ namespace sprun {
 namespace {
 
 constexpr size_t maxDims = 6;
+/// Some checks take the square of these counts.
+constexpr size_t maxAxes = 16, maxPrograms = 64;
 constexpr double maxRanks = 0x1p20;
 /// Doubles count exactly up to here, and cannot overflow past it.
 constexpr double maxBytes = 0x1p53;
@@ -41,6 +43,7 @@ double product(const Shape &shape) {
 }
 
 void checkMesh(const Plan &plan) {
+  require(plan.mesh.size() <= maxAxes, "its mesh has too many axes");
   std::set<std::string> names;
   Shape sizes;
   for (const schema::MeshAxisT &axis : plan.mesh) {
@@ -66,8 +69,11 @@ public:
       require(buffer.offset() >= 0 && buffer.bytes() > 0 &&
                   buffer.bytes() <= plan.arena_bytes - buffer.offset(),
               "it has a buffer outside the arena");
+    double elements = 0;
     checkEach("parameter", plan.parameters, [&](const Parameter &parameter) {
       checkShard(*parameter.master);
+      elements += product(parameter.master->global_shape);
+      require(elements < maxBytes, "makes the model too large");
       const Shape &stored = parameter.checkpoint_shape;
       require(parameter.master->view->dtype == DType::F32 ||
                   (parameter.is_frozen &&
@@ -93,6 +99,7 @@ public:
                require(byteCount(*constant.view) == std::ssize(constant.data),
                        "does not fill its view");
              });
+    require(plan.programs.size() <= maxPrograms, "it has too many programs");
     checkEach("program", plan.programs,
               [&](const Program &program) { checkProgram(program); });
   }
@@ -160,13 +167,15 @@ private:
     require(shard.global_shape.size() == local.size() &&
                 shard.axes.size() == local.size(),
             "has a block and a tensor of different ranks");
+    require(local.size() <= maxDims, "has too many dimensions");
     std::vector<std::string> used;
     if (shard.cut) {
       checkAxes(used = shard.cut->axes);
+      double bucket = product(shard.view->shape) * mesh.groupSize(used);
+      require(bucket < maxBytes, "is in a bucket that is too large");
       require(shard.cut->start >= 0 &&
                   static_cast<double>(shard.cut->start) + product(local) <=
-                      std::min(maxBytes, product(shard.view->shape) *
-                                             mesh.groupSize(used)),
+                      bucket,
               "has a block outside its bucket");
     }
     for (size_t dim = 0; dim < local.size(); ++dim) {

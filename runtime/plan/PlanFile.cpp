@@ -1,6 +1,7 @@
 #include "plan/PlanFile.h"
 
 #include "plan/PlanChecker.h"
+#include "plan/PlanStructure.h"
 #include "support/Error.h"
 #include "support/Hash.h"
 
@@ -37,9 +38,7 @@ Plan decodePlan(std::string_view bytes, std::string_view name) {
                    "or compile it again.",
                    name);
 
-  flatbuffers::Verifier verifier(data, body.size(),
-                                 {.max_tables = UINT32_MAX / 2});
-  if (!schema::VerifyPlanBuffer(verifier))
+  if (!isWellFormedPlan({data, body.size()}))
     throw badInput("{}: is not a well-formed plan", name);
   uint32_t version = schema::GetPlan(data)->format_version();
   if (version != fmt::underlying(schema::Format::Version))

@@ -1,6 +1,7 @@
 #include "plan/StoredTensors.h"
 
 #include "support/Error.h"
+#include "support/Json.h"
 #include "support/Text.h"
 
 namespace sprun {
@@ -54,10 +55,15 @@ static bool fits(const Adapter &adapter, const Parameter &weight) {
 
 void checkStoredTensors(const Plan &plan) {
   std::map<std::string, Parts> tensors = groupByTensor(plan);
-  for (const auto &[name, parts] : tensors)
+  for (const auto &[name, parts] : tensors) {
+    // Otherwise this would show only when the trained model is written.
+    if (!isUtf8(name) || name == "__metadata__")
+      throw badInput("its tensor {} has a name that safetensors cannot hold",
+                     printable(name));
     if (!fillTensor(parts))
       throw badInput("the parts of its tensor {} do not fill it",
                      printable(name));
+  }
   for (const auto &[name, adapter] : findAdapters(plan))
     if (!tensors.contains(name) || !fits(adapter, *tensors[name].front()))
       throw badInput("its adapter of {} does not fit that tensor",

@@ -18,7 +18,8 @@ const Shard &requireInput(const Plan &plan, std::string_view name) {
 void checkInputs(const Plan &plan) {
   using namespace inputs;
   const Shard &ids = requireInput(plan, tokens);
-  if (ids.global_shape.size() != 2 || ids.global_shape[1] > INT32_MAX ||
+  if (ids.cut || ids.global_shape.size() != 2 ||
+      ids.global_shape[1] > INT32_MAX ||
       elementCount(ids.view->shape) > INT32_MAX ||
       ids.global_shape[0] % ids.view->shape[0] != 0)
     throw badInput("its tokens are not rows of a possible size");
@@ -58,6 +59,9 @@ void checkInputs(const Plan &plan) {
              shard.view->shape == targets.view->shape;
     if (shard.view->offset > settingsOffset)
       throw badInput("its input {} is not the last in memory", optimizer);
+    if (input.limit < 0 || input.limit > INT32_MAX)
+      throw badInput("its input {} indexes a table of no possible size",
+                     printable(name));
     if (!fits || shard.cut || !shard.view->shift_axes.empty() ||
         shard.view->dtype != (isReal ? DType::F32 : DType::I32))
       throw badInput("its input {} is unknown, or of the wrong shape or type",
@@ -77,6 +81,42 @@ void checkOutputs(const Plan &plan, std::string_view program,
   if (!missing.empty())
     throw badInput("its program {} has no output {} of the right shape",
                    program, printable(missing.begin()->first));
+}
+
+bool haveOneLayout(const Shard &one, const Shard &other) {
+  auto describe = [](const schema::CutT &cut) {
+    return std::tie(cut.axes, cut.shape, cut.start);
+  };
+  return one.view->shape == other.view->shape &&
+         std::ranges::equal(one.axes, other.axes, {}, &schema::AxesT::names,
+                            &schema::AxesT::names) &&
+         (one.cut && other.cut ? describe(*one.cut) == describe(*other.cut)
+                               : !one.cut && !other.cut);
+}
+
+/// A checkpoint describes a parameter's pieces once, for its moments too.
+void checkMoments(const Plan &plan) {
+  std::map<std::string, Shape> shapes;
+  std::map<std::string, const Shard *> masters;
+  for (const Parameter &parameter : plan.parameters) {
+    if (parameter.is_frozen)
+      continue;
+    for (const char *moment : {"first_moment/", "second_moment/"}) {
+      std::string name = moment + keyOf(parameter);
+      shapes[name] = parameter.master->global_shape;
+      if (!masters.emplace(name, parameter.master.get()).second)
+        throw badInput("it has two parameters with the key {}",
+                       printable(keyOf(parameter)));
+    }
+  }
+  checkOutputs(plan, programs::resetOptimizer, shapes);
+  for (const Output &output :
+       findNamed(plan.programs, programs::resetOptimizer)->outputs)
+    if (auto master = masters.find(output.name);
+        master != masters.end() &&
+        !haveOneLayout(*output.shard, *master->second))
+      throw badInput("its {} is not sharded as its parameter is",
+                     printable(output.name));
 }
 
 } // namespace
@@ -117,13 +157,7 @@ void checkTrainingContract(const Plan &plan) {
     if (!parameter.is_frozen)
       wanted[outputs::gradient(parameter)] = parameter.master->global_shape;
   checkOutputs(plan, update, wanted);
-
-  wanted.clear();
-  for (const Parameter &parameter : plan.parameters)
-    for (const char *moment : {"first_moment/", "second_moment/"})
-      if (!parameter.is_frozen)
-        wanted[moment + keyOf(parameter)] = parameter.master->global_shape;
-  checkOutputs(plan, resetOptimizer, wanted);
+  checkMoments(plan);
 }
 
 } // namespace sprun

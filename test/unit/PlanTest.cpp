@@ -1,6 +1,7 @@
 #include "TestPlan.h"
 #include "exec/Shards.h"
 #include "plan/PlanChecker.h"
+#include "support/Hash.h"
 
 namespace sprun {
 namespace {
@@ -29,15 +30,83 @@ Collective &firstCollective(Plan &plan) {
   return firstAction(plan, [](auto &action) { return action.AsCollective(); });
 }
 
-TEST(PlanFile, RefusesDamage) {
-  const std::string bytes = testPlanBytes();
-  for (size_t at = 0; at < bytes.size(); at += at < 64 ? 1 : 97) {
-    std::string flipped = bytes;
-    flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
-    EXPECT_THAT([&] { decodePlan(flipped, "x.plan"); }, refusesWith("x.plan"));
-    EXPECT_THAT([&] { decodePlan(bytes.substr(0, at), "x.plan"); },
-                refusesWith("x.plan"));
+/// Valid, and small enough to damage in every way.
+Plan smallPlan() {
+  Plan plan = testPlan();
+  for (Program &program : plan.programs)
+    if (program.name == "micro_batch" || program.name == "load_weights")
+      program.instructions.clear();
+  return plan;
+}
+
+bool isRefusedByName(std::string_view bytes) {
+  try {
+    decodePlan(bytes, "x.plan");
+  } catch (const Error &error) {
+    return error.status() == ExitStatus::BadInput &&
+           std::string_view(error.what()).starts_with("x.plan: ");
   }
+  return false;
+}
+
+TEST(PlanFile, RefusesEveryTruncationAndFlippedBit) {
+  std::string bytes = encodePlan(smallPlan());
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    ASSERT_TRUE(isRefusedByName(bytes.substr(0, at))) << "cut at " << at;
+    const char whole = bytes[at];
+    for (int bit = 0; bit < 8; ++bit) {
+      bytes[at] = static_cast<char>(whole ^ 1 << bit);
+      ASSERT_TRUE(isRefusedByName(bytes)) << "bit " << bit << " of " << at;
+    }
+    bytes[at] = whole;
+  }
+  EXPECT_NO_THROW(decodePlan(bytes, "x.plan"));
+}
+
+/// A plan with a right checksum, and no more than `finish` adds to it.
+template <typename Finish>
+std::string sealPlan(flatbuffers::FlatBufferBuilder &builder, Finish finish) {
+  auto target = builder.CreateString("cpu");
+  auto model = schema::CreateModel(builder);
+  schema::PlanBuilder plan(builder);
+  plan.add_format_version(fmt::underlying(schema::Format::Version));
+  plan.add_target(target);
+  plan.add_model(model);
+  finish(plan);
+  schema::FinishPlanBuffer(builder, plan.Finish());
+  std::string bytes(reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                    builder.GetSize());
+  uint64_t checksum = hashBytes(bytes);
+  return bytes.append(reinterpret_cast<char *>(&checksum), sizeof checksum);
+}
+
+TEST(PlanFile, RefusesOneThatUnpacksToMoreThanItHolds) {
+  auto withCopies = [](size_t count) {
+    flatbuffers::FlatBufferBuilder builder;
+    auto text = builder.CreateString(std::string(1000, 'a'));
+    auto option = schema::CreateOption(builder, builder.CreateString(""), text);
+    auto options = builder.CreateVector(std::vector(count, option));
+    std::string bytes =
+        sealPlan(builder, [&](auto &plan) { plan.add_options(options); });
+    return [bytes] { decodePlan(bytes, "x.plan"); };
+  };
+  EXPECT_THAT(withCopies(1), refusesWith("its arena"));
+  EXPECT_THAT(withCopies(1000), refusesWith("not a well-formed plan"));
+}
+
+TEST(PlanFile, RefusesAMisalignedList) {
+  auto withPadding = [](size_t bytes) {
+    flatbuffers::FlatBufferBuilder builder;
+    builder.PushElement(int64_t{0});
+    builder.Pad(bytes + sizeof(schema::Buffer));
+    flatbuffers::Offset<flatbuffers::Vector<const schema::Buffer *>> buffers(
+        builder.PushElement(uint32_t{1}));
+    std::string plan =
+        sealPlan(builder, [&](auto &root) { root.add_buffers(buffers); });
+    return [plan] { decodePlan(plan, "x.plan"); };
+  };
+  EXPECT_THAT(withPadding(0), refusesWith("its arena"));
+  EXPECT_THAT(withPadding(4), refusesWith("not a well-formed plan"));
 }
 
 TEST(PlanFile, RefusesANewerFormat) {
@@ -73,6 +142,56 @@ TEST(PlanChecker, RefusesPlantedFaults) {
       {"no program update", [](Plan &p) { p.programs.pop_back(); }},
       {"no output", [](Plan &p) { p.programs.back().outputs.pop_back(); }},
       {"empty or repeated axis", [](Plan &p) { p.mesh[0].size = 0; }}};
+  for (const auto &[message, plant] : faults) {
+    Plan plan = testPlan();
+    plant(plan);
+    EXPECT_THAT([&] { checkPlan(plan, "x.plan"); }, refusesWith(message));
+  }
+}
+
+Shard &tokensOf(Plan &plan) {
+  return *std::ranges::find(plan.inputs, "tokens", &Input::name)->shard;
+}
+
+/// The block stays as it is, and lies in a bucket along dp.
+void putInBucket(Shard &shard, const Shape &part) {
+  shard.cut = std::make_unique<schema::CutT>();
+  shard.cut->shape = std::exchange(shard.view->shape, part);
+  shard.view->strides.assign(part.size(), 1);
+  shard.cut->axes = {"dp"};
+}
+
+TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
+  const std::pair<std::string, void (*)(Plan &)> faults[] = {
+      {"too many axes", [](Plan &p) { p.mesh.resize(17); }},
+      {"too many programs", [](Plan &p) { p.programs.resize(65); }},
+      {"no possible size", [](Plan &p) { p.inputs[0].limit = 1LL << 32; }},
+      {"safetensors cannot hold",
+       [](Plan &p) { p.parameters[0].name = "\xFF"; }},
+      {"safetensors cannot hold",
+       [](Plan &p) { p.parameters[0].name = "__metadata__"; }},
+      {"tokens are not rows",
+       [](Plan &p) {
+         Shard &tokens = tokensOf(p);
+         tokens.global_shape = tokens.view->shape = {1, 1};
+         tokens.axes.assign(2, {});
+         putInBucket(tokens, {});
+       }},
+      {"bucket that is too large",
+       [](Plan &p) {
+         p.arena_bytes = 1LL << 52;
+         p.mesh[0].size = 1 << 18;
+         Shard &master = *p.parameters[0].master;
+         p.buffers[master.view->buffer] = {0, p.arena_bytes, true};
+         putInBucket(master, {1LL << 49});
+       }},
+      {"not sharded as its parameter is", [](Plan &p) {
+         Shard &moment =
+             *std::ranges::find(p.programs, "reset_optimizer", &Program::name)
+                  ->outputs[0]
+                  .shard;
+         putInBucket(moment, {elementCount(moment.view->shape)});
+       }}};
   for (const auto &[message, plant] : faults) {
     Plan plan = testPlan();
     plant(plan);
