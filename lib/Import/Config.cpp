@@ -111,7 +111,7 @@ Config::optionalInteger(const Key &key, std::optional<int64_t> fallback) {
   Json value = read(key, toJson(fallback));
   if (value.is_null())
     return std::nullopt;
-  if (!value.is_number_integer())
+  if (!sprun::isInt64(value))
     throw refuse(key, "it must be a whole number or null");
   return value.get<int64_t>();
 }

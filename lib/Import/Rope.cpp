@@ -226,6 +226,8 @@ Rope readRope(Config &config, int64_t headSize, int64_t positions) {
     applyYarn(config, rope, periods, theta, factor, original);
     reach = std::max(reach, original * factor);
   }
+  if (!llvm::all_of(rope.frequencies, [](float x) { return std::isfinite(x); }))
+    throw config.refuse(section, "its frequencies do not fit in f32");
   config.trainedLength = std::llround(std::clamp<double>(reach, 1, INT32_MAX));
   return rope;
 }

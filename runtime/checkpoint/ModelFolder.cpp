@@ -31,7 +31,7 @@ ModelFiles readModelFiles(const Path &folder) {
 
 void checkConfig(const Plan &plan, const Path &config, bool needsGradients) {
   auto parse = [](const std::string &text) {
-    return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    return parseJson(text, "a value of the plan's config");
   };
   Json root = readJsonObject(config);
   for (const schema::ConfigFactT &fact : plan.model->facts) {

@@ -21,7 +21,7 @@ std::set<Path> readIndex(const Path &index) {
     throw badInput("{}: has no weight_map", index.string());
   std::set<Path> paths;
   for (const Json &name : root["weight_map"]) {
-    if (!name.is_string() || Path(name.get<std::string>()).has_parent_path())
+    if (!name.is_string() || !isFileName(name.get<std::string>()))
       throw badInput("{}: weight_map has {}, which is not the name of a file "
                      "in this folder",
                      index.string(), excerpt(name));

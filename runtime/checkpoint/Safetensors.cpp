@@ -69,6 +69,22 @@ StoredTensor readEntry(const Json &entry, std::string_view data) {
   return tensor;
 }
 
+/// Shared bytes would let a small file cost any time to read.
+void checkNoOverlap(const std::map<std::string, StoredTensor> &tensors,
+                    const Path &path) {
+  std::multimap<const char *, const std::string *> starts;
+  for (const auto &[name, tensor] : tensors)
+    if (!tensor.bytes.empty())
+      starts.emplace(tensor.bytes.begin(), &name);
+  const char *end = nullptr;
+  for (auto [start, name] : starts) {
+    if (end && start < end)
+      throw badInput("{}: tensor {} overlaps another", path.string(),
+                     printable(*name));
+    end = tensors.at(*name).bytes.end();
+  }
+}
+
 } // namespace
 
 std::optional<StoredType> StoredTensor::floatType() const {
@@ -114,6 +130,7 @@ SafetensorsFile::SafetensorsFile(const Path &path)
                      error.what());
     }
   }
+  checkNoOverlap(entries, path);
 }
 
 int64_t TensorSpec::bytes() const { return elementCount(shape) * sizeOf(type); }

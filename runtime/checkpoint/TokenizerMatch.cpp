@@ -34,6 +34,9 @@ std::map<int64_t, std::string> readVocabulary(const std::string &text,
     throw badInput("{}: has no vocabulary that can be read: {}", name,
                    error.what());
   }
+  if (!tokens.empty() &&
+      (tokens.begin()->first < 0 || tokens.rbegin()->first > INT32_MAX))
+    throw badInput("{}: has a token id outside 0 to 2^31 - 1", name);
   return tokens;
 }
 
@@ -56,7 +59,7 @@ void checkTokenizer(const StoreTokenizer &store, const ModelFiles &model) {
   if (found == model.end())
     return;
   Path path = store.folder / tokenizerFile;
-  std::string text = readFile(path);
+  std::string text(MappedFile(path).bytes());
   if (text == found->second)
     return;
   auto theirs = readVocabulary(found->second, "the model's tokenizer.json");

@@ -5,6 +5,8 @@
 #include "support/Json.h"
 #include "support/Text.h"
 
+#include <set>
+
 namespace sprun {
 namespace {
 
@@ -13,6 +15,13 @@ constexpr std::string_view manifestName = "manifest.json";
 Error damaged(const Path &path, std::string_view problem) {
   return badInput("{}: is damaged: {}. Run spdata again.", path.string(),
                   printable(problem, 200));
+}
+
+int64_t getCount(const Json &object, const char *key, const Path &path) {
+  const Json &value = object.at(key);
+  if (!isInt64(value) || value < 0)
+    throw damaged(path, fmt::format("{} is {}", key, excerpt(value)));
+  return value.get<int64_t>();
 }
 
 template <typename Integer>
@@ -78,19 +87,22 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
               !tokenizer.at("overrides").empty()};
     for (const char *key : {"eos_token_id", "pad_token_id"})
       if (tokenizer["overrides"].contains(key))
-        madeBy.specialIds[key] = tokenizer["overrides"][key];
-    if (int64_t largest = manifest.at("largest_token");
+        madeBy.specialIds[key] = getCount(tokenizer["overrides"], key, path);
+    if (int64_t largest = getCount(manifest, "largest_token", path);
         largest >= rules.vocabulary)
       throw badInput("{}: has the token {}, outside the model's vocabulary of "
                      "{}. It was made with the tokenizer {}.",
                      folder.string(), largest, rules.vocabulary,
                      printable(madeBy.name));
 
+    std::set<std::string> shards;
     for (const Json &shard : manifest.at("shards")) {
-      Path name = shard.at("file").get<std::string>();
-      if (name.has_parent_path())
+      auto name = shard.at("file").get<std::string>();
+      if (!isFileName(name))
         throw damaged(path, "a shard is not in its folder");
-      addShard(folder / name, shard.at("records"));
+      if (!shards.insert(name).second)
+        throw damaged(path, fmt::format("it lists {} twice", name));
+      addShard(folder / name, getCount(shard, "records", path));
     }
   } catch (const Json::exception &error) {
     throw damaged(path, error.what());

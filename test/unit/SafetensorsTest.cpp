@@ -54,6 +54,9 @@ TEST_F(Safetensors, RefusesMalformedHeaders) {
       {R"({"dtype":"F32","shape":[-2],"data_offsets":[0,8]})", "malformed"},
       {R"({"dtype":"F32","shape":[0],"data_offsets":[8,0]})", "malformed"},
       {R"({"shape":[2],"data_offsets":[0,8]})", "malformed"},
+      {R"({"dtype":"F32","shape":[2],"data_offsets":[0,8]},)"
+       R"("x":{"dtype":"F32","shape":[1],"data_offsets":[4,8]})",
+       "x overlaps another"},
       {"7", "malformed"},
       {"{", "not valid JSON"}};
   for (const auto &[entry, message] : cases) {
