@@ -30,35 +30,43 @@ check_prefix() {
   done
 }
 
-# builds_in ENVIRONMENT PACKAGE... prints the builds that it has, as dependencies.
-builds_in() {
+# print_builds ENVIRONMENT PACKAGE... prints an environment file that asks for the
+# very builds that the programs were linked to.
+print_builds() {
   local environment=$1 package
   shift
+  echo "dependencies:"
   for package; do
     basename -s .json "$environment/conda-meta/$package"-[0-9]*.json |
       sed -nE "s/^($package)-([^-]+)-([^-]+)$/  - \1=\2=\3/p"
   done
 }
 
-has_own_cuda() { [[ $cuda == "$cache"/* ]]; }
-
-# Prints an environment file of the very libraries that the programs were linked to.
-print_libraries() {
-  echo "dependencies:"
-  echo "  - patchelf"
-  builds_in "$toolchain" fmt libgcc libgomp libhwy libllvm21 libstdcxx onednn openmpi \
-    simdjson xxhash
-  if has_own_cuda; then
-    builds_in "$cuda" cuda-cudart cuda-version libcublas nccl
+# create_environments FOLDER sets `libraries`, `spdata` and `cuda_libraries`. The
+# last is empty where CUDA is the site's, or is left out.
+create_environments() {
+  local home=$1 pins=$1/pins.yml
+  print_builds "$toolchain" fmt libgcc libgomp libhwy libllvm21 libstdcxx onednn \
+    openmpi simdjson xxhash >"$pins"
+  echo "  - patchelf" >>"$pins"
+  libraries=$(ensure_environment libraries "$pins" "$home")
+  spdata=$(ensure_environment spdata tools/spdata/environment.yml "$home")
+  cuda_libraries=
+  if [[ $cuda == "$cache"/* ]]; then
+    # Apart, since Open MPI's packages may ask for another CUDA.
+    print_builds "$cuda" cuda-cudart cuda-version libcublas nccl >"$pins"
+    cuda_libraries=$(ensure_environment cuda "$pins" "$home")
   fi
+  rm "$pins"
 }
 
-# use_libraries FILE ENVIRONMENT points a binary away from the cache. A site's CUDA
-# stays where it is.
+# use_libraries FILE points a binary away from the cache.
 use_libraries() {
-  local file=$1 patchelf=$2/bin/patchelf path folder folders
-  path="\$ORIGIN/../../${2##*/}/lib"
-  if [[ $file == */libsprun_cuda.so ]] && ! has_own_cuda; then
+  local file=$1 patchelf=$libraries/bin/patchelf path folder folders
+  path="\$ORIGIN/../../${libraries##*/}/lib"
+  if [[ $file == */libsprun_cuda.so && -n $cuda_libraries ]]; then
+    path+=":\$ORIGIN/../../${cuda_libraries##*/}/lib"
+  elif [[ $file == */libsprun_cuda.so ]]; then
     IFS=: read -ra folders < <("$patchelf" --print-rpath "$file")
     for folder in "${folders[@]}"; do
       [[ -z $folder || $folder -ef $toolchain/lib ]] || path+=:$folder
@@ -68,13 +76,13 @@ use_libraries() {
   "$patchelf" --force-rpath --set-rpath "$path" "$file"
 }
 
-# stage_programs FOLDER LIBRARIES SPDATA, where the last two are environments.
+# stage_programs FOLDER
 stage_programs() {
-  local stage=$1 libraries=$2 spdata=$3 file program
+  local stage=$1 file program
   rm -rf "$stage"
   with_toolchain env -u DESTDIR cmake --install build --prefix "$stage" --strip >/dev/null
   for file in "$stage"/bin/{spcc,sprun} "$stage"/lib/*.so; do
-    use_libraries "$file" "$libraries"
+    use_libraries "$file"
   done
   mkdir -p "$stage/libexec/spcc"
   ln -s "$libraries/bin/mpirun" "$stage/libexec/spcc/mpirun"
@@ -89,7 +97,7 @@ stage_programs() {
 install_programs() {
   [[ $# == 2 && $2 == [^-]* ]] ||
     die "give one folder to install in, as in: tools/dev install ~/.local"
-  local prefix home libraries spdata link old
+  local prefix home libraries spdata cuda_libraries link old
   prefix=$(cd "$1" && realpath -m -- "$2")
   home=$prefix/libexec/spcc
   check_prefix "$prefix"
@@ -100,10 +108,8 @@ install_programs() {
   mkdir -p "$home" "$prefix/bin" "$prefix/share/doc"
   {
     flock 8
-    print_libraries >"$home/libraries.yml"
-    libraries=$(ensure_environment libraries "$home/libraries.yml" "$home")
-    spdata=$(ensure_environment spdata tools/spdata/environment.yml "$home")
-    stage_programs "$home/programs-new" "$libraries" "$spdata"
+    create_environments "$home"
+    stage_programs "$home/programs-new"
 
     rm -rf "$home/programs-old"
     [[ ! -e $home/programs ]] || mv "$home/programs" "$home/programs-old"
@@ -111,8 +117,9 @@ install_programs() {
     for link in "${install_links[@]}"; do
       ln -sfn "$home/programs/$link" "$prefix/$link"
     done
-    for old in "$home"/{programs,libraries,spdata}-*; do
-      [[ $old == "$libraries" || $old == "$spdata" ]] || rm -rf "$old"
+    for old in "$home"/{programs,libraries,spdata,cuda}-*; do
+      [[ $old == "$libraries" || $old == "$spdata" || $old == "$cuda_libraries" ]] ||
+        rm -rf "$old"
     done
   } 8>"$home/install.lock"
   say "spcc, spdata and sprun are in $prefix/bin"
