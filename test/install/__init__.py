@@ -1,0 +1,1 @@
+"""Installs and packages the last commit from a clone, which is then deleted."""
