@@ -120,6 +120,7 @@ outputs:
         - zlib
       run:
         - ${{ pin_subpackage("sprun", exact=True) }}
+        - libllvm${{ (llvmdev | split("."))[0] }} ${{ llvmdev }}.*
         - python ${{ spdata_python }}.*
         - datasets ${{ spdata_datasets }}.*
         - jinja2 ${{ spdata_jinja2 }}.*
