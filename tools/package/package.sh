@@ -50,6 +50,8 @@ make_packages() {
     rm -rf $channel
     mkdir -p $channel
     cp -r "$work/linux-64" "$work/noarch" $channel
+    # rattler-build leaves them to their owner alone, whatever the umask.
+    chmod +r $channel/linux-64/*.conda
     rm -rf "$work"
   } 9>"$work.lock"
   say "The channel $PWD/$channel holds:"
