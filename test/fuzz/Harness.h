@@ -1,0 +1,64 @@
+// What the fuzz targets share. They run in the folder that seeds.py prepares.
+
+#ifndef SPCC_TEST_FUZZ_HARNESS_H
+#define SPCC_TEST_FUZZ_HARNESS_H
+
+#include "exec/Executor.h"
+#include "train/Job.h"
+
+namespace sprun::fuzz {
+
+/// Each target defines this. It may refuse its input by throwing an Error for
+/// bad input; any other exception is a fault.
+void testInput(std::string_view input);
+
+/// An input that stands for several files: a byte that chooses how they are
+/// used, and their contents, with a separator before each.
+struct Parts {
+  static constexpr std::string_view separator = "\n~~~~\n";
+
+  explicit Parts(std::string_view input);
+  std::string join() const;
+
+  /// Empty past the last.
+  std::string operator[](size_t index) const {
+    return index < texts.size() ? texts[index] : "";
+  }
+
+  uint8_t choice = 0;
+  std::vector<std::string> texts;
+};
+
+/// Reports a fault unless the promise holds.
+void expect(bool holds, const char *promise);
+
+/// Unlike `writeFile`, this does not wait for the disk.
+void putFile(const Path &path, std::string_view bytes);
+
+/// A safetensors file whose data is aligned.
+std::string joinSafetensors(std::string header, std::string_view data);
+
+/// plans/NAME.plan, read once.
+const Plan &seedPlan(const std::string &name);
+
+World &loneWorld();
+
+/// Those of `sprun train --init random`, and these.
+Options trainingOptions(Settings settings = {});
+
+/// Its backend runs no kernel, but expects all that it is given to lie in the
+/// memory that the plan asked for.
+Executor makeCheckingExecutor(const Plan &plan, int rank);
+
+/// Opens the data, and shows `visit` the first batches of an epoch on each
+/// rank.
+void forEachBatch(Job &job, const Path &data,
+                  const std::function<void(int, const BatchBuilder &)> &visit);
+
+/// Takes the data as far as the kernels, and expects every index that they
+/// would get to be in range. `choice` picks the task and the options.
+void feedKernels(uint8_t choice, const Path &data);
+
+} // namespace sprun::fuzz
+
+#endif // SPCC_TEST_FUZZ_HARNESS_H
