@@ -21,6 +21,12 @@ add_custom_command(
           --gen-object-api -o ${generated}/schema
           ${CMAKE_CURRENT_SOURCE_DIR}/schema/plan.fbs
   DEPENDS schema/plan.fbs)
+# The schema as data, by which a plan file's structure is checked.
+add_custom_command(
+  OUTPUT ${generated}/reflection/plan_bfbs_generated.h
+  COMMAND flatbuffers::flatc --cpp --bfbs-gen-embed -o ${generated}/reflection
+          ${CMAKE_CURRENT_SOURCE_DIR}/schema/plan.fbs
+  DEPENDS schema/plan.fbs)
 
 # These three libraries are the compiler's too.
 add_library(sprun_support STATIC
@@ -47,11 +53,13 @@ target_compile_definitions(sprun_options PRIVATE SPCC_VERSION="${SPCC_VERSION}")
 target_link_libraries(sprun_options PUBLIC sprun_support PRIVATE CLI11::CLI11)
 
 add_library(sprun_plan STATIC
+  ${generated}/reflection/plan_bfbs_generated.h
   plan/Hazards.cpp
   plan/KernelSignatures.cpp
   plan/Mesh.cpp
   plan/PlanChecker.cpp
   plan/PlanFile.cpp
+  plan/PlanStructure.cpp
   plan/StoredTensors.cpp
   plan/TrainingContract.cpp
   plan/Work.cpp)
@@ -143,3 +151,5 @@ endif()
 if(SPRUN_WITH_CUDA)
   add_subdirectory(backend/cuda)
 endif()
+
+include(Install.cmake)

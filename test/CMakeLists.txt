@@ -3,6 +3,7 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 find_package(GTest REQUIRED)
 add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/BatchTest.cpp
+  unit/HostileFilesTest.cpp
   unit/LoaderTest.cpp
   unit/PlanTest.cpp
   unit/SafetensorsTest.cpp
@@ -40,6 +41,8 @@ add_benchmark(loader-bench bench/LoaderBench.cpp)
 
 add_custom_target(tests DEPENDS ${plan})
 add_dependencies(tests unit-tests attention-bench loader-bench sprun spcc-opt)
+
+add_subdirectory(fuzz)
 
 if(SPRUN_WITH_CUDA)
   add_subdirectory(emulator)

@@ -42,6 +42,13 @@ static bool liesIn(const Piece &piece, const Shape &shape) {
          piece.count <= size - piece.first;
 }
 
+/// The library would turn any other number into an integer too.
+static bool hasOnlyIntegers(const Json &value) {
+  return value.is_structured()
+             ? std::all_of(value.begin(), value.end(), hasOnlyIntegers)
+             : !value.is_number() || isInt64(value);
+}
+
 Manifest readManifest(const Path &file) {
   Json object = readJsonObject(file), checksum = object["checksum"];
   object.erase("checksum");
@@ -52,6 +59,10 @@ Manifest readManifest(const Path &file) {
         "{}: has format {}, and this sprun reads {}. Use a newer sprun.",
         file.string(), excerpt(object["format_version"]),
         checkpointFormatVersion));
+  for (const char *key : {"step", "checksums", "parameters"})
+    if (!hasOnlyIntegers(object[key]))
+      throw badInput("{}: {} has a number that is no integer", file.string(),
+                     key);
   Manifest manifest;
   try {
     manifest = object.get<Manifest>();

@@ -47,7 +47,13 @@ Path findInHubCache(const std::string &name) {
     throw badInput("{}: is not a folder, and is not in the Hugging Face cache "
                    "({}). If it is a hub name, fetch it with `hf download {}`.",
                    name, hubCache().string(), name);
-  return repository / "snapshots" / trim(readFile(repository / "refs/main"));
+  MappedFile reference(repository / "refs/main");
+  std::string_view revision = trim(reference.bytes());
+  if (!isFileName(revision))
+    throw badInput("{}: names no snapshot. Fetch the model again with `hf "
+                   "download {}`.",
+                   (repository / "refs/main").string(), name);
+  return repository / "snapshots" / revision;
 }
 
 ModelLocation inFolder(const Path &folder, std::string source) {

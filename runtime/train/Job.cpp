@@ -151,7 +151,7 @@ void Job::checkLongest(const DataCounts &counts) {
   const Json *scaling = findFirst(config, {&type, 1}).value,
              *length = findFirst(config, {&original, 1}).value;
   bool hasYarn = scaling && *scaling == "yarn" && length &&
-                 length->is_number() && *length >= 1;
+                 length->is_number() && *length >= 1 && *length <= INT32_MAX;
   print(
       stderr,
       fmt::format(

@@ -42,6 +42,8 @@ public:
   void record(uint32_t, Stream) override {}
   void wait(uint32_t, Stream) override {}
   void synchronize() override {}
+  void stamp(Stream) override {}
+  std::vector<double> takeStamps() override { return {}; }
   std::string describe() const override { return "no device"; }
 
 private:

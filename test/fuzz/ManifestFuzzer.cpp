@@ -25,7 +25,8 @@ void testInput(std::string_view input) {
   putFile(folder / rankFileName(0), joinSafetensors(parts[1], data));
 
   // The mesh that wrote the checkpoint, or one rank, which reads all of it.
-  const Plan &plan = seedPlan(parts.choice & 1 ? "stored" : "stored-alone");
+  std::string name = parts.choice & 1 ? "stored" : "stored-alone";
+  const Plan &plan = seedPlan(name);
   Checkpoint checkpoint =
       findCheckpoint("checkpoints", loneWorld(), [](std::string_view) {
       }).value();

@@ -54,7 +54,7 @@ def refused(program, *words, **options):
 
 def own_mpirun(ranks):
     """The start of a command line that keeps the ranks on this host."""
-    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
     launcher = re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1]
     options = (
         "--allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm"

@@ -18,7 +18,9 @@ protected:
 };
 
 TEST_F(HostileFile, AManifestHasOnlyIntegers) {
-  Manifest manifest{.step = 1, .checksums = {{0, ""}}};
+  Manifest manifest;
+  manifest.step = 1;
+  manifest.checksums[0] = "";
   manifest.parameters["w"] = {{2}, {{0, {0}, {2}, 0, 2}}};
   auto readWith = [&](const char *place, const Json &number) {
     Json object = Json::parse(encodeManifest(manifest));

@@ -36,12 +36,12 @@ install_packages() {
   install_with_rattler "$prefix" "$@"
 }
 
-# ensure_environment NAME FILE prints the prefix of the environment that FILE
-# describes. The prefix depends on the pins, so branches with different pins
-# keep separate environments.
+# ensure_environment NAME FILE [FOLDER] prints the prefix of the environment that
+# FILE describes, in FOLDER or else the cache. The prefix depends on the pins, so
+# branches with different pins keep separate environments.
 ensure_environment() {
   local name=$1 file=$2 prefix packages
-  prefix=$cache/$name-$(packages_of "$file" | sha256sum | cut -c1-8)
+  prefix=${3:-$cache}/$name-$(packages_of "$file" | sha256sum | cut -c1-8)
   mkdir -p "$cache"
   {
     flock 9

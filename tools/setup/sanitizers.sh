@@ -58,7 +58,7 @@ run_sanitized_suite() {
       -o testpaths="test/parity test/cli test/data test/formats" \
       --ignore-glob='test/parity/test_real_*' --ignore=test/data/test_tutorial.py \
       --deselect=test/data/test_templates.py::test_smollm2 \
-      --deselect='test/cli/test_ranks.py::test_a_stopped_rank_ends_the_job[sm_80' \
+      --deselect='test/cli/test_ranks.py::test_a_lost_rank_is_named[sm_80' \
       --deselect=test/cli/test_docs.py::test_the_demo_learns "$@"
     ;;
   *) die "there is no suite '$suite'. See tools/dev help." ;;

@@ -7,7 +7,7 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --time=4:00:00
-# Five minutes must cover a pass, an evaluation, and writing the checkpoint.
+# Five minutes must cover writing the checkpoint.
 #SBATCH --signal=USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from . import text_formats
 from .errors import InputError
 from .options import Options
+from .paths import check_data_files, check_saved_dataset
 
 FORMATS = {
     ".jsonl": "jsonl",
@@ -134,9 +135,15 @@ def read_dataset(name: str, options: Options) -> Iterator[RawRecord]:
 
     try:
         if is_saved_dataset(Path(name)):
+            check_saved_dataset(Path(name))
             dataset = datasets.load_from_disk(name)
         else:
+            if Path(name).is_dir():
+                builder = datasets.load_dataset_builder(name, options.subset)
+                check_data_files(Path(name), builder.config.data_files)
             dataset = datasets.load_dataset(name, options.subset, streaming=True)
+    except InputError:
+        raise
     except Exception as error:
         what = (
             "is not a dataset"

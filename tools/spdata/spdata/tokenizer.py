@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from .errors import InputError, excerpt
 from .options import Options
+from .paths import check_tokenizer_config
 
 Tokenizer = PreTrainedTokenizerFast
 
@@ -15,9 +17,13 @@ def load_model_tokenizer(model: str) -> Tokenizer:
     if os.path.isfile(model):
         model = str(Path(model).parent)
     try:
+        config = get_tokenizer_config(model, local_files_only=True)
+        check_tokenizer_config(model, config)
         tokenizer = AutoTokenizer.from_pretrained(
             model, local_files_only=True, trust_remote_code=False
         )
+    except InputError:
+        raise
     except Exception as error:
         if not os.path.isdir(model):
             raise InputError(

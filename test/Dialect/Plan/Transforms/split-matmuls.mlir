@@ -1,5 +1,7 @@
 // RUN: spcc-opt %s --plan-split-matmuls --plan-schedule | FileCheck %s
 
+module attributes {graph.mesh = #graph.mesh<dp = 1, sp = 1, tp = 2>} {
+
 // Each part of the first GEMM waits for its own chunk alone.
 // CHECK-LABEL: plan.program "gather"
 // CHECK: plan.collective all_gather
@@ -54,4 +56,6 @@ plan.program "scatter" {
   plan.launch "matmul"(a = %a, b = %b) -> (c = %c)
   plan.collective reduce_scatter over <tp> %first -> %own on compute
   plan.collective reduce_scatter over <tp> %second -> %own on compute
+}
+
 }
