@@ -72,6 +72,7 @@ outputs:
       host:
         - cli11
         - cuda-cudart-dev
+        - cuda-nvtx-dev
         - cuda-version ${{ cuda_compiler_version }}.*
         - flatbuffers
         - fmt
