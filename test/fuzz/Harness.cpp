@@ -45,12 +45,13 @@ std::string joinSafetensors(std::string header, std::string_view data) {
       .append(data);
 }
 
-const Plan &seedPlan(const std::string &name) {
+const Plan &seedPlan(std::string_view name) {
   static std::map<std::string, Plan> plans;
-  auto [entry, isNew] = plans.try_emplace(name);
+  auto [entry, isNew] = plans.try_emplace(std::string(name));
   try {
     if (isNew)
-      entry->second = decodePlan(readFile("plans/" + name + ".plan"), name);
+      entry->second =
+          decodePlan(readFile(fmt::format("plans/{}.plan", name)), name);
   } catch (const Error &error) {
     // Taken for a refusal, this would let a run pass that tests nothing.
     throw std::logic_error(error.what());

@@ -39,7 +39,7 @@ void putFile(const Path &path, std::string_view bytes);
 std::string joinSafetensors(std::string header, std::string_view data);
 
 /// plans/NAME.plan, read once.
-const Plan &seedPlan(const std::string &name);
+const Plan &seedPlan(std::string_view name);
 
 World &loneWorld();
 
