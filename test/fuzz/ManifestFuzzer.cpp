@@ -25,8 +25,7 @@ void testInput(std::string_view input) {
   putFile(folder / rankFileName(0), joinSafetensors(parts[1], data));
 
   // The mesh that wrote the checkpoint, or one rank, which reads all of it.
-  std::string name = parts.choice & 1 ? "stored" : "stored-alone";
-  const Plan &plan = seedPlan(name);
+  const Plan &plan = seedPlan(parts.choice & 1 ? "stored" : "stored-alone");
   Checkpoint checkpoint =
       findCheckpoint("checkpoints", loneWorld(), [](std::string_view) {
       }).value();
