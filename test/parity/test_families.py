@@ -174,7 +174,7 @@ def test_an_emitted_graph_trains_to_the_same_bits(work, family, task, config, op
         for plan in (work.compile(folder, **job), again)
     )
     for path in first.iterdir():
-        if path.name not in ("metrics.jsonl", "run.json"):
+        if path.name not in ("metrics.jsonl", "run.json", "tensorboard"):
             assert path.read_bytes() == (second / path.name).read_bytes(), path.name
 
 
