@@ -56,9 +56,9 @@ def own_mpirun(ranks):
     """The start of a command line that keeps the ranks on this host."""
     cache = (BIN.parent / "CMakeCache.txt").read_text()
     launcher = re.search(r"MPIEXEC_EXECUTABLE:\w+=(.*)", cache)[1]
-    options = (
-        "--allow-run-as-root --map-by :OVERSUBSCRIBE --mca pml ob1 --mca btl self,sm"
-    )
+    options = "--allow-run-as-root --map-by :OVERSUBSCRIBE"
+    # Shared memory alone. UCX would patch mmap, which ASan has patched already.
+    options += " --mca pml ob1 --mca btl self,sm --mca osc sm"
     no_ssh = ["env", "PRTE_MCA_plm_ssh_agent=false"]
     return [*no_ssh, launcher, "-n", str(ranks), *options.split()]
 
