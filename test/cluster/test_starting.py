@@ -34,7 +34,9 @@ def test_mpirun_takes_its_hosts_from_an_allocation(work, llama, slurm):
 
 
 def test_the_ranks_are_on_both_nodes(hosts, launcher):
-    names = hosts.run(*launcher.words(4), "hostname").splitlines()
+    # mpirun has been seen to hang after programs that end at once.
+    command = ["sh", "-c", "hostname; sleep 1"]
+    names = hosts.run(*launcher.words(4), *command).splitlines()
     assert [names.count(node) for node in NODES] == [2, 2]
 
 
