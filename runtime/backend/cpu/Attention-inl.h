@@ -2,7 +2,7 @@
 //
 // Scores are held transposed, [keys, queries], so that a vector's lanes are
 // queries. A softmax then needs no sum across lanes, a key's mask bounds are
-// broadcast scalars, and K and V are read where they lie.
+// broadcast scalars, and K and V need no packing.
 
 #if defined(SPRUN_BACKEND_CPU_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPRUN_BACKEND_CPU_ATTENTION_INL_H
@@ -12,7 +12,8 @@
 #endif
 
 #include "backend/cpu/MaskTiles.h"
-#include "backend/cpu/TileGemm-inl.h"
+#include "backend/cpu/Product-inl.h"
+#include "backend/cpu/Tiles-inl.h"
 #include "schema/Dropout.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -133,6 +134,19 @@ struct Attention {
     });
   }
 
+  /// A tile of K or V, as a left operand.
+  Matrix<Operand<T>> keysOf(const Tensor &tensor, QueryTile at, int64_t keyTile,
+                            Operand<T> *spare) const {
+    return asOperand(tileOf(tensor, at.row, kvHeadOf(at.head), keyTile),
+                     extent(keyTile), size.headSize, spare);
+  }
+  /// The same for the transposed copy in the workspace.
+  Matrix<Operand<T>> transposedKeysOf(QueryTile at, int64_t keyTile,
+                                      Operand<T> *spare) const {
+    return asOperand(transposed(at.row, kvHeadOf(at.head), keyTile),
+                     size.headSize, tile, spare);
+  }
+
   const MaskTile &maskTile(int64_t row, int64_t index) const {
     return *reinterpret_cast<const MaskTile *>(
         maskTiles.at<int32_t>(row, index));
@@ -149,8 +163,8 @@ struct Attention {
 
   /// Fills a whole tile of unscaled scores, with -infinity where a key is
   /// hidden or missing. Returns false, and does nothing, if all are.
-  bool score(QueryTile at, int64_t keyTile, T *packedQueries,
-             float *scores) const {
+  bool score(QueryTile at, int64_t keyTile, Operand<T> *packedQueries,
+             Operand<T> *spare, float *scores) const {
     int64_t top = at.index * tile, left = keyTile * tile,
             keys = extent(keyTile);
     Visibility visibility =
@@ -158,9 +172,9 @@ struct Attention {
             .classify(top, top + extent(at.index), left, left + keys);
     if (visibility == Visibility::None)
       return false;
-    multiply(tileOf(k, at.row, kvHeadOf(at.head), keyTile),
-             {packedQueries, tile * perWord<T>}, {scores, tile}, keys, tile,
-             size.headSize, /*accumulate=*/false);
+    multiply<false>(keysOf(k, at, keyTile, spare),
+                    {packedQueries, tile * perWord<Operand<T>>}, {scores, tile},
+                    keys, tile, size.headSize);
     if (visibility == Visibility::Some)
       for (int64_t key = 0; key < keys; ++key)
         hideQueries(at.row, left + key, top, scores + key * tile);
@@ -202,7 +216,7 @@ struct Attention {
 inline int64_t attentionScratch(const KernelCall &call) {
   int64_t headSize =
       AttentionWorkspace{{.headSize = call["q"].shape[3]}}.paddedHeadSize();
-  return (6 * tile + 4 * headSize) * tile * sizeOf(DType::F32);
+  return (6 * tile + 5 * headSize) * tile * sizeOf(DType::F32);
 }
 
 } // namespace sprun::cpu::HWY_NAMESPACE

@@ -16,7 +16,8 @@ add_library(sprun_cpu MODULE
   Norm.cpp
   Optimizer.cpp
   OuterProducts.cpp
-  Ranking.cpp)
+  Ranking.cpp
+  WidenedProduct.cpp)
 target_link_libraries(sprun_cpu PRIVATE
   sprun_support DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 # That leaves SSE2, AVX2, AVX-512, and AVX-512 with bf16 for AMD and for Intel.

@@ -40,7 +40,7 @@ public:
          {addMovementKernels, addElementwiseKernels, addActivationKernels,
           addNormKernels, addLossKernels, addRankingKernels,
           addOptimizerKernels, addMaskKernels, addFlashMaskKernels,
-          addFlashMaskGradKernels, addOuterProductKernels})
+          addFlashMaskGradKernels, addOuterProductKernels, addWidenedProductKernels})
       add(kernels);
   }
 
@@ -64,9 +64,12 @@ public:
 
   Task prepare(KernelCall call, Stream) override {
     if (call.kernel == "matmul") {
-      if (!sumsOuterProducts(call) || !kernels.contains(outerProductsKernel))
-        return prepareMatmul(call, team);
-      call.kernel = outerProductsKernel;
+      if (sumsOuterProducts(call) && kernels.contains(outerProductsKernel))
+        call.kernel = outerProductsKernel;
+      else if (Task task = prepareMatmul(call, team))
+        return task;
+      else
+        call.kernel = widenedProductKernel;
     }
     const Kernel &kernel = kernels.at(call.kernel);
     if (kernel.scratch)

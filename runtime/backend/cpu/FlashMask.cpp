@@ -13,33 +13,36 @@ namespace {
 /// The state of one tile of queries, in a thread's scratch.
 template <typename T>
 class QueryPass {
+  using U = Operand<T>;
+
 public:
   QueryPass(const Attention<T> &op, QueryTile at, Carver memory)
       : op(op), at(at), dropout(op.call, at), width(op.size.headSize),
-        queries(memory.take<T>(width * tile)),
-        weights(memory.take<T>(tile * tile)),
+        queries(memory.take<U>(width * tile)),
+        spare(memory.take<U>(op.size.paddedHeadSize() * tile)),
+        weights(memory.take<U>(tile * tile)),
         scores(memory.take<float>(tile * tile)),
         outputs(memory.take<float>(width * tile)),
         maxima(memory.take<float>(tile)), sums(memory.take<float>(tile)) {}
 
   void run() {
-    transposeIn<perWord<T>>(op.tileOf(op.q, at), op.extent(at.index), width,
+    transposeIn<perWord<U>>(op.tileOf(op.q, at), op.extent(at.index), width,
                             queries);
     std::fill_n(outputs, width * tile, 0);
     std::fill_n(maxima, tile, -infinity);
     std::fill_n(sums, tile, 0);
     auto [first, end] = op.keyTiles(at);
     for (int64_t keyTile = first; keyTile < end; ++keyTile) {
-      if (!op.score(at, keyTile, queries, scores))
+      if (!op.score(at, keyTile, queries, spare, scores))
         continue;
       for (int64_t query = 0; query < tile; query += laneCount)
         if (dropout)
           updateSoftmax<true>(keyTile, {query, query + laneCount});
         else
           updateSoftmax<false>(keyTile, {query, query + laneCount});
-      multiply(op.transposed(at.row, op.kvHeadOf(at.head), keyTile),
-               {weights, tile * perWord<T>}, {outputs, tile}, width, tile, tile,
-               /*accumulate=*/true);
+      multiply<true>(op.transposedKeysOf(at, keyTile, spare),
+                     {weights, tile * perWord<U>}, {outputs, tile}, width, tile,
+                     tile);
     }
     finish();
   }
@@ -60,9 +63,9 @@ private:
     Vec shift = hn::IfThenZeroElse(maximum == splat(-infinity), maximum);
 
     Vec correction = exp(before - shift), sum = load(sums, lanes) * correction;
-    for (int64_t key = 0; key < tile; key += perWord<T>) {
-      Vec values[perWord<T>];
-      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
+    for (int64_t key = 0; key < tile; key += perWord<U>) {
+      Vec values[perWord<U>];
+      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<U>; ++part) {
         values[part] = softmaxExp<T>(hn::MulSub(
             load(scores + (key + part) * tile, lanes), scale, shift));
         sum += values[part];
@@ -86,14 +89,14 @@ private:
       lse[query] = sum == 0 ? infinity : maxima[query] + std::log(sum);
       sums[query] = sum == 0 ? 0 : 1 / sum;
     }
-    transposeOut(outputs, sums, count, width, queries, op.tileOf(op.out, at));
+    transposeOut(outputs, sums, count, width, reinterpret_cast<T *>(spare), op.tileOf(op.out, at));
   }
 
   const Attention<T> &op;
   QueryTile at;
   TileDropout dropout;
   int64_t width;
-  T *queries, *weights;
+  U *queries, *spare, *weights;
   float *scores, *outputs, *maxima, *sums;
 };
 

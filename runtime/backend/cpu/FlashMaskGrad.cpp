@@ -46,16 +46,19 @@ struct Backward : Attention<T> {
 /// One tile of queries, in a thread's scratch.
 template <typename T>
 class QueryPass {
+  using U = Operand<T>;
+
 public:
   QueryPass(const Backward<T> &op, QueryTile at, Carver memory)
       : op(op), at(at), dropout(op.call, at), kvHead(op.kvHeadOf(at.head)),
-        queryColumns(memory.take<T>(op.width * tile)),
-        gradColumns(memory.take<T>(op.width * tile)),
-        queryRows{memory.take<T>(op.padded * tile), op.padded * perWord<T>},
-        gradRows{memory.take<T>(op.padded * tile), op.padded * perWord<T>},
-        weights(memory.take<T>(tile * tile)),
-        scoreGrads(memory.take<T>(tile * tile)),
-        packedScoreGrads(memory.take<T>(tile * tile)),
+        queryColumns(memory.take<U>(op.width * tile)),
+        gradColumns(memory.take<U>(op.width * tile)),
+        queryRows{memory.take<U>(op.padded * tile), op.padded * perWord<U>},
+        gradRows{memory.take<U>(op.padded * tile), op.padded * perWord<U>},
+        spare(memory.take<U>(op.padded * tile)),
+        weights(memory.take<U>(tile * tile)),
+        scoreGrads(memory.take<U>(tile * tile)),
+        packedScoreGrads(perWord<U> == 1 ? scoreGrads : memory.take<U>(tile * tile)),
         scores(memory.take<float>(tile * tile)),
         weightGrads(memory.take<float>(tile * tile)),
         lse(memory.take<float>(tile)), deltas(memory.take<float>(tile)) {}
@@ -67,7 +70,7 @@ public:
     if (first < end)
       pack();
     for (int64_t keyTile = first; keyTile < end; keyTile += hands)
-      if (op.score(at, keyTile, queryColumns, scores))
+      if (op.score(at, keyTile, queryColumns, spare, scores))
         meet(keyTile);
   }
 
@@ -76,8 +79,8 @@ private:
     int64_t count = op.extent(at.index);
     Matrix<T> q = op.tileOf(op.q, at), dout = op.tileOf(op.dout, at);
     Matrix<T> out = op.tileOf(op.out, at);
-    transposeIn<perWord<T>>(q, count, op.width, queryColumns);
-    transposeIn<perWord<T>>(dout, count, op.width, gradColumns);
+    transposeIn<perWord<U>>(q, count, op.width, queryColumns);
+    transposeIn<perWord<U>>(dout, count, op.width, gradColumns);
     packRows(q, count, op.width, queryRows);
     packRows(dout, count, op.width, gradRows);
     const float *saved =
@@ -91,24 +94,24 @@ private:
 
   void meet(int64_t keyTile) {
     int64_t keys = op.extent(keyTile);
-    multiply(op.tileOf(op.v, at.row, kvHead, keyTile),
-             {gradColumns, tile * perWord<T>}, {weightGrads, tile}, keys, tile,
-             op.width, /*accumulate=*/false);
+    multiply<false>(op.keysOf(op.v, at, keyTile, spare),
+             {gradColumns, tile * perWord<U>}, {weightGrads, tile}, keys, tile,
+             op.width);
     std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
     for (int64_t query = 0; query < tile; query += laneCount)
       if (dropout)
         differentiateSoftmax<true>(keyTile, {query, query + laneCount});
       else
         differentiateSoftmax<false>(keyTile, {query, query + laneCount});
-    multiply({weights, tile}, gradRows,
+    multiply<true>({weights, tile}, gradRows,
              op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys, op.padded,
-             tile, /*accumulate=*/true);
-    multiply({scoreGrads, tile}, queryRows,
+             tile);
+    multiply<true>({scoreGrads, tile}, queryRows,
              op.sumsOf(op.keySums, at.row, kvHead, keyTile), keys, op.padded,
-             tile, /*accumulate=*/true);
-    multiply(op.transposed(at.row, kvHead, keyTile),
-             {packedScoreGrads, tile * perWord<T>}, {op.sumsOf(at), tile},
-             op.width, tile, tile, /*accumulate=*/true);
+             tile);
+    multiply<true>(op.transposedKeysOf(at, keyTile, spare),
+             {packedScoreGrads, tile * perWord<U>}, {op.sumsOf(at), tile},
+             op.width, tile, tile);
   }
 
   /// The scores' gradients leave out the scale, which the final sums take.
@@ -116,9 +119,9 @@ private:
   HWY_INLINE void differentiateSoftmax(int64_t keyTile, Lanes lanes) {
     Vec scale = splat(op.scale), shift = load(lse, lanes);
     Vec delta = load(deltas, lanes);
-    for (int64_t key = 0; key < tile; key += perWord<T>) {
-      Vec grads[perWord<T>];
-      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<T>; ++part) {
+    for (int64_t key = 0; key < tile; key += perWord<U>) {
+      Vec grads[perWord<U>];
+      HWY_UNROLL(2) for (int64_t part = 0; part < perWord<U>; ++part) {
         int64_t row = (key + part) * tile;
         Vec weight =
             softmaxExp<T>(hn::MulSub(load(scores + row, lanes), scale, shift));
@@ -129,7 +132,8 @@ private:
         store(weight * factor, weights + row, lanes);
         store(grads[part], scoreGrads + row, lanes);
       }
-      storePacked(grads, packedScoreGrads + key * tile, lanes);
+      if constexpr (perWord<U> > 1)
+        storePacked(grads, packedScoreGrads + key * tile, lanes);
     }
   }
 
@@ -137,9 +141,9 @@ private:
   QueryTile at;
   TileDropout dropout;
   int64_t kvHead;
-  T *queryColumns, *gradColumns;
-  Matrix<T> queryRows, gradRows;
-  T *weights, *scoreGrads, *packedScoreGrads;
+  U *queryColumns, *gradColumns;
+  Matrix<U> queryRows, gradRows;
+  U *spare, *weights, *scoreGrads, *packedScoreGrads;
   float *scores, *weightGrads, *lse, *deltas;
 };
 

@@ -34,10 +34,13 @@ void addMaskKernels(KernelTable &table);
 void addFlashMaskKernels(KernelTable &table);
 void addFlashMaskGradKernels(KernelTable &table);
 void addOuterProductKernels(KernelTable &table);
+void addWidenedProductKernels(KernelTable &table);
 
 /// Only some CPUs have this one. It serves the matmuls for which
 /// `sumsOuterProducts` holds.
 constexpr std::string_view outerProductsKernel = "outer_products";
+/// Serves the matmuls that oneDNN would run slowly.
+constexpr std::string_view widenedProductKernel = "widened_product";
 
 /// The rows of a table that a rank holds, from a kernel's `range` argument.
 struct RowRange {

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/OuterProducts.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/TileGemm-inl.h"
+#include "backend/cpu/Product-inl.h"
 
 #include <hwy/cache_control.h>
 
@@ -28,12 +28,12 @@ constexpr int64_t panelDepth = 256;
 /// A thread's block of `a` stays in L2, and the shared block of `b` in L3.
 constexpr int64_t blockRows = 192, blockColumns = 1536, blockDepth = 1024;
 
-using Operand = Matrix<BFloat16>;
+using Factor = Matrix<BFloat16>;
 
 /// Packs rows [begin, end) of `depth` into panels of `Width` columns, with
 /// zeros past the edges.
 template <int64_t Width>
-void packPanels(Operand from, int64_t begin, int64_t end, int64_t depth,
+void packPanels(Factor from, int64_t begin, int64_t end, int64_t depth,
                 int64_t columns, BFloat16 *panels) {
   for (int64_t row = begin; row < end; row += 2) {
     // Rows are short and far apart, which the hardware does not foresee.
@@ -104,8 +104,8 @@ void addBlock(const BFloat16 *a, const BFloat16 *b, Matrix<float> c,
 
 void addOuterProducts(const KernelCall &call, Team &team) {
   const Tensor &left = call["a"], &right = call["b"], &sums = call["c"];
-  Operand a{left.at<BFloat16>(), left.strides[1]};
-  Operand b{right.at<BFloat16>(), right.strides[0]};
+  Factor a{left.at<BFloat16>(), left.strides[1]};
+  Factor b{right.at<BFloat16>(), right.strides[0]};
   Matrix<float> c{sums.at<float>(), sums.strides[0]};
   int64_t allRows = sums.shape[0], allColumns = sums.shape[1];
   // Equal blocks, as many for each thread.
