@@ -40,6 +40,11 @@ public:
   virtual Task prepare(KernelCall call, Stream stream) = 0;
   virtual Task prepare(CollectiveCall call, Stream stream) = 0;
   virtual Task prepare(TransferCall call, Stream stream) = 0;
+  /// One task that queues these prepared launches at less cost, or an empty one
+  /// if there is nothing to gain.
+  virtual Task combine(std::span<const Task> launches, Stream stream) {
+    return {};
+  }
   /// All ranks call this together, after preparing collectives and before
   /// running any.
   virtual void connect() {}

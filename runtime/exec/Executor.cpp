@@ -53,6 +53,30 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
       if (const Launch *launch = instruction.action.AsLaunch())
         work += workOf(*launch, plan);
     }
+    combineLaunches(steps);
+  }
+}
+
+/// A run ends wherever the host has something to do or to decide.
+void Executor::combineLaunches(std::span<Step> steps) {
+  while (!steps.empty()) {
+    const Instruction &first = *steps.front().instruction;
+    std::vector<Task> tasks;
+    for (const Step &step : steps) {
+      const Instruction &next = *step.instruction;
+      if (!next.action.AsLaunch() || next.stream != first.stream ||
+          next.min_targets != first.min_targets ||
+          (step.followsPause && !tasks.empty()))
+        break;
+      tasks.push_back(step.task);
+    }
+    if (Task task =
+            tasks.empty() ? Task() : backend->combine(tasks, first.stream))
+      steps.front().combined = {
+          std::move(task), tasks.size(),
+          fmt::format("{} to {}", first.location,
+                      steps[tasks.size() - 1].instruction->location)};
+    steps = steps.subspan(std::max<size_t>(tasks.size(), 1));
   }
 }
 
@@ -119,7 +143,9 @@ void Executor::run(std::string_view program, int64_t targets,
   const std::string &name = findNamed(plan.programs, program)->name;
   Range whole(*backend, name);
   std::optional<Range> layer;
-  for (const Step &step : programs.at(program)) {
+  const std::vector<Step> &steps = programs.at(program);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Step &step = steps[index];
     const Instruction &instruction = *step.instruction;
     if (step.followsPause && pause) {
       backend->catchUp();
@@ -129,6 +155,12 @@ void Executor::run(std::string_view program, int64_t targets,
       continue;
     if (step.label.empty()) {
       step.task();
+      continue;
+    }
+    if (step.combined && !trace && !isProfiling) {
+      layer.emplace(*backend, step.combined->name);
+      step.combined->task();
+      index += step.combined->length - 1;
       continue;
     }
     if (!layer || layer->name != instruction.location)

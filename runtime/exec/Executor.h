@@ -63,17 +63,27 @@ public:
   std::vector<Span> finishTrace();
 
 private:
+  /// Launches in a row that the backend queues as one.
+  struct Combined {
+    Task task;
+    size_t length;
+    std::string name;
+  };
+
   struct Step {
     Task task;
     const Instruction *instruction;
     /// Empty for an event.
     std::string_view label;
     bool followsPause = false;
+    /// Stands for this step and the next ones, unless each is to be timed.
+    std::optional<Combined> combined;
   };
 
   void queue(const Step &step, std::string_view program);
   Tensor resolve(const View &view) const;
   Step prepare(const Instruction &instruction, std::string_view program);
+  void combineLaunches(std::span<Step> steps);
   void poisonArena();
 
   const Plan &plan;

@@ -39,9 +39,11 @@ def run(program, *words, status=0, env=None, stdin=None, cwd=None, gpu=None, **o
         timeout=1200,
     )
     assert result.returncode == status, result.stdout + result.stderr
-    # The fallback from Hopper's kernels would hide a fault in them.
+    # The fallbacks from Hopper's kernels and from graphs would hide faults in them.
     is_planted = "SP_EMULATE_FAULTY_WGMMA" in environment
     assert ("failed their self-test" in result.stderr) == is_planted, result.stderr
+    is_planted = "SP_EMULATE_NO_GRAPHS" in environment
+    assert ("cannot make a CUDA graph" in result.stderr) == is_planted, result.stderr
     return result
 
 

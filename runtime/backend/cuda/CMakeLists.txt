@@ -16,6 +16,7 @@ add_library(sprun_cuda MODULE
   Collectives.cpp
   CudaBackend.cpp
   Gpu.cpp
+  Graphs.cpp
   Launch.cpp
   Matmul.cpp
   TensorMap.cpp

@@ -1,6 +1,7 @@
 // The cuda module: one GPU, and a CUDA stream for each of the plan's.
 
 #include "backend/cuda/Gpu.h"
+#include "backend/cuda/Graphs.h"
 #include "backend/cuda/Launch.h"
 #include "backend/cuda/Matmul.h"
 #include "backend/cuda/Transfers.h"
@@ -15,8 +16,7 @@ namespace {
 
 /// A launch blocks, with no deadline, once a stream's queue is full. So the
 /// host leaves a mark after each lap of tasks, and stays a few laps ahead.
-constexpr int64_t tasksPerLap = 64;
-constexpr size_t lapsAhead = 4;
+constexpr size_t tasksPerLap = 64, lapsAhead = 4;
 
 struct Queue {
   explicit Queue(bool isUrgent) {
@@ -34,13 +34,13 @@ struct Queue {
   Owned<cudaStream_t, cudaStreamDestroy> stream;
   std::array<Event, lapsAhead> laps;
   Event drained = makeEvent();
-  int64_t tasks = 0;
+  size_t lapsDone = 0, tasksInLap = 0;
 };
 
 class CudaBackend final : public Backend {
 public:
   explicit CudaBackend(const BackendOptions &options)
-      : target(options.target), gpu(takeGpu(options)),
+      : target(options.target), gpu(takeGpu(options)), graphs(options.world),
         collectives(std::make_unique<Collectives>(options.world)),
         transfers(*collectives) {
     for (auto add :
@@ -89,6 +89,11 @@ public:
                 "copying between the GPU and the host");
         },
         stream);
+  }
+
+  Task combine(std::span<const Task> launches, Stream stream) override {
+    Task graph = graphs.capture(launches, get(stream));
+    return graph ? paced(std::move(graph), stream, launches.size()) : Task();
   }
 
   void connect() override { collectives->connect(); }
@@ -164,12 +169,16 @@ private:
     return event;
   }
 
-  Task paced(Task task, Stream stream) {
-    return [this, &queue = queueOf(stream), task = std::move(task)] {
+  Task paced(Task task, Stream stream, size_t weight = 1) {
+    return [this, &queue = queueOf(stream), task = std::move(task), weight] {
       task();
-      if (++queue.tasks % tasksPerLap != 0)
+      if (graphs.isCapturing())
         return;
-      const Event &lap = queue.laps[queue.tasks / tasksPerLap % lapsAhead];
+      queue.tasksInLap += weight;
+      if (queue.tasksInLap < tasksPerLap)
+        return;
+      queue.tasksInLap = 0;
+      const Event &lap = queue.laps[queue.lapsDone++ % lapsAhead];
       collectives->await(lap);
       cuda::record(lap, queue.stream.get());
     };
@@ -177,6 +186,7 @@ private:
 
   Target target;
   Gpu gpu;
+  Graphs graphs;
   /// Communication goes first when both have blocks to start, as peers wait.
   std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
   std::map<uint32_t, Event> events;

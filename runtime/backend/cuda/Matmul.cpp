@@ -82,7 +82,18 @@ struct Gemm {
     return preference;
   }
 
-  void chooseAlgorithm(cublasLtHandle_t handle) {
+  /// All that the choice of an algorithm depends on.
+  std::vector<int64_t> signature() const {
+    std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes)};
+    for (const Tensor *matrix : {&left, &right, &result})
+      facts.insert(facts.end(),
+                   {matrix->shape[0], matrix->shape[1], matrix->strides[0],
+                    matrix->strides[1], static_cast<int64_t>(matrix->dtype),
+                    alignmentOf(*matrix)});
+    return facts;
+  }
+
+  cublasLtMatmulAlgo_t chooseAlgorithm(cublasLtHandle_t handle) const {
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
     check(cublasLtMatmulAlgoGetHeuristic(
@@ -91,7 +102,7 @@ struct Gemm {
               &best, &found),
           name);
     check(found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, name);
-    algorithm = best.algo;
+    return best.algo;
   }
 
   void run(cublasLtHandle_t handle, cudaStream_t stream) const {
@@ -124,9 +135,12 @@ Matmuls::Matmuls() {
   handle.reset(created);
 }
 
-Task Matmuls::prepare(const KernelCall &call, cudaStream_t stream) const {
+Task Matmuls::prepare(const KernelCall &call, cudaStream_t stream) {
   auto gemm = std::make_shared<Gemm>(call);
-  gemm->chooseAlgorithm(handle.get());
+  std::vector<int64_t> signature = gemm->signature();
+  if (!algorithms.contains(signature))
+    algorithms[signature] = gemm->chooseAlgorithm(handle.get());
+  gemm->algorithm = algorithms[signature];
   return [gemm, library = handle.get(), stream] { gemm->run(library, stream); };
 }
 

@@ -14,12 +14,13 @@ class Matmuls {
 public:
   Matmuls();
 
-  /// Takes the library's first choice of algorithm. Timing the candidates
-  /// would let two runs round differently.
-  Task prepare(const KernelCall &call, cudaStream_t stream) const;
+  /// Takes the library's first choice of algorithm, once for each shape. Timing
+  /// the candidates would let two runs round differently.
+  Task prepare(const KernelCall &call, cudaStream_t stream);
 
 private:
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;
+  std::map<std::vector<int64_t>, cublasLtMatmulAlgo_t> algorithms;
 };
 
 } // namespace sprun::cuda

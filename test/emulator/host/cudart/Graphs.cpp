@@ -71,6 +71,8 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
   return runtimeCall([&] {
     if (flags != 0 && flags != cudaGraphInstantiateFlagUseNodePriority)
       throw fault("graph flags {:#x} are not emulated", flags);
+    require(!std::getenv("SP_EMULATE_NO_GRAPHS"), cudaErrorMemoryAllocation,
+            "SP_EMULATE_NO_GRAPHS is set");
     *executable = Executables::add({Graphs::get(graph)});
   });
 }
@@ -79,6 +81,13 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable,
                                           cudaGraph_t graph,
                                           unsigned long long flags) {
   return cudaGraphInstantiate(executable, graph, flags);
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t handle, cudaStream_t stream) {
+  return runtimeCall([&] {
+    Executables::get(handle);
+    findStream(stream).requireNotCaptured();
+  });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t streamHandle) {
