@@ -6,7 +6,8 @@
 
 namespace sprun {
 
-static void *findCpuBackend() {
+static void *findCpuBackend(const HostShare &share) {
+  pinToOwnCores(share);
   // OpenMP reads this as it loads. By default a thread spins for milliseconds
   // at each barrier, which stalls a job whose cores other programs also use.
   if (!std::getenv("OMP_WAIT_POLICY"))
@@ -30,7 +31,7 @@ static void *findCudaBackend(Target target) {
 std::unique_ptr<Backend> loadBackend(const BackendOptions &options) {
   auto *create = reinterpret_cast<Backend *(*)(const BackendOptions &)>(
       isGpu(options.target) ? findCudaBackend(options.target)
-                            : findCpuBackend());
+                            : findCpuBackend(options.share));
   return std::unique_ptr<Backend>(create(options));
 }
 

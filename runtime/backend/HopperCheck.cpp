@@ -121,7 +121,7 @@ std::set<int64_t> listHeadSizes(const Plan &plan) {
 
 } // namespace
 
-Target findSoundTarget(const Plan &plan, World &world, HostShare share) {
+Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
   if (targetOf(plan) != Target::Sm90)
     return targetOf(plan);
   for (int64_t size : listHeadSizes(plan)) {

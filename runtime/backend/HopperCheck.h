@@ -10,7 +10,7 @@ namespace sprun {
 
 /// The plan's target; or, after a warning, sm_80 if its kernels and sm_90's
 /// disagree on a small problem. They fit the same buffers.
-Target findSoundTarget(const Plan &plan, World &world, HostShare share);
+Target findSoundTarget(const Plan &plan, World &world, const HostShare &share);
 
 } // namespace sprun
 

@@ -24,6 +24,27 @@ int coreQuota() {
   return INT_MAX;
 }
 
+/// Those of a socket are together, and within that the threads of a core.
+std::vector<int> listByPlace(const cpu_set_t &cores) {
+  auto ask = [](int core, std::string_view fact) {
+    int answer = 0;
+    std::ifstream(
+        fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", core, fact)) >>
+        answer;
+    return answer;
+  };
+  std::vector<std::array<int, 3>> places;
+  for (int core = 0; core < CPU_SETSIZE; ++core)
+    if (CPU_ISSET(core, &cores))
+      places.push_back({ask(core, "physical_package_id"),
+                        ask(core, "thread_siblings_list"), core});
+  std::ranges::sort(places);
+  std::vector<int> list(places.size());
+  std::ranges::transform(places, list.begin(),
+                         [](const auto &place) { return place.back(); });
+  return list;
+}
+
 double hostBytes() {
   struct sysinfo info{};
   ::sysinfo(&info);
@@ -48,16 +69,35 @@ HostShare findHostShare(World &world) {
       host + std::to_string(hashBytes(
                  {reinterpret_cast<const char *>(&cores), sizeof cores}));
   std::vector<std::string> seats = world.allGather(seat, "start-up");
-  int ranks = 0, localRank = 0, sharing = 0;
+  HostShare share{};
+  int sharing = 0, turn = 0;
   for (int rank = 0; rank < world.size(); ++rank) {
-    if (rank == world.rank())
-      localRank = ranks;
-    ranks += seats[rank].starts_with(host);
+    if (rank == world.rank()) {
+      share.localRank = share.ranks;
+      turn = sharing;
+    }
+    share.ranks += seats[rank].starts_with(host);
     sharing += seats[rank] == seat;
   }
-  return {ranks, localRank,
-          std::max(1, std::min(CPU_COUNT(&cores) / std::max(sharing, 1),
-                               coreQuota() / std::max(ranks, 1)))};
+  int part = CPU_COUNT(&cores) / std::max(sharing, 1);
+  share.threads =
+      std::max(1, std::min(part, coreQuota() / std::max(share.ranks, 1)));
+  if (share.threads == part) {
+    std::vector<int> all = listByPlace(cores);
+    std::copy_n(all.begin() + int64_t{turn} * part, part,
+                std::back_inserter(share.cores));
+  }
+  return share;
+}
+
+void pinToOwnCores(const HostShare &share) {
+  if (std::ssize(share.cores) != share.threads)
+    return;
+  cpu_set_t own{};
+  for (int core : share.cores)
+    CPU_SET(core, &own);
+  // If this fails, the job is only a little slower.
+  ::sched_setaffinity(0, sizeof own, &own);
 }
 
 void checkHostMemory(int64_t bytesPerRank, int ranks) {

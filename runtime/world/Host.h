@@ -14,10 +14,18 @@ struct HostShare {
   int ranks, localRank;
   /// The cores that this rank may use, divided among all that may use them.
   int threads;
+  /// One for each thread, and no other rank's. Empty if the job cannot have so
+  /// many to itself.
+  std::vector<int> cores;
 };
 
 /// All ranks call this together.
 HostShare findHostShare(World &world);
+
+/// Holds this thread, and those that it starts, to the rank's own cores. It
+/// does nothing if the count of threads has been changed, since other jobs may
+/// then be meant to have the rest.
+void pinToOwnCores(const HostShare &share);
 
 /// Refuses arenas that would end in the kernel's out-of-memory killer.
 void checkHostMemory(int64_t bytesPerRank, int ranks);

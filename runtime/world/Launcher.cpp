@@ -18,6 +18,9 @@ namespace sprun {
 
 /// The user's own values win.
 static void setOpenMpiDefaults() {
+  // UCX patches mmap as it loads, even if it is never used, which takes 0.4 s.
+  if (!std::getenv("OMPI_MCA_pml"))
+    ::setenv("UCX_MEM_EVENTS", "no", /*replace=*/0);
   const std::pair<const char *, const char *> defaults[] = {
       // One host needs shared memory alone, and probing networks is slow.
       {"OMPI_MCA_pml", "ob1"},

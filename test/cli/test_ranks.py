@@ -124,6 +124,33 @@ def find_rank(job, number):
     return pid
 
 
+@pytest.mark.parametrize(
+    ("ranks", "threads", "is_pinned"),
+    [(2, None, True), (2, 2, False), (4, None, False)],
+)
+def test_ranks_take_cores_of_their_own(work, llama, ranks, threads, is_pinned):
+    cores = set(sorted(os.sched_getaffinity(0))[:2])
+    if len(cores) < 2:
+        pytest.skip("it takes two cores")
+    options = flags(data=work.data(RECORDS), out=work.path("out"), steps=10**9)
+    options += flags(threads=threads) if threads else []
+    job = subprocess.Popen(
+        [BIN / "sprun", "train", work.compile(llama, mesh=f"sp={ranks}"), *options],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    )
+    try:
+        while not job.stdout.readline().startswith("step"):
+            assert job.poll() is None
+        taken = [os.sched_getaffinity(find_rank(job, rank)) for rank in range(ranks)]
+    finally:
+        job.terminate()
+        job.communicate(timeout=120)
+    wanted = [{core} for core in cores] if is_pinned else [cores] * ranks
+    assert sorted(taken, key=min) == sorted(wanted, key=min)
+
+
 def lose_a_rank(command, rank, how):
     """The message of a job with a rank that gets the signal after its first step."""
     job = subprocess.Popen(

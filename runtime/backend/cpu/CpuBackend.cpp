@@ -36,11 +36,11 @@ public:
   explicit CpuBackend(const BackendOptions &options)
       : world(options.world), team(options.share.threads) {
     limitInstructionSet();
-    for (auto add :
-         {addMovementKernels, addElementwiseKernels, addActivationKernels,
-          addNormKernels, addLossKernels, addRankingKernels,
-          addOptimizerKernels, addMaskKernels, addFlashMaskKernels,
-          addFlashMaskGradKernels, addOuterProductKernels, addWidenedProductKernels})
+    for (auto add : {addMovementKernels, addElementwiseKernels,
+                     addActivationKernels, addNormKernels, addLossKernels,
+                     addRankingKernels, addOptimizerKernels, addMaskKernels,
+                     addFlashMaskKernels, addFlashMaskGradKernels,
+                     addOuterProductKernels, addWidenedProductKernels})
       add(kernels);
   }
 

@@ -89,7 +89,8 @@ private:
       lse[query] = sum == 0 ? infinity : maxima[query] + std::log(sum);
       sums[query] = sum == 0 ? 0 : 1 / sum;
     }
-    transposeOut(outputs, sums, count, width, reinterpret_cast<T *>(spare), op.tileOf(op.out, at));
+    transposeOut(outputs, sums, count, width, reinterpret_cast<T *>(spare),
+                 op.tileOf(op.out, at));
   }
 
   const Attention<T> &op;

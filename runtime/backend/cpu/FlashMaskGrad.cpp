@@ -58,7 +58,8 @@ public:
         spare(memory.take<U>(op.padded * tile)),
         weights(memory.take<U>(tile * tile)),
         scoreGrads(memory.take<U>(tile * tile)),
-        packedScoreGrads(perWord<U> == 1 ? scoreGrads : memory.take<U>(tile * tile)),
+        packedScoreGrads(perWord<U> == 1 ? scoreGrads
+                                         : memory.take<U>(tile * tile)),
         scores(memory.take<float>(tile * tile)),
         weightGrads(memory.take<float>(tile * tile)),
         lse(memory.take<float>(tile)), deltas(memory.take<float>(tile)) {}
@@ -95,8 +96,8 @@ private:
   void meet(int64_t keyTile) {
     int64_t keys = op.extent(keyTile);
     multiply<false>(op.keysOf(op.v, at, keyTile, spare),
-             {gradColumns, tile * perWord<U>}, {weightGrads, tile}, keys, tile,
-             op.width);
+                    {gradColumns, tile * perWord<U>}, {weightGrads, tile}, keys,
+                    tile, op.width);
     std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
     for (int64_t query = 0; query < tile; query += laneCount)
       if (dropout)
@@ -104,14 +105,14 @@ private:
       else
         differentiateSoftmax<false>(keyTile, {query, query + laneCount});
     multiply<true>({weights, tile}, gradRows,
-             op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys, op.padded,
-             tile);
+                   op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys,
+                   op.padded, tile);
     multiply<true>({scoreGrads, tile}, queryRows,
-             op.sumsOf(op.keySums, at.row, kvHead, keyTile), keys, op.padded,
-             tile);
+                   op.sumsOf(op.keySums, at.row, kvHead, keyTile), keys,
+                   op.padded, tile);
     multiply<true>(op.transposedKeysOf(at, keyTile, spare),
-             {packedScoreGrads, tile * perWord<U>}, {op.sumsOf(at), tile},
-             op.width, tile, tile);
+                   {packedScoreGrads, tile * perWord<U>}, {op.sumsOf(at), tile},
+                   op.width, tile, tile);
   }
 
   /// The scores' gradients leave out the scale, which the final sums take.

@@ -123,9 +123,10 @@ void multiplyBlockAt(const KernelCall &call, Blocking size, int64_t row,
 
   for (int64_t k = 0; k < a.shape[1]; k += size.depth) {
     int64_t depth = std::min(size.depth, a.shape[1] - k);
-    pack<T>(a, row, k, rows, depth, maxDepth, [&](int64_t down, int64_t across) {
-      return Matrix<float>{packedA, packedStride}.from(down, across);
-    });
+    pack<T>(a, row, k, rows, depth, maxDepth,
+            [&](int64_t down, int64_t across) {
+              return Matrix<float>{packedA, packedStride}.from(down, across);
+            });
     for (int64_t first = 0; first < columns; first += slabColumns) {
       int64_t count = std::min(slabColumns, columns - first);
       pack<T>(b, k, column + first, depth, count, panelColumns,
@@ -152,8 +153,8 @@ void widenedProduct(const KernelCall &call, Team &team) {
   const Tensor &c = call["c"];
   Blocking size(call, team.size());
   int64_t down = hwy::DivCeil(c.shape[0], size.rows);
-  auto run = c.dtype == DType::F32 ? multiplyBlockAt<T, float>
-                                   : multiplyBlockAt<T, T>;
+  auto run =
+      c.dtype == DType::F32 ? multiplyBlockAt<T, float> : multiplyBlockAt<T, T>;
   team.forEachUneven(down * hwy::DivCeil(c.shape[1], size.columns),
                      [&](int64_t block, int thread) {
                        run(call, size, block % down * size.rows,
@@ -169,8 +170,8 @@ int64_t widenedProductScratch(const KernelCall &call) {
 }
 
 void addKernels(KernelTable &table) {
-  table[widenedProductKernel] = {widenedProduct<float>, widenedProduct<BFloat16>,
-                                 widenedProductScratch};
+  table[widenedProductKernel] = {
+      widenedProduct<float>, widenedProduct<BFloat16>, widenedProductScratch};
 }
 
 } // namespace
