@@ -122,6 +122,11 @@ std::vector<Trial> choose(ModuleOp graph, const Request &request) {
   return trials;
 }
 
+bool dependsOnOverlap(StringRef stage) {
+  SmallVector<StringRef> names = getStageNames();
+  return llvm::find(names, stage) >= llvm::find(names, "localise");
+}
+
 void refuseIfOverBudget(ModuleOp graph, const Report &report) {
   const Trial &chosen = report.trials.front();
   if (chosen.bytes <= report.request.budget)
@@ -190,7 +195,7 @@ ExitStatus compile(const Options &given) {
   context.loadAllAvailableDialects();
   Request request = makeRequest(options);
   std::vector<Trial> trials = choose(*graph, request);
-  if (!trials.empty())
+  if (!trials.empty() && dependsOnOverlap(lastStage))
     trials.front() = Search(*graph, request).addOverlap(trials.front());
   OwningOpRef<ModuleOp> module =
       trials.empty() ? nullptr

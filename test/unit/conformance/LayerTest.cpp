@@ -1,6 +1,8 @@
 #include "Layers.h"
 #include "schema/Dropout.h"
 
+#include <set>
+
 namespace sprun {
 namespace {
 
@@ -35,12 +37,14 @@ TEST_P(Conformance, MatmulInEveryLayout) {
                     {{"accumulate", 0}});
       device.expectNear(c, product);
 
-      Array sum = device.random(DType::F32, {m, n});
-      device.launch("matmul", {{"a", a}, {"b", b}, {"c", sum}},
-                    {{"accumulate", 1}});
-      device.expectNear(sum, tabulate(std::ssize(product), [&](int64_t i) {
-                          return sum[i] + product[i];
-                        }));
+      for (DType type : std::set{DType::F32, dtype}) {
+        Array sum = device.random(type, {m, n});
+        device.launch("matmul", {{"a", a}, {"b", b}, {"c", sum}},
+                      {{"accumulate", 1}});
+        device.expectNear(sum, tabulate(std::ssize(product), [&](int64_t i) {
+                            return sum[i] + product[i];
+                          }));
+      }
     }
   }
 }
