@@ -53,16 +53,24 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
       if (const Launch *launch = instruction.action.AsLaunch())
         work += workOf(*launch, plan);
     }
-    combineLaunches(steps);
   }
+}
+
+/// In this order, since a job can do without graphs if memory is short.
+void Executor::connect() {
+  backend->connect();
+  for (auto &[name, steps] : programs)
+    combineLaunches(steps);
 }
 
 /// A run ends wherever the host has something to do or to decide.
 void Executor::combineLaunches(std::span<Step> steps) {
+  // A longer run could fill a device's queue, and block past any deadline.
+  constexpr size_t mostLaunches = 64;
   while (!steps.empty()) {
     const Instruction &first = *steps.front().instruction;
     std::vector<Task> tasks;
-    for (const Step &step : steps) {
+    for (const Step &step : steps.first(std::min(steps.size(), mostLaunches))) {
       const Instruction &next = *step.instruction;
       if (!next.action.AsLaunch() || next.stream != first.stream ||
           next.min_targets != first.min_targets ||

@@ -28,8 +28,8 @@ public:
   /// its checks, and outlives this.
   Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
 
-  /// All ranks call this together, before a program with collectives.
-  void connect() { backend->connect(); }
+  /// All ranks call this together, before the first program.
+  void connect();
   std::string describeDevice() const { return backend->describe(); }
   double peakRate() const { return backend->peakRate(); }
 
