@@ -82,7 +82,8 @@ HostShare findHostShare(World &world) {
   int part = CPU_COUNT(&cores) / std::max(sharing, 1);
   share.threads =
       std::max(1, std::min(part, coreQuota() / std::max(share.ranks, 1)));
-  if (share.threads == part) {
+  // Every job would leave the same cores over, so those are not pinned.
+  if (share.threads * sharing == CPU_COUNT(&cores)) {
     std::vector<int> all = listByPlace(cores);
     std::copy_n(all.begin() + int64_t{turn} * part, part,
                 std::back_inserter(share.cores));

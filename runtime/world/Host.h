@@ -14,8 +14,8 @@ struct HostShare {
   int ranks, localRank;
   /// The cores that this rank may use, divided among all that may use them.
   int threads;
-  /// One for each thread, and no other rank's. Empty if the job cannot have so
-  /// many to itself.
+  /// One for each thread, and no other rank's. Empty unless the job's threads
+  /// fill the cores exactly.
   std::vector<int> cores;
 };
 
