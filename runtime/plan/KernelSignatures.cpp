@@ -5,6 +5,7 @@
 #include "support/Error.h"
 #include "support/Text.h"
 
+#include <array>
 #include <map>
 
 namespace sprun {
@@ -48,10 +49,14 @@ bool sameShapes(const Bindings &b) {
 }
 
 bool gemmOperands(const Bindings &b) {
-  auto hasUnitStride = [](const View *view) {
-    return view->strides[0] == 1 || view->strides[1] == 1;
+  auto liesInLines = [](const View *view) {
+    return std::ranges::any_of(std::array{0, 1}, [&](int fast) {
+      return view->strides[fast] == 1 &&
+             (view->shape[1 - fast] == 1 ||
+              view->strides[1 - fast] >= view->shape[fast]);
+    });
   };
-  return hasUnitStride(b.view("a")) && hasUnitStride(b.view("b")) &&
+  return liesInLines(b.view("a")) && liesInLines(b.view("b")) &&
          (b.types.at('U') == DType::F32 || b.types.at('A') == DType::BF16);
 }
 

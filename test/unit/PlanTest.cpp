@@ -170,6 +170,8 @@ TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
        [](Plan &p) { p.parameters[0].name = "\xFF"; }},
       {"safetensors cannot hold",
        [](Plan &p) { p.parameters[0].name = "__metadata__"; }},
+      {"do not fit together",
+       [](Plan &p) { firstMatmul(p).reads[0].view->strides = {2, 1}; }},
       {"tokens are not rows",
        [](Plan &p) {
          Shard &tokens = tokensOf(p);
