@@ -195,7 +195,7 @@ ExitStatus compile(const Options &given) {
   context.loadAllAvailableDialects();
   Request request = makeRequest(options);
   std::vector<Trial> trials = choose(*graph, request);
-  if (!trials.empty() && dependsOnOverlap(lastStage))
+  if (!trials.empty() && request.devices == 0 && dependsOnOverlap(lastStage))
     trials.front() = Search(*graph, request).addOverlap(trials.front());
   OwningOpRef<ModuleOp> module =
       trials.empty() ? nullptr

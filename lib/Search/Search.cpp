@@ -204,9 +204,12 @@ std::vector<Trial> Search::searchMeshes() const {
     return {*std::ranges::min_element(trials, {}, &Trial::bytes)};
   llvm::stable_sort(trials, isFaster);
   trials.resize(std::min(trials.size(), finalists));
-  parallelFor(context, 0, trials.size(),
-              [&](size_t index) { trials[index] = relax(trials[index]); });
+  parallelFor(context, 0, trials.size(), [&](size_t index) {
+    trials[index] = addOverlap(relax(trials[index]));
+  });
   llvm::stable_sort(trials, isFaster);
+  // An overlap that was insisted on may have taken one over the budget.
+  std::ranges::stable_partition(trials, doesFit);
   return trials;
 }
 

@@ -96,6 +96,18 @@ def test_the_search_gives_a_mesh_that_fits_and_its_rivals(work):
     assert all(rival["bytes"] < 80 * GIB for rival in rivals)
     rates = [rival["prediction"]["tokens_per_second"] for rival in rivals]
     assert rates == sorted(rates, reverse=True)
+    # The last is judged as it would be compiled, with its overlap.
+    last = rivals[-1]
+    alone = report_on(
+        work,
+        SMALL,
+        seq_len=262144,
+        device="a100",
+        mesh=",".join(f"{axis}={size}" for axis, size in last["mesh"].items()),
+        zero=last["options"]["zero"],
+    )
+    assert alone["options"]["overlap"] > 0
+    assert alone["prediction"] == last["prediction"]
 
 
 def test_slow_links_between_nodes_change_the_prediction(work):

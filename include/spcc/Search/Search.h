@@ -51,8 +51,8 @@ public:
   /// that needs the least. Nothing if the options do not compile.
   std::optional<Trial> fit(const PipelineOptions &options) const;
 
-  /// The best trial of each of the best few meshes, the fastest first. If none
-  /// fits, the one that needs the least.
+  /// The best trial of each of the best few meshes, with its overlap, the
+  /// fastest first. If none fits, the one that needs the least.
   std::vector<Trial> searchMeshes() const;
 
   /// With the overlap that was asked for; or else with the usual one, if that
