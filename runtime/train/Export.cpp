@@ -6,6 +6,8 @@
 #include "exec/Shards.h"
 #include "plan/TrainingContract.h"
 
+#include <fnmatch.h>
+
 namespace sprun {
 namespace {
 
@@ -77,6 +79,12 @@ void removeOlderModel(const Path &folder) {
                                     peft::modelConfigName};
   for (std::string_view name : names)
     remove(folder / name);
+  // With no index, some loaders read every safetensors file that they find.
+  std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
+  for (const Path &path : paths)
+    if (::fnmatch("model-[0-9]*-of-[0-9]*[0-9].safetensors",
+                  path.filename().c_str(), 0) == 0)
+      remove(path);
 }
 
 } // namespace

@@ -40,14 +40,25 @@ Options withRunsSeed(const Options &options, const Json &settings) {
   return {options.command(), line, options.jobFile()};
 }
 
-/// The run's tokenizer may have come from its token store.
+/// The run's tokenizer may have come from its token store. Each of a run's
+/// checkpoints has a copy, so another's can stand in for a damaged one.
 void takeModelFiles(const Checkpoint &checkpoint, ModelFiles &files) {
-  if (checkpoint.manifest.modelChecksum.empty())
+  const std::string &wanted = checkpoint.manifest.modelChecksum;
+  if (wanted.empty())
     return;
-  Path folder = checkpoint.folder / modelFolderName;
-  files = readModelFiles(folder);
-  if (checksumOf(files) != checkpoint.manifest.modelChecksum)
-    throw badInput("{}: does not match its checksum", folder.string());
+  Path own = checkpoint.folder / modelFolderName;
+  files = readModelFiles(own);
+  if (checksumOf(files) == wanted)
+    return;
+  Path all = canonical(checkpoint.folder).parent_path();
+  for (int64_t step : listCheckpoints(all)) {
+    files = readModelFiles(checkpointPath(all, step) / modelFolderName);
+    if (checksumOf(files) == wanted)
+      return fmt::print(
+          stderr, "sprun: note: {} is damaged, so step {}'s copy is used\n",
+          own.string(), step);
+  }
+  throw badInput("{}: does not match its checksum", own.string());
 }
 
 } // namespace

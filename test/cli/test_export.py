@@ -11,6 +11,7 @@ import pytest
 from harness.families import make_data, make_model
 from harness.models import make_llama
 from harness.programs import BIN, flags, refused, run
+from harness.reference import load
 from harness.resuming import LENGTHS, Run
 
 RECORDS = make_data("lm", LENGTHS)
@@ -73,6 +74,22 @@ def test_a_runs_folder_stands_for_its_newest_whole_checkpoint(work, job):
     assert export(work, job.plan, job.out) == older
 
 
+def test_another_checkpoint_makes_up_for_a_damaged_config(work, job):
+    whole = export(work, job.plan, job.out)
+    (job.checkpoints[-1] / "model/config.json").write_text("{}")
+    assert export(work, job.plan, job.out) == whole
+
+
+def test_a_sharded_model_is_replaced_with_its_shards(work, llama, job):
+    out = work.path("out")
+    load(llama).save_pretrained(out, max_shard_size="40KB")
+    assert len(list(out.glob("*.safetensors"))) > 1
+    (out / "model-best-of-all.safetensors").write_text("the user's own")
+    run("sprun", "export", job.plan, checkpoint=job.out, out=out, overwrite=True)
+    left = {path.name for path in out.glob("*.safetensors*")}
+    assert left == {"model.safetensors", "model-best-of-all.safetensors"}
+
+
 def test_a_job_file_names_the_plan_and_the_run(work, job):
     config, out = work.path("job.json"), work.path("exported")
     config.write_text(json.dumps({"plan": job.plan.name, "out": job.out.name}))
@@ -90,7 +107,8 @@ def test_refusals(work, llama, job):
     assert "the weights" in refuse(weights=make_llama(work.path("model"), seed=1))
     assert "--rope-theta" in refuse(work.compile(llama, rope_theta=500))
     assert "another model" in refuse(work.compile(llama, lora_rank=2))
-    (job.checkpoints[-1] / "model/config.json").write_text("{}")
+    for checkpoint in job.checkpoints:
+        (checkpoint / "model/config.json").write_text("{}")
     assert "model: does not match its checksum" in refuse()
 
 
