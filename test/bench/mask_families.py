@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.masks import FAMILIES
+from bench.masks import FAMILIES, Mask
 from harness.programs import BIN
 
 TILE = 64
@@ -23,19 +23,26 @@ LONG_ROW = 16384
 WAYS = ("forward", "backward")
 
 
-def time_a_tile(family: str, length: int, args: argparse.Namespace) -> np.ndarray:
-    """Seconds for each kept tile, forward and backward."""
-    mask = replace(FAMILIES[family](length), tile=TILE)
+def time_on_cpu(
+    mask: Mask, heads: int, kv_heads: int, head_size: int, seconds: float
+) -> np.ndarray:
+    """A call's seconds, forward and backward, each the mean over `seconds`."""
     with tempfile.NamedTemporaryFile() as file:
         mask.planes.tofile(file.name)
         program = BIN.parent / "test" / "attention-bench"
-        heads = 1 if length > LONG_ROW else 2
-        shape = f"{heads},{heads},{args.head_size},1"
-        command = [program, "cpu", str(args.seconds), shape, Path(file.name)]
+        shape = f"{heads},{kv_heads},{head_size},1"
+        command = [program, "cpu", str(seconds), shape, Path(file.name)]
         result = json.loads(subprocess.check_output(command))
     if not result["sampled_error"] < 1e-2:
-        raise SystemExit(f"{family} at {length}: {result}")
-    times = np.array([result[f"{way}_seconds"] for way in WAYS])
+        raise SystemExit(f"attention's results are wrong: {result}")
+    return np.array([result[f"{way}_seconds"] for way in WAYS])
+
+
+def time_a_tile(family: str, length: int, args: argparse.Namespace) -> np.ndarray:
+    """Seconds for each kept tile, forward and backward."""
+    mask = replace(FAMILIES[family](length), tile=TILE)
+    heads = 1 if length > LONG_ROW else 2
+    times = time_on_cpu(mask, heads, heads, args.head_size, args.seconds)
     return times / np.count_nonzero(mask.pairs_by_tile)
 
 

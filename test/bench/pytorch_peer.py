@@ -72,6 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--lr", type=float)
     parser.add_argument("--weight-decay", type=float)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--attention", choices=ATTENTIONS, default="by_document")
     parser.add_argument("--compile", metavar="BACKEND")
     return parser.parse_args()
@@ -159,7 +160,7 @@ def main() -> None:
     on_gpu = args.device == "cuda"
     with sdpa_kernel(FASTEST_FIRST, set_priority=True) if on_gpu else nullcontext():
         for step in range(1, args.steps + 1):
-            with torch.autocast(args.device, dtype=torch.bfloat16):
+            with torch.autocast(args.device, torch.bfloat16, args.dtype == "bf16"):
                 loss = compute_loss()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)

@@ -5,13 +5,19 @@ Both sides are sprun, on one plan. They take turns a step at a time.
 
 import argparse
 import tempfile
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 import transformers
 
-from bench.gpu_steps import WARMUP_STEPS
-from bench.train_step import SMOLLM2_135M, Trainer, describe, describe_cpu
+from bench.turns import (
+    ENDLESS,
+    SMOLLM2_135M,
+    Trainer,
+    describe,
+    describe_cpu,
+    describe_ratio,
+    take_turns,
+)
 from harness.models import make_llama
 from harness.preferences import answers_of, make_group, make_groups
 from harness.programs import BIN, Workspace, flags
@@ -25,7 +31,7 @@ def repeat_prompt(group: dict) -> dict:
     return make_group([], *(group["prompt_ids"] + a for a in answers_of(group)))
 
 
-def take_turns(args: argparse.Namespace, work: Workspace) -> dict[str, list[float]]:
+def measure(args: argparse.Namespace, work: Workspace) -> dict[str, list[float]]:
     """Each side's pairs per second, step by step."""
     model = make_llama(
         work.path("model"), num_hidden_layers=args.layers, **SMOLLM2_135M
@@ -34,20 +40,12 @@ def take_turns(args: argparse.Namespace, work: Workspace) -> dict[str, list[floa
     groups = make_groups([(PROMPT, ANSWER, ANSWER)] * (ROW // (PROMPT + 2 * ANSWER)))
     repeated = [repeat_prompt(g) for g in groups[: ROW // (2 * (PROMPT + ANSWER))]]
     rows = {"shared": groups, "repeated": repeated}
-    with ExitStack() as processes:
-        sides = {}
-        for name, records in rows.items():
-            job = flags(data=work.data(records), out=work.path("out"), steps=10**6)
-            trainer = Trainer([BIN / "sprun", "train", plan, *job], {})
-            sides[name] = processes.enter_context(closing(trainer))
-            trainer.step()
-        for _ in range(WARMUP_STEPS - 1 + args.steps):
-            for side in sides.values():
-                side.step()
-        return {
-            name: [len(rows[name]) / s for s in side.seconds[WARMUP_STEPS:]]
-            for name, side in sides.items()
-        }
+    sides = {}
+    for name, records in rows.items():
+        job = flags(data=work.data(records), out=work.path("out"), steps=ENDLESS)
+        sides[name] = Trainer([BIN / "sprun", "train", plan, *job])
+    take_turns(list(sides.values()), args.steps)
+    return {name: side.rates(len(rows[name])) for name, side in sides.items()}
 
 
 def main() -> None:
@@ -60,12 +58,11 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     print(f"{describe_cpu()}; prompts of {PROMPT} tokens, answers of {ANSWER}")
     with tempfile.TemporaryDirectory() as folder:
-        rates = take_turns(args, Workspace(Path(folder)))
+        rates = measure(args, Workspace(Path(folder)))
     print(f"{'':12}pairs/s: median (range)")
     for name, own in rates.items():
         print(f"{name:12}{describe(own, 2)}")
-    turns = zip(*rates.values(), strict=True)
-    print(f"{'ratio':12}{describe([shared / other for shared, other in turns], 2)}")
+    print(f"{'ratio':12}{describe_ratio(*rates.values())}")
 
 
 if __name__ == "__main__":

@@ -1,144 +1,99 @@
-"""Whole optimizer steps of sprun beside PyTorch, in one run.
+"""Whole optimizer steps of sprun beside torch.compile, in one run.
 
-Each runs in a process of its own, on all cores, from the same weights and tokens.
-A shared machine's speed can change by a third within seconds, so they take turns
-a step at a time: one is stopped while the other runs. With a GPU as the --target,
-the jobs are larger, the peer is torch.compile, and they run one after the other.
+Each runs in a process of its own, on all cores, from the same weights and tokens,
+and they take turns a step at a time. With a GPU as the --target, the jobs are
+larger, and they run one after the other.
 """
 
 import argparse
-import json
-import os
-import platform
-import re
-import signal
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 import torch
 import transformers
 
-from bench import gpu_steps
-from bench.gpu_steps import OPTIMIZER, WARMUP_STEPS
+from bench import gpu_steps, results
+from bench.gpu_steps import OPTIMIZER
 from bench.processes import KEEP_FREED_MEMORY
+from bench.turns import (
+    ENDLESS,
+    SMOLLM2_135M,
+    Trainer,
+    describe,
+    describe_cpu,
+    describe_ratio,
+    multiplies_bf16,
+    take_turns,
+)
 from harness.models import make_llama, make_records
-from harness.programs import BIN, flags, write_lines
+from harness.programs import BIN, Workspace, flags
 
-SMOLLM2_135M = {
-    "vocab_size": 49152,
-    "hidden_size": 576,
-    "intermediate_size": 1536,
-    "num_attention_heads": 9,
-    "num_key_value_heads": 3,
-    "head_dim": 64,
-    "tie_word_embeddings": True,
-    "max_position_embeddings": 8192,
-}
-
-
-class Trainer:
-    """A process that prints a line for each step, and runs only inside `step`."""
-
-    def __init__(self, command: list[object], env: dict[str, str]) -> None:
-        self.process = subprocess.Popen(
-            list(map(str, command)),
-            env={**os.environ, **env},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        self.seconds: list[float] = []
-        self.losses: list[float] = []
-
-    def step(self) -> None:
-        start = time.perf_counter()
-        self.process.send_signal(signal.SIGCONT)
-        line = next(line for line in self.process.stdout if line.startswith("step"))
-        self.process.send_signal(signal.SIGSTOP)
-        self.seconds.append(time.perf_counter() - start)
-        self.losses.append(float(re.search(r"loss (\S+)", line)[1]))
-
-    def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
-
-    def close(self) -> None:
-        self.process.kill()
-        self.process.communicate()
-
-
-def describe_cpu() -> str:
-    fields = dict(
-        map(str.strip, line.split(":", 1))
-        for line in Path("/proc/cpuinfo").read_text().splitlines()
-        if ":" in line
-    )
-    name = fields.get("model name", platform.machine())
-    cores = len(os.sched_getaffinity(0))
-    return f"{name} (family {fields.get('cpu family')}), {cores} cores"
+# Layers, and the documents of the one row.
+JOBS = [(8, [900, 500, 300, 220, 128]), (4, [5000, 2000, 1192])]
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--layers", type=int, help="of SmolLM2's widths, for one job in place of two")
+    add("--documents", type=int, nargs="+", help="the lengths in that job's row")
+    add("--steps", type=int, default=8, help="that are timed (8)")
+    add("--eager", action="store_true", help="do not compile the peer")
+    add(
+        "--peer-dtype",
+        choices=["bf16", "f32"],
+        default="bf16" if multiplies_bf16() else "f32",
+        help="by default the faster: f32, unless the CPU has bf16 instructions",
     )
-    parser.add_argument("--layers", type=int, default=8, help="of SmolLM2's widths")
-    parser.add_argument(
-        "--documents",
-        type=int,
-        nargs="+",
-        default=[900, 500, 300, 220, 128],
-        help="the lengths that make up the one row",
-    )
-    parser.add_argument("--steps", type=int, default=15, help="that are timed")
-    parser.add_argument("--json", type=Path, help="also write the results here")
-    parser.add_argument(
-        "--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's"
-    )
+    add("--json", type=Path, help="also write the results here")
+    add("--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's")
     gpu_steps.add_arguments(parser.add_argument_group("on a GPU"))
     return parser.parse_args()
 
 
-def take_turns(args: argparse.Namespace, work: Path) -> dict[str, dict]:
-    model = make_llama(work / "model", num_hidden_layers=args.layers, **SMOLLM2_135M)
-    records = make_records(args.documents, SMOLLM2_135M["vocab_size"])
-    data, plan = write_lines(work / "data.jsonl", records), work / "job.plan"
-    tokens = sum(args.documents)
-    subprocess.check_output([BIN / "spcc", model, "-o", plan, *flags(seq_len=tokens)])
-
-    # Neither reaches its end, and so neither exports.
-    job = flags(data=data, steps=10**6, **OPTIMIZER)
-    ours = flags(out=work / "out", schedule="constant")
-    peer = Path(__file__).with_name("pytorch_peer.py")
-    commands = {
-        "sprun": ([BIN / "sprun", "train", plan, *job, *ours], {}),
-        "PyTorch eager": ([sys.executable, peer, model, *job], KEEP_FREED_MEMORY),
-    }
-    with ExitStack() as processes:
-        sides = {}
-        for name, command in commands.items():
-            sides[name] = processes.enter_context(closing(Trainer(*command)))
-            sides[name].step()
-        for _ in range(WARMUP_STEPS - 1 + args.steps):
-            for side in sides.values():
-                side.step()
-        return {
-            name: {
-                "tokens_per_second": [tokens / s for s in side.seconds[WARMUP_STEPS:]],
-                "peak_bytes": side.peak_bytes(),
-                "losses": side.losses,
-            }
-            for name, side in sides.items()
+def compare(
+    args: argparse.Namespace, work: Workspace, layers: int, documents: list[int]
+) -> dict[str, dict]:
+    model = make_llama(work.path("model"), num_hidden_layers=layers, **SMOLLM2_135M)
+    plan = work.compile(model, seq_len=sum(documents), dtype="bf16")
+    data = work.data(make_records(documents, SMOLLM2_135M["vocab_size"]))
+    job = flags(data=data, steps=ENDLESS, **OPTIMIZER)
+    own = flags(out=work.path("out"), schedule="constant")
+    ours = Trainer([BIN / "sprun", "train", plan, *job, *own])
+    command = [sys.executable, "-m", "bench.pytorch_peer", model, *job]
+    command += flags(dtype=args.peer_dtype)
+    command += [] if args.eager else flags(compile="inductor")
+    # With one thread, it leaves no pool of compilers behind.
+    alone = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    # The peer is at its smallest if it frees memory, and at its fastest if not.
+    frugal, peer = Trainer(command, alone), Trainer(command, alone | KEEP_FREED_MEMORY)
+    take_turns([frugal], timed_steps=0)
+    take_turns([ours, peer], args.steps)
+    peer.peak_bytes = min(peer.peak_bytes, frugal.peak_bytes)
+    name = f"{'eager' if args.eager else 'torch.compile'}, {args.peer_dtype}"
+    return {
+        name: {
+            "tokens_per_second": side.rates(sum(documents)),
+            "peak_bytes": side.peak_bytes,
+            "losses": side.losses,
         }
+        for name, side in {"sprun, bf16": ours, name: peer}.items()
+    }
 
 
-def describe(values: list[float], digits: int) -> str:
-    median, least, most = statistics.median(values), min(values), max(values)
-    return f"{median:.{digits}f} ({least:.{digits}f} to {most:.{digits}f})"
+def show(sides: dict[str, dict]) -> None:
+    print(f"{'':22}{'tokens/s: median (range)':28}{'peak GiB':11}loss, first to last")
+    for name, side in sides.items():
+        print(
+            f"{name:22}{describe(side['tokens_per_second'], 0):28}"
+            f"{side['peak_bytes'] / 2**30:<11.2f}"
+            f"{side['losses'][0]:.4f} to {side['losses'][-1]:.4f}"
+        )
+    ours, peer = sides.values()
+    speed = describe_ratio(ours["tokens_per_second"], peer["tokens_per_second"])
+    memory = ours["peak_bytes"] / peer["peak_bytes"]
+    print(f"{'ratio':22}{speed:28}{memory:.2f}", flush=True)
 
 
 def main() -> None:
@@ -146,26 +101,18 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     if args.target != "cpu":
         sys.exit(gpu_steps.main(args))
+    jobs = JOBS
+    if args.layers or args.documents:
+        jobs = [(args.layers or JOBS[0][0], args.documents or JOBS[0][1])]
     print(f"{describe_cpu()}; PyTorch {torch.__version__}")
-    print(f"{args.layers} layers, bf16, one row of documents {args.documents}\n")
-    with tempfile.TemporaryDirectory() as work:
-        results = take_turns(args, Path(work))
-
-    print(f"{'':16}{'tokens/s: median (range)':28}{'peak GiB':11}loss, first to last")
-    for name, side in results.items():
-        print(
-            f"{name:16}{describe(side['tokens_per_second'], 0):28}"
-            f"{side['peak_bytes'] / 2**30:<11.2f}"
-            f"{side['losses'][0]:.4f} to {side['losses'][-1]:.4f}"
-        )
-    ours, peer = results.values()
-    turns = zip(ours["tokens_per_second"], peer["tokens_per_second"], strict=True)
-    print(
-        f"{'ratio':16}{describe([mine / theirs for mine, theirs in turns], 2):28}"
-        f"{ours['peak_bytes'] / peer['peak_bytes']:.2f}"
-    )
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=2) + "\n")
+    found = {}
+    for layers, documents in jobs:
+        title = f"{layers} layers, one row of documents {documents}"
+        print(f"\n{title}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            found[title] = compare(args, Workspace(Path(folder)), layers, documents)
+        show(found[title])
+        results.save(args.json, found)
 
 
 if __name__ == "__main__":
