@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import transformers
@@ -28,22 +29,34 @@ DOCUMENTS = [900, 500, 300, 220, 128]
 MESHES = ["dp=1", "sp=2", "tp=2"]
 
 
+def make_trainer(work: Workspace, plan: Path, data: Path) -> tuple[Trainer, Path]:
+    out = work.path("out")
+    job = flags(data=data, out=out, steps=ENDLESS, timeout=0)
+    return Trainer([BIN / "sprun", "train", plan, *job]), out
+
+
+def time_start(work: Workspace, plan: Path, data: Path) -> float:
+    """From the command to the start of its first step."""
+    trainer, out = make_trainer(work, plan, data)
+    trainer.start()
+    with closing(trainer):
+        trainer.step()
+    return trainer.seconds[0] - read_lines(out / "metrics.jsonl")[0]["seconds"]
+
+
 def measure(args: argparse.Namespace, work: Workspace) -> None:
     model = make_llama(work.path("model"), num_hidden_layers=args.layers, **MODEL)
     data = work.data(make_records(DOCUMENTS, MODEL["vocab_size"]))
-    tokens, sides, outs = sum(DOCUMENTS), [], []
-    for mesh in MESHES:
-        plan = work.compile(model, seq_len=tokens, dtype="bf16", mesh=mesh)
-        outs.append(work.path("out"))
-        job = flags(data=data, out=outs[-1], steps=ENDLESS, timeout=0)
-        sides.append(Trainer([BIN / "sprun", "train", plan, *job]))
+    tokens = sum(DOCUMENTS)
+    plans = [work.compile(model, seq_len=tokens, dtype="bf16", mesh=x) for x in MESHES]
+    sides = [make_trainer(work, plan, data)[0] for plan in plans]
     take_turns(sides, args.steps)
     print(f"{'':8}{'tokens/s: median (range)':28}{'ratio':24}seconds before step 1")
-    for mesh, side, out in zip(MESHES, sides, outs, strict=True):
+    for mesh, side, plan in zip(MESHES, sides, plans, strict=True):
         rates = side.rates(tokens)
-        start = side.seconds[0] - read_lines(out / "metrics.jsonl")[0]["seconds"]
         ratio = describe_ratio(rates, sides[0].rates(tokens))
-        print(f"{mesh:8}{describe(rates, 0):28}{ratio:24}{start:.2f}")
+        starts = [time_start(work, plan, data) for _ in range(args.starts)]
+        print(f"{mesh:8}{describe(rates, 0):28}{ratio:24}{describe(starts, 2)}")
 
 
 def main() -> None:
@@ -52,6 +65,7 @@ def main() -> None:
     )
     parser.add_argument("--layers", type=int, default=8, help="of width 512")
     parser.add_argument("--steps", type=int, default=10, help="that are timed")
+    parser.add_argument("--starts", type=int, default=5, help="that are timed")
     args = parser.parse_args()
     transformers.logging.disable_progress_bar()
     # sprun shares these two among its ranks.

@@ -11,9 +11,10 @@ HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
 
+template <typename T>
 HWY_INLINE Vec sigmoid(Vec x) {
-  // The bound keeps the exponential finite.
-  return splat(1) / (splat(1) + exp(hn::Min(hn::Neg(x), splat(87))));
+  Vec small = expOfNegative<T>(hn::Neg(hn::Abs(x)));
+  return hn::IfNegativeThenElse(x, small, splat(1)) / (splat(1) + small);
 }
 
 template <typename T>
@@ -24,7 +25,7 @@ void swiGlu(const KernelCall &call, Team &team) {
     T *to = y.at<T>(row);
     for (Lanes at : over(y.shape[1])) {
       Vec g = load(gates, at);
-      store(g * sigmoid(g) * load(ups, at), to, at);
+      store(g * sigmoid<T>(g) * load(ups, at), to, at);
     }
   });
 }
@@ -39,7 +40,7 @@ void swiGluGrad(const KernelCall &call, Team &team) {
     T *dgates = dgate.at<T>(row), *dups = dup.at<T>(row);
     for (Lanes at : over(dy.shape[1])) {
       Vec g = load(gates, at), d = load(dys, at);
-      Vec s = sigmoid(g), silu = g * s;
+      Vec s = sigmoid<T>(g), silu = g * s;
       store(d * load(ups, at) * hn::MulAdd(silu, splat(1) - s, s), dgates, at);
       store(d * silu, dups, at);
     }
@@ -53,7 +54,7 @@ struct Point {
 
 /// x sigmoid(inner), where `innerSlope` is that of `inner` in x.
 HWY_INLINE Point gated(Vec x, Vec inner, Vec innerSlope) {
-  Vec s = sigmoid(inner), value = x * s;
+  Vec s = sigmoid<float>(inner), value = x * s;
   return {value, hn::MulAdd(value * (splat(1) - s), innerSlope, s)};
 }
 

@@ -66,7 +66,7 @@ private:
     for (int64_t key = 0; key < tile; key += perWord<U>) {
       Vec values[perWord<U>];
       HWY_UNROLL(2) for (int64_t part = 0; part < perWord<U>; ++part) {
-        values[part] = softmaxExp<T>(hn::MulSub(
+        values[part] = expOfNegative<T>(hn::MulSub(
             load(scores + (key + part) * tile, lanes), scale, shift));
         sum += values[part];
         if constexpr (Drops)

@@ -124,8 +124,8 @@ private:
       Vec grads[perWord<U>];
       HWY_UNROLL(2) for (int64_t part = 0; part < perWord<U>; ++part) {
         int64_t row = (key + part) * tile;
-        Vec weight =
-            softmaxExp<T>(hn::MulSub(load(scores + row, lanes), scale, shift));
+        Vec weight = expOfNegative<T>(
+            hn::MulSub(load(scores + row, lanes), scale, shift));
         Vec factor = Drops ? dropout.factors(keyTile * tile + key + part, lanes)
                            : splat(1);
         grads[part] =

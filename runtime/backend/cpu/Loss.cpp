@@ -90,7 +90,7 @@ void crossEntropyGrad(const KernelCall &call, Team &team) {
     auto [logSumExp, labelLogit] = combineRanks(statistics, row);
     Vec shift = splat(logSumExp), weight = splat(weights[row]);
     for (Lanes at : over(range.count))
-      store(softmaxExp<T>(load(values, at) - shift) * weight, values, at);
+      store(expOfNegative<T>(load(values, at) - shift) * weight, values, at);
     std::fill(values + range.count, values + logits.shape[1], T(0));
     if (int64_t column = range.find(labels[row]); column >= 0)
       values[column] = T(std::expm1(labelLogit - logSumExp) * weights[row]);

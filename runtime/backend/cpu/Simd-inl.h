@@ -51,10 +51,10 @@ HWY_INLINE Vec splat(float value) { return hn::Set(f32s, value); }
 HWY_INLINE float sumOf(Vec value) { return hn::ReduceSum(f32s, value); }
 HWY_INLINE Vec exp(Vec value) { return hn::Exp(f32s, value); }
 
-/// e^x for the x <= 0 of a softmax on values of type T. The quick one's
+/// e^x for x <= 0, for a result of type T. The quick one's
 /// relative error is 7e-6, far below a rounding to bf16.
 template <typename T>
-HWY_INLINE Vec softmaxExp(Vec value) {
+HWY_INLINE Vec expOfNegative(Vec value) {
   if constexpr (std::is_same_v<T, float>)
     return exp(value);
   else
