@@ -96,6 +96,7 @@ add_library(sprun_runtime STATIC
   data/RowMask.cpp
   data/TokenStore.cpp
   exec/Executor.cpp
+  exec/RowParts.cpp
   exec/Shards.cpp
   support/LineReader.cpp
   support/Module.cpp

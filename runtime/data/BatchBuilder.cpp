@@ -193,10 +193,12 @@ void BatchBuilder::checkIds() const {
                    static_cast<int32_t>(type), shape.tokenTypes - 1);
 }
 
-int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
+BatchFill BatchBuilder::build(std::span<const Row> rows, float weight) {
   clear();
-  int64_t maskSize = maskPlanes * shape.rowLength;
+  int64_t maskSize = maskPlanes * shape.rowLength, filled = 0;
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    if (tokens.hasRow(row) && !rows[row].empty())
+      filled = row - tokens.firstRow + 1;
     for (auto &[window, mask] : masks)
       if (mask.hasRow(row))
         fillRowMask(
@@ -210,7 +212,7 @@ int64_t BatchBuilder::build(std::span<const Row> rows, float weight) {
     }
   }
   checkIds();
-  return targetCount;
+  return {targetCount, filled};
 }
 
 int64_t BatchBuilder::countVisiblePairs(int64_t window) const {

@@ -5,6 +5,7 @@
 
 #include "data/Packer.h"
 #include "plan/Mesh.h"
+#include "plan/RowSplit.h"
 
 #include <map>
 
@@ -30,9 +31,9 @@ public:
   BatchBuilder(const Plan &plan, int rank, float beta = 1);
 
   /// `rows` are those of all ranks, of which this reads only its own part. Each
-  /// target, or each pair of answers, gets `weight`. Returns how many targets
-  /// this rank has.
-  int64_t build(std::span<const Row> rows, float weight);
+  /// target, or each pair of answers, gets `weight`. Returns what this rank
+  /// has.
+  BatchFill build(std::span<const Row> rows, float weight);
 
   /// In this rank's rows of the last pass, under the mask with that window.
   int64_t countVisiblePairs(int64_t window) const;

@@ -115,6 +115,8 @@ Executor::Step Executor::prepare(const Instruction &instruction,
         call.tensors[argument.name] = resolve(*argument.view);
     for (const schema::ScalarT &scalar : launch->scalars)
       call.scalars[scalar.name] = scalar.value;
+    if (std::optional<RowSplit> split = RowSplit::of(*launch))
+      step.parts.emplace(call, *split, *backend, stream);
     step.task = backend->prepare(std::move(call), stream);
     step.label = launch->kernel;
   } else if (const Collective *collective = instruction.action.AsCollective()) {
@@ -146,12 +148,16 @@ Executor::Step Executor::prepare(const Instruction &instruction,
   return step;
 }
 
-void Executor::run(std::string_view program, int64_t targets,
+void Executor::run(std::string_view program, BatchFill fill,
                    const std::function<void(const Instruction &)> &pause) {
   const std::string &name = findNamed(plan.programs, program)->name;
   Range whole(*backend, name);
   std::optional<Range> layer;
   const std::vector<Step> &steps = programs.at(program);
+  bool takesEachAlone =
+      trace || isProfiling || std::ranges::any_of(steps, [&](const Step &step) {
+        return step.skipsRows(fill);
+      });
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step &step = steps[index];
     const Instruction &instruction = *step.instruction;
@@ -159,13 +165,13 @@ void Executor::run(std::string_view program, int64_t targets,
       backend->catchUp();
       pause(instruction);
     }
-    if (targets < instruction.min_targets)
+    if (fill.targets < instruction.min_targets)
       continue;
     if (step.label.empty()) {
       step.task();
       continue;
     }
-    if (step.combined && !trace && !isProfiling) {
+    if (step.combined && !takesEachAlone) {
       layer.emplace(*backend, step.combined->name);
       step.combined->task();
       index += step.combined->length - 1;
@@ -173,15 +179,19 @@ void Executor::run(std::string_view program, int64_t targets,
     }
     if (!layer || layer->name != instruction.location)
       layer.emplace(*backend, instruction.location);
-    queue(step, name);
+    queue(step, name, fill);
   }
 }
 
-void Executor::queue(const Step &step, std::string_view program) {
+void Executor::queue(const Step &step, std::string_view program,
+                     BatchFill fill) {
   Stopwatch stopwatch;
   if (trace)
     backend->stamp(step.instruction->stream);
-  step.task();
+  if (step.parts && step.skipsRows(fill))
+    step.parts->queue(fill);
+  else
+    step.task();
   if (trace) {
     backend->stamp(step.instruction->stream);
     trace->push_back({step.label, program, step.instruction});

@@ -4,6 +4,7 @@
 #define SPRUN_EXEC_EXECUTOR_H
 
 #include "backend/Backend.h"
+#include "exec/RowParts.h"
 #include "plan/Mesh.h"
 
 namespace sprun {
@@ -33,10 +34,10 @@ public:
   std::string describeDevice() const { return backend->describe(); }
   double peakRate() const { return backend->peakRate(); }
 
-  /// Queues a program. `targets` is how many this rank's batch has. `pause` is
-  /// called at the start and after every fraction of a second of work, at the
-  /// same instructions on all ranks, and may throw to abandon the rest.
-  void run(std::string_view program, int64_t targets = 0,
+  /// Queues a program. `pause` is called at the start and after every fraction
+  /// of a second of work, at the same instructions on all ranks, and may throw
+  /// to abandon the rest.
+  void run(std::string_view program, BatchFill fill = {},
            const std::function<void(const Instruction &)> &pause = {});
 
   /// Writes from the start of a dense view.
@@ -76,11 +77,16 @@ private:
     /// Empty for an event.
     std::string_view label;
     bool followsPause = false;
-    /// Stands for this step and the next ones, unless each is to be timed.
+    /// Stands for this step and the next ones.
     std::optional<Combined> combined;
+    std::optional<RowParts> parts;
+
+    bool skipsRows(BatchFill fill) const {
+      return parts && parts->split.skipsAny(fill);
+    }
   };
 
-  void queue(const Step &step, std::string_view program);
+  void queue(const Step &step, std::string_view program, BatchFill fill);
   Tensor resolve(const View &view) const;
   Step prepare(const Instruction &instruction, std::string_view program);
   void combineLaunches(std::span<Step> steps);

@@ -6,6 +6,7 @@
 #include "support/Text.h"
 
 #include <array>
+#include <cmath>
 #include <map>
 
 namespace sprun {
@@ -48,6 +49,16 @@ bool sameShapes(const Bindings &b) {
              (b.view("to")->dtype == DType::I32);
 }
 
+bool rowsFit(const Bindings &b) {
+  const double *inM = b.scalar("rows_in_m"), *inK = b.scalar("rows_in_k");
+  if (!inM && !inK)
+    return true;
+  double rows = inM ? *inM : *inK;
+  auto tokens = static_cast<double>(b[inM ? 'm' : 'k']);
+  return (!inK || (!inM && *b.scalar("accumulate") != 0)) && rows >= 1 &&
+         rows == std::floor(rows) && std::fmod(tokens, rows) == 0;
+}
+
 bool gemmOperands(const Bindings &b) {
   auto liesInLines = [](const View *view) {
     return std::ranges::any_of(std::array{0, 1}, [&](int fast) {
@@ -56,7 +67,7 @@ bool gemmOperands(const Bindings &b) {
               view->strides[1 - fast] >= view->shape[fast]);
     });
   };
-  return liesInLines(b.view("a")) && liesInLines(b.view("b")) &&
+  return liesInLines(b.view("a")) && liesInLines(b.view("b")) && rowsFit(b) &&
          (b.types.at('U') == DType::F32 || b.types.at('A') == DType::BF16);
 }
 
@@ -101,7 +112,8 @@ constexpr Signature signatures[] = {
     {"sum_rows", "x:A:r|w", "sum:f:w", ""},
     {"gather", "from:T:on|w indices:i:m range?:i:2", "to:T:om|w", ""},
     {"scatter_add", "from:T:om|w indices:i:m range?:i:2", "to:U:on|w", "skip"},
-    {"matmul", "a:A:mk| b:A:kn|", "c:U:m|n", "accumulate", gemmOperands},
+    {"matmul", "a:A:mk| b:A:kn|", "c:U:m|n", "accumulate rows_in_m? rows_in_k?",
+     gemmOperands},
     {"rms_norm", "x:A:r|hw residual?:A:r|hw weight:f:w", "sum?:A:r|hw y:A:r|hw",
      "epsilon", residualHasSum},
     {"rms_norm_grad", "x:A:r|hw weight:f:w dy:A:r|hw residual?:A:r|hw",

@@ -28,8 +28,8 @@ void Feeder::startBuilding(const Step &step, size_t pass) {
   building = std::async(
       std::launch::async,
       [this, rows = std::span<const Row>(step.passes[pass]), weight] {
-        int64_t targets = builder.build(rows, weight);
-        return BuiltPass{targets, counter.count(builder, targets)};
+        BatchFill fill = builder.build(rows, weight);
+        return BuiltPass{fill, counter.count(builder, fill)};
       });
 }
 
@@ -56,7 +56,7 @@ double Feeder::run(const Step &step, const Step &next) {
       startBuilding(next, 0);
     BuiltPass built = *sent;
     sent.reset();
-    job.executor().run(program, built.targets,
+    job.executor().run(program, built.fill,
                        [this](const Instruction &at) { checkStop(at); });
     operations += built.operations;
   }

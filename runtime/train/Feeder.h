@@ -46,7 +46,7 @@ public:
 
 private:
   struct BuiltPass {
-    int64_t targets;
+    BatchFill fill;
     double operations;
   };
 

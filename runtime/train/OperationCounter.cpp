@@ -10,7 +10,10 @@ OperationCounter::OperationCounter(const Plan &plan, std::string_view program) {
     const Launch *launch = instruction.action.AsLaunch();
     if (!launch)
       continue;
-    if (launch->kernel == "matmul")
+    if (std::optional<RowSplit> split = RowSplit::of(*launch))
+      perRow.emplace_back(*split, workOf(*launch, plan) /
+                                      static_cast<double>(split->rows));
+    else if (launch->kernel == "matmul")
       byLeastTargets[instruction.min_targets] += workOf(*launch, plan);
     else if (double operations = operationsPerPair(*launch); operations > 0)
       perPairByWindow[windowOf(*launch, plan)] += operations;
@@ -18,10 +21,12 @@ OperationCounter::OperationCounter(const Plan &plan, std::string_view program) {
 }
 
 double OperationCounter::count(const BatchBuilder &batch,
-                               int64_t targets) const {
+                               BatchFill fill) const {
   double total = 0;
   for (auto [least, operations] : byLeastTargets)
-    total += targets >= least ? operations : 0;
+    total += fill.targets >= least ? operations : 0;
+  for (auto [split, operations] : perRow)
+    total += operations * static_cast<double>(split.countComputed(fill));
   for (auto [window, operations] : perPairByWindow)
     total += operations * static_cast<double>(batch.countVisiblePairs(window));
   return total;

@@ -11,11 +11,13 @@ class OperationCounter {
 public:
   OperationCounter(const Plan &plan, std::string_view program);
 
-  /// `batch` has just built the pass, with `targets`.
-  double count(const BatchBuilder &batch, int64_t targets) const;
+  /// `batch` has just built the pass.
+  double count(const BatchBuilder &batch, BatchFill fill) const;
 
 private:
   std::map<int64_t, double> byLeastTargets, perPairByWindow;
+  /// Those of the GEMMs that skip empty rows, for one row.
+  std::vector<std::pair<RowSplit, double>> perRow;
 };
 
 } // namespace sprun

@@ -20,9 +20,9 @@ def compile_for(work, model, **options):
     return work.compile(model, target="sm_80", dtype="bf16", loss_tile=12, **options)
 
 
-@pytest.mark.parametrize("mesh", ["dp=1", "sp=2"])
-def test_graphs_change_no_bit(work, model, mesh):
-    plan = compile_for(work, model, mesh=mesh)
+@pytest.mark.parametrize("options", [{}, {"mesh": "sp=2"}, {"micro_batch": 2}], ids=str)
+def test_graphs_change_no_bit(work, model, options):
+    plan = compile_for(work, model, **options)
     settings = [{}, {"SPRUN_CUDA_GRAPHS": "0"}, {"SP_EMULATE_NO_GRAPHS": "1"}]
     graphed, *others = (
         work.train(plan, RECORDS, gpu={}, env=env, lr=1e-2).weights for env in settings

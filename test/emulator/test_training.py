@@ -107,6 +107,12 @@ def test_steps_on_other_batches_follow_the_cpu(work, model, mesh):
     reference.assert_tensors_close(gpu.weights, cpu.weights, tolerance)
 
 
+def test_empty_rows(work, model):
+    plan = compile_for(work, model, micro_batch=3)
+    training = work.train(plan, RECORDS[1:3], gpu={})
+    reference.assert_first_step_matches(training, model, RECORDS[1:3], "bf16")
+
+
 def test_two_runs_give_the_same_bits(work, model):
     plan = compile_for(work, model)
     first, second = (work.train(plan, RECORDS[:3], gpu={}).weights for _ in range(2))

@@ -157,8 +157,9 @@ def check(work, folder, task="lm", records=None, dtype="f32", gpu=None, **option
     """Compiles with `options`, takes a step, and compares it with transformers'."""
     records = records or make_data(task)
     options = {"seq_len": 64, "mesh": "sp=2,tp=2", **options}
+    rows = options.pop("global_batch", 4)
     plan = work.compile(folder, task=task, dtype=dtype, **options)
-    training = work.train(plan, records, global_batch=4, lr=0, gpu=gpu)
+    training = work.train(plan, records, global_batch=rows, lr=0, gpu=gpu)
     assert len(training.metrics) == 1
     assert_step_matches(training, load(folder, task), task, records, dtype)
     return training

@@ -67,7 +67,7 @@ def test_it_equals_one_rank(work, seed):
             if 1 < dp * sp * tp <= 6
         ]
     )
-    config, rows = draw_config(draw, family, tp), draw.randint(1, 2)
+    config, rows = draw_config(draw, family, tp), draw.choice([1, 1, 2, 3, 5])
     model = make_model(work.path("model"), family, task, **config)
     records = make_data(task, [draw.randint(2, 48) for _ in range(draw.randint(1, 12))])
     both = {"task": task, "seq_len": 12 * draw.randint(4, 6)}

@@ -30,9 +30,9 @@ TEST(Batch, ShiftsLabelsBeforeShardingAndWithinDocuments) {
   std::vector<Row> rows = {{document(0, 11), document(30, 21)}, {}};
 
   BatchBuilder left(plan, 0), right(plan, 2), otherRow(plan, 4);
-  EXPECT_EQ(left.build(rows, 1), 15);
-  EXPECT_EQ(right.build(rows, 1), 15);
-  EXPECT_EQ(otherRow.build(rows, 1), 0);
+  EXPECT_EQ(left.build(rows, 1).targets, 15);
+  EXPECT_EQ(right.build(rows, 1).targets, 15);
+  EXPECT_EQ(otherRow.build(rows, 1).targets, 0);
 
   EXPECT_THAT(
       readInput(plan, left, "positions"),

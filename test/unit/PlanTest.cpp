@@ -161,6 +161,12 @@ void putInBucket(Shard &shard, const Shape &part) {
   shard.cut->axes = {"dp"};
 }
 
+void markRows(Plan &plan, const char *name, double rows) {
+  schema::ScalarT &scalar = firstMatmul(plan).scalars.emplace_back();
+  scalar.name = name;
+  scalar.value = rows;
+}
+
 TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
   const std::pair<std::string, void (*)(Plan &)> faults[] = {
       {"too many axes", [](Plan &p) { p.mesh.resize(17); }},
@@ -172,6 +178,9 @@ TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
        [](Plan &p) { p.parameters[0].name = "__metadata__"; }},
       {"do not fit together",
        [](Plan &p) { firstMatmul(p).reads[0].view->strides = {2, 1}; }},
+      {"do not fit together", [](Plan &p) { markRows(p, "rows_in_m", 3); }},
+      {"do not fit together", [](Plan &p) { markRows(p, "rows_in_m", 0.5); }},
+      {"do not fit together", [](Plan &p) { markRows(p, "rows_in_k", 2); }},
       {"tokens are not rows",
        [](Plan &p) {
          Shard &tokens = tokensOf(p);

@@ -156,9 +156,10 @@ void Emitter::addTo(const View &sum, const View &term) {
 }
 
 void Emitter::matmul(const View &a, const View &b, const View &c,
-                     bool accumulate) {
-  launch("matmul", {{"a", a}, {"b", b}}, {{"c", c}},
-         {{"accumulate", accumulate}});
+                     bool accumulate, ArrayRef<Scalar> others) {
+  SmallVector<Scalar, 2> scalars(others);
+  scalars.emplace_back("accumulate", accumulate);
+  launch("matmul", {{"a", a}, {"b", b}}, {{"c", c}}, scalars);
 }
 
 void Emitter::rope(const View &from, const View &to, const View &table,

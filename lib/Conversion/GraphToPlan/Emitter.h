@@ -64,7 +64,7 @@ public:
   void zero(const View &view);
   void addTo(const View &sum, const View &term);
   void matmul(const View &a, const View &b, const View &c,
-              bool accumulate = false);
+              bool accumulate = false, llvm::ArrayRef<Scalar> others = {});
   /// Both are [tokens, groups, heads, size].
   void rope(const View &from, const View &to, const View &table, bool inverse);
   void collective(plan::CollectiveKind kind, llvm::ArrayRef<graph::Axis> axes,

@@ -31,12 +31,22 @@ View joinFeatures(Lowering &l, ValueRange values) {
       1);
 }
 
+/// Lets the runtime skip the empty rows of a micro-batch, where the GEMM's
+/// dimension `name` holds the tokens of `activation`. A tile counts as one row.
+SmallVector<Scalar, 1> markRows(Lowering &l, StringRef name, Value activation) {
+  int64_t rows = l.localShape(activation)[rowDim];
+  if (rows == 1 || l.interleaved.contains(activation))
+    return {};
+  return {{name, rows}};
+}
+
 void lowerLinear(LinearOp op, Lowering &l) {
   View weights = joinWeights(l, op.getWeights(), op.getInput());
   View outputs = l.allocateSideBySide(op.getOutputs());
   for (Value output : op.getOutputs())
     l.allocate(output);
-  l.matmul(l.view(op.getInput()).tokens(), weights.transposed(), outputs);
+  l.matmul(l.view(op.getInput()).tokens(), weights.transposed(), outputs,
+           /*accumulate=*/false, markRows(l, "rows_in_m", op.getInput()));
 }
 
 void placeLinearInputGrad(LinearInputGradOp op, Lowering &l) {
@@ -46,7 +56,8 @@ void placeLinearInputGrad(LinearInputGradOp op, Lowering &l) {
 void lowerLinearInputGrad(LinearInputGradOp op, Lowering &l) {
   View gradients = joinFeatures(l, op.getGradients());
   View weights = joinWeights(l, op.getWeights(), op);
-  l.matmul(gradients, weights, l.allocate(op).tokens());
+  l.matmul(gradients, weights, l.allocate(op).tokens(), /*accumulate=*/false,
+           markRows(l, "rows_in_m", op));
 }
 
 void lowerLinearWeightGrad(LinearWeightGradOp op, Lowering &l) {
@@ -63,7 +74,8 @@ void lowerLinearWeightGrad(LinearWeightGradOp op, Lowering &l) {
   int64_t start = 0;
   for (const View &run : runs) {
     l.matmul(gradients.slice(0, start, run.shape[0]),
-             l.view(op.getInput()).tokens(), run, /*accumulate=*/true);
+             l.view(op.getInput()).tokens(), run, /*accumulate=*/true,
+             markRows(l, "rows_in_k", op.getInput()));
     start += run.shape[0];
   }
 }

@@ -50,6 +50,10 @@ int64_t countChunksSent(ViewOp product, InstructionOpInterface next) {
 /// Returns the parts, which replace it.
 SmallVector<Operation *> split(LaunchOp matmul, int64_t count) {
   OpBuilder builder(matmul);
+  // A part of m no longer holds the batch's rows.
+  NamedAttrList scalars(matmul.getScalarsAttr());
+  scalars.erase("rows_in_m");
+  matmul.setScalarsAttr(scalars.getDictionary(matmul.getContext()));
   SmallVector<Operation *> parts;
   for (int64_t index = 0; index < count; ++index) {
     IRMapping rows;
