@@ -107,7 +107,15 @@ public:
   }
 
   void upload(std::byte *to, std::span<const std::byte> from, Stream) override {
-    std::ranges::copy(from, to);
+    // Weights are the first to touch their pages, and threads share the faults.
+    constexpr size_t hugePage = 2 << 20;
+    team.forEach(static_cast<int64_t>((from.size() + hugePage - 1) / hugePage),
+                 [&](int64_t page) {
+                   size_t start = page * hugePage;
+                   std::copy_n(from.data() + start,
+                               std::min(hugePage, from.size() - start),
+                               to + start);
+                 });
   }
 
   void download(std::span<std::byte> to, const std::byte *from,
