@@ -30,6 +30,12 @@ def test_with_other_options(work, llama, options):
     )
 
 
+def test_a_norm_that_cannot_take_zeros(work):
+    model = families.make_model(work.path("model"), "qwen3", rms_norm_eps=0.0)
+    records = make_records([60])
+    families.check(work, model, records=records, mesh="dp=1", micro_batch=4)
+
+
 @pytest.mark.parametrize(
     ("rows", "filled", "computed"), [(4, 1, 1), (4, 3, 3), (4, 4, 4), (7, 3, 4)]
 )

@@ -28,6 +28,16 @@ LogicalResult checkHeadSizes(ModuleOp module, sprun::Target target) {
   return failure(result.wasInterrupted());
 }
 
+/// A norm with no epsilon would make NaN of them.
+bool takesZeros(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) {
+    auto epsilon = op->getAttrOfType<FloatAttr>("epsilon");
+    return epsilon && !epsilon.getValue().isNormal() ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+  });
+  return !result.wasInterrupted();
+}
+
 LogicalResult lowerProgram(graph::ProgramOp program,
                            const lowering::LoweringRules &table,
                            lowering::Lowering &lowering) {
@@ -84,6 +94,7 @@ struct GraphToPlan : impl::GraphToPlanPassBase<GraphToPlan> {
         llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
     lowering::Lowering lowering(module, *device, lossTile);
     lowering.chunks = chunks;
+    lowering.mayZeroEmptyRows = takesZeros(module);
     for (Operation *op : graphOps)
       if (auto program = dyn_cast<graph::ProgramOp>(op))
         if (failed(lowerProgram(program, table, lowering)))

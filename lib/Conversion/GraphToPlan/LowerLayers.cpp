@@ -35,7 +35,7 @@ View joinFeatures(Lowering &l, ValueRange values) {
 /// dimension `name` holds the tokens of `activation`. A tile counts as one row.
 SmallVector<Scalar, 1> markRows(Lowering &l, StringRef name, Value activation) {
   int64_t rows = l.localShape(activation)[rowDim];
-  if (rows == 1 || l.interleaved.contains(activation))
+  if (rows == 1 || !l.mayZeroEmptyRows || l.interleaved.contains(activation))
     return {};
   return {{name, rows}};
 }

@@ -53,6 +53,7 @@ public:
   /// The most that a collective is cut into, and what `findInterleaved` gave.
   int64_t chunks = 1;
   llvm::DenseSet<mlir::Value> interleaved;
+  bool mayZeroEmptyRows = true;
 
 private:
   struct Tile {
