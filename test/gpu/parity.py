@@ -18,7 +18,7 @@ from bench.results import failed, save
 
 from harness import families, reference
 from harness.models import make_records
-from harness.programs import Training, flags, write_lines
+from harness.programs import FALLBACKS, Training, flags, write_lines
 
 GLOBAL_BATCH = 4
 
@@ -106,7 +106,12 @@ def train(args: argparse.Namespace, model: Path, target: str) -> Training:
     )
     plan = args.plans / f"{model.name}-{target}.plan"
     command = [args.programs / "bin" / "sprun", "train", plan, *options]
-    return Training(out, run(command, args.patience, {"SPRUN_POISON_ARENA": "1"}))
+    output = run(command, args.patience, {"SPRUN_POISON_ARENA": "1"})
+    # A step that fell back is right, and says nothing of what was to be tested.
+    for line in output.splitlines():
+        if any(sign in line for sign in FALLBACKS.values()):
+            raise FailedError(line)
+    return Training(out, output)
 
 
 def check(training: Training, folder: Path, case: Case) -> dict:

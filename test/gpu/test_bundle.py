@@ -147,6 +147,15 @@ def test_both_sides_of_a_step_do_the_same_work(results):
     assert any(line.startswith("flash_mask") for line in steps["profile"]["table"])
 
 
+def test_a_fallback_fails_parity(bundle, tmp_path):
+    words = ["--only", "parity", "--targets", "sm_80"]
+    words += ["--programs", BIN.parent, "--work", tmp_path]
+    out, env = tmp_path / "results.json", {"SP_EMULATE_NO_GRAPHS": "1"}
+    parity = run_bundle(bundle, out, *words, env=env)["parts"]["parity"]
+    assert parity["status"] == "failed"
+    assert "cannot make a CUDA graph" in parity["log_tail"][-1]
+
+
 def test_a_failing_part_stops_no_other(bundle, tmp_path):
     programs = tmp_path / "programs"
     programs.mkdir()

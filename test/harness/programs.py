@@ -11,6 +11,11 @@ from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("SPCC_TEST_BIN", ROOT / "build" / "bin"))
+# What sprun says as it falls back, by the emulator's setting that makes it do so.
+FALLBACKS = {
+    "SP_EMULATE_FAULTY_WGMMA": "failed their self-test",
+    "SP_EMULATE_NO_GRAPHS": "cannot make a CUDA graph",
+}
 
 
 def flags(**options):
@@ -39,11 +44,9 @@ def run(program, *words, status=0, env=None, stdin=None, cwd=None, gpu=None, **o
         timeout=1200,
     )
     assert result.returncode == status, result.stdout + result.stderr
-    # The fallbacks from Hopper's kernels and from graphs would hide faults in them.
-    is_planted = "SP_EMULATE_FAULTY_WGMMA" in environment
-    assert ("failed their self-test" in result.stderr) == is_planted, result.stderr
-    is_planted = "SP_EMULATE_NO_GRAPHS" in environment
-    assert ("cannot make a CUDA graph" in result.stderr) == is_planted, result.stderr
+    # A fallback would hide a fault in what it stands in for.
+    for setting, sign in FALLBACKS.items():
+        assert (sign in result.stderr) == (setting in environment), result.stderr
     return result
 
 
