@@ -47,9 +47,11 @@ struct Blocking {
   int64_t rows, columns, depth;
 };
 
-/// Widens [rows, columns] of a matrix that lies either way round. It goes by
-/// strips of the stored rows, and fetches each during the one before, as they
-/// are too short and far apart for the hardware to foresee.
+/// Widens [rows, columns] of a matrix that lies either way round, into panels
+/// of `width` columns; destination(row, column) is the place of an element.
+///
+/// It goes by strips of the stored rows, and fetches each during the one
+/// before, as they are too short and far apart for the hardware to foresee.
 template <typename T, typename Destination>
 HWY_INLINE void pack(const Tensor &matrix, int64_t row, int64_t column,
                      int64_t rows, int64_t columns, int64_t width,
@@ -77,8 +79,8 @@ HWY_INLINE void pack(const Tensor &matrix, int64_t row, int64_t column,
 }
 
 /// result = a * b, plus `earlier` if there is that.
-template <typename Earlier, typename Result>
-HWY_NOINLINE void multiplySlab(float *a, float *b, Matrix<Earlier> earlier,
+template <typename Result>
+HWY_NOINLINE void multiplySlab(float *a, float *b, Matrix<float> earlier,
                                Matrix<Result> result, int64_t rows,
                                int64_t columns, int64_t depth) {
   forEachRegisterBlock(rows, [&]<int64_t Rows>(int64_t first) HWY_ATTR {
