@@ -28,12 +28,13 @@ LogicalResult checkHeadSizes(ModuleOp module, sprun::Target target) {
   return failure(result.wasInterrupted());
 }
 
-/// A norm with no epsilon would make NaN of them.
+/// A norm whose epsilon is 0 in f32 would make NaN of them.
 bool takesZeros(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) {
     auto epsilon = op->getAttrOfType<FloatAttr>("epsilon");
-    return epsilon && !epsilon.getValue().isNormal() ? WalkResult::interrupt()
-                                                     : WalkResult::advance();
+    bool isTooSmall = epsilon && epsilon.getValueAsDouble() <
+                                     std::numeric_limits<float>::min();
+    return isTooSmall ? WalkResult::interrupt() : WalkResult::advance();
   });
   return !result.wasInterrupted();
 }
