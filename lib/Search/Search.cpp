@@ -201,7 +201,7 @@ std::vector<Trial> Search::searchMeshes() const {
     if (trial && fits(trial) == anyFits)
       trials.push_back(*trial);
   if (!anyFits && !trials.empty())
-    return {*std::ranges::min_element(trials, {}, &Trial::bytes)};
+    return {addOverlap(*std::ranges::min_element(trials, {}, &Trial::bytes))};
   llvm::stable_sort(trials, isFaster);
   trials.resize(std::min(trials.size(), finalists));
   parallelFor(context, 0, trials.size(), [&](size_t index) {
