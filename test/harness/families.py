@@ -153,13 +153,21 @@ def assert_step_matches(training, model, task, records, dtype="f32", frozen=None
     reference.assert_tensors_close(training.gradients, gradients, tolerance)
 
 
-def check(work, folder, task="lm", records=None, dtype="f32", gpu=None, **options):
+def check(
+    work,
+    folder,
+    task="lm",
+    records=None,
+    dtype="f32",
+    gpu=None,
+    global_batch=4,
+    **options,
+):
     """Compiles with `options`, takes a step, and compares it with transformers'."""
     records = records or make_data(task)
     options = {"seq_len": 64, "mesh": "sp=2,tp=2", **options}
-    rows = options.pop("global_batch", 4)
     plan = work.compile(folder, task=task, dtype=dtype, **options)
-    training = work.train(plan, records, global_batch=rows, lr=0, gpu=gpu)
+    training = work.train(plan, records, global_batch=global_batch, lr=0, gpu=gpu)
     assert len(training.metrics) == 1
     assert_step_matches(training, load(folder, task), task, records, dtype)
     return training
