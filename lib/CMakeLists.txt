@@ -1,15 +1,18 @@
 add_library(spcc_compiler STATIC
+  Conversion/GraphToPlan/AllToAll.cpp
   Conversion/GraphToPlan/Emitter.cpp
   Conversion/GraphToPlan/GraphToPlan.cpp
+  Conversion/GraphToPlan/HeadGroups.cpp
+  Conversion/GraphToPlan/Interleaving.cpp
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
-  Conversion/GraphToPlan/Interleaving.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
   Conversion/GraphToPlan/LowerState.cpp
   Conversion/GraphToPlan/LowerVocabulary.cpp
   Conversion/GraphToPlan/Lowering.cpp
+  Conversion/GraphToPlan/Staging.cpp
   Conversion/GraphToPlan/Targets.cpp
   Conversion/GraphToPlan/View.cpp
   Dialect/Graph/IR/GraphDialect.cpp
@@ -54,6 +57,7 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/Packing.cpp
   Dialect/Plan/Transforms/Schedule.cpp
   Dialect/Plan/Transforms/SplitMatmuls.cpp
+  Dialect/Plan/Transforms/SpreadUpdate.cpp
   Import/Bert.cpp
   Import/Config.cpp
   Import/Gpt2.cpp

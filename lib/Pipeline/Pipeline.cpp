@@ -35,7 +35,8 @@ SmallVector<Stage, 0> getStages(PipelineOptions options) {
   Stage partition{"partition"}, recompute{"recompute"}, overlap{"overlap"};
   if (options.overlap > 0) {
     options.lowering.chunks = options.overlap;
-    overlap.passes = {plan::createSplitMatmulsPass, plan::createFillWaitsPass};
+    overlap.passes = {plan::createSplitMatmulsPass,
+                      plan::createSpreadUpdatePass, plan::createFillWaitsPass};
   }
   if (options.zero > 0 || options.recompute.what != "none" ||
       options.recompute.offload || tile > 0) {

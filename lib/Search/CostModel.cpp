@@ -67,7 +67,7 @@ private:
 } // namespace
 
 Timeline predict(const Plan &plan, std::string_view program,
-                 const Hardware &hardware) {
+                 const Hardware &hardware, PassPlace place) {
   Costs costs(plan, hardware);
   // The CPU does each instruction when it comes to it.
   bool overlaps = isGpu(targetOf(plan));
@@ -83,7 +83,8 @@ Timeline predict(const Plan &plan, std::string_view program,
       events[record->event] = clock;
     else if (const auto *wait = instruction.action.AsWaitEvent())
       clock = std::max(clock, events[wait->event]);
-    double seconds = costs.secondsOf(instruction.action);
+    double seconds =
+        place.runs(instruction) ? costs.secondsOf(instruction.action) : 0;
     timeline.intervals.push_back({clock, clock + seconds});
     clock += seconds;
     computing += instruction.stream == Stream::Compute ? seconds : 0;
@@ -101,13 +102,19 @@ Prediction predictStep(const Plan &plan, const Hardware &hardware,
       std::ceil(static_cast<double>(rows) / static_cast<double>(batch[0])),
       1.0);
   Prediction step;
-  for (auto [program, runs] : {std::pair(programs::beginStep, 1.0),
-                               {programs::microBatch, passes},
-                               {programs::update, 1.0}}) {
-    Timeline timeline = predict(plan, program, hardware);
+  auto add = [&](std::string_view program, PassPlace place = {},
+                 double runs = 1) {
+    Timeline timeline = predict(plan, program, hardware, place);
     step.seconds += runs * timeline.seconds;
     step.exposedSeconds += runs * timeline.exposedSeconds;
+  };
+  add(programs::beginStep);
+  add(programs::microBatch, {.isLast = passes == 1});
+  if (passes > 1) {
+    add(programs::microBatch, {.isFirst = false, .isLast = false}, passes - 2);
+    add(programs::microBatch, {.isFirst = false});
   }
+  add(programs::update);
   step.tokensPerSecond =
       static_cast<double>((rows > 0 ? rows : batch[0]) * batch[1]) /
       step.seconds;

@@ -219,7 +219,8 @@ Trial Search::addOverlap(const Trial &trial) const {
   PipelineOptions options = trial.options;
   const graph::SpecialisePassOptions &job = options.job;
   // The CPU does one thing at a time.
-  bool mayGain = options.lowering.target != "cpu" && job.sp * job.tp > 1;
+  bool mayGain =
+      options.lowering.target != "cpu" && job.dp * job.sp * job.tp > 1;
   options.overlap = request.overlap.value_or(
       mayGain ? std::clamp<int64_t>(options.getMlpTokens() / leastTokens, 1,
                                     mostChunks)

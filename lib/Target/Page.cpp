@@ -163,8 +163,10 @@ std::string_view explain(const sprun::Collective &collective,
     return isTp ? "moves heads that tp does not divide"
                 : "Ulysses: between sequence and heads";
   if (collective.kind == AllReduce)
-    return program == sprun::programs::update ? "sums gradients or totals"
-                                              : "sums the ranks' terms";
+    return program == sprun::programs::update ||
+                   collective.passes == sprun::schema::Passes::Last
+               ? "sums gradients or totals"
+               : "sums the ranks' terms";
   if (collective.kind == AllGather)
     return isTp ? "tensor parallel: gathers a split layer's input"
                 : "ZeRO: gathers weights";

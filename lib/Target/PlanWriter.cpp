@@ -24,7 +24,7 @@ struct Buffers {
     auto [entry, isNew] = numbers.try_emplace(op, list.size());
     if (isNew)
       list.emplace_back(op.getOffsetAttr().getInt(), op.getBytesAttr().getInt(),
-                        isa<ModuleOp>(op->getParentOp()));
+                        op.lasts());
     return entry->second;
   }
 
@@ -101,6 +101,7 @@ sprun::Collective convertCollective(plan::CollectiveOp op, Buffers &buffers) {
   collective.axes = getNames(op.getAxes().getValue());
   collective.send = convertView(op.getSend(), buffers);
   collective.receive = convertView(op.getReceive(), buffers);
+  collective.passes = static_cast<schema::Passes>(op.getPasses());
   return collective;
 }
 

@@ -148,7 +148,7 @@ Executor::Step Executor::prepare(const Instruction &instruction,
   return step;
 }
 
-void Executor::run(std::string_view program, BatchFill fill,
+void Executor::run(std::string_view program, BatchFill fill, PassPlace place,
                    const std::function<void(const Instruction &)> &pause) {
   const std::string &name = findNamed(plan.programs, program)->name;
   Range whole(*backend, name);
@@ -165,7 +165,7 @@ void Executor::run(std::string_view program, BatchFill fill,
       backend->catchUp();
       pause(instruction);
     }
-    if (fill.targets < instruction.min_targets)
+    if (fill.targets < instruction.min_targets || !place.runs(instruction))
       continue;
     if (step.label.empty()) {
       step.task();

@@ -6,6 +6,7 @@
 #include "backend/Backend.h"
 #include "exec/RowParts.h"
 #include "plan/Mesh.h"
+#include "plan/PassPlace.h"
 
 namespace sprun {
 
@@ -37,7 +38,7 @@ public:
   /// Queues a program. `pause` is called at the start and after every fraction
   /// of a second of work, at the same instructions on all ranks, and may throw
   /// to abandon the rest.
-  void run(std::string_view program, BatchFill fill = {},
+  void run(std::string_view program, BatchFill fill = {}, PassPlace place = {},
            const std::function<void(const Instruction &)> &pause = {});
 
   /// Writes from the start of a dense view.

@@ -219,6 +219,10 @@ private:
       break;
     }
     require(fits, "has views that do not fit its kind and its group");
+    require(collective.passes <= schema::Passes::MAX, "runs in unknown passes");
+    require(collective.passes == schema::Passes::Every ||
+                plan.buffers[collective.receive->buffer].lasts(),
+            "runs in some passes only, and fills a buffer that does not last");
   }
 
   void checkInstruction(const Instruction &instruction,

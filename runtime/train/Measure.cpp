@@ -10,21 +10,24 @@ namespace sprun {
 /// The work of one step, by the labels of a profile.
 static std::map<std::string_view, double> addUpWork(const Job &job) {
   std::map<std::string_view, double> totals;
-  for (auto [name, runs] : {std::pair(programs::beginStep, 1),
-                            {programs::microBatch, RandomRows::passes},
-                            {programs::update, 1}}) {
+  auto add = [&](std::string_view program, PassPlace place = {}) {
     for (const Instruction &instruction :
-         findNamed(job.plan.programs, name)->instructions) {
+         findNamed(job.plan.programs, program)->instructions) {
+      if (!place.runs(instruction))
+        continue;
       if (const Launch *launch = instruction.action.AsLaunch())
-        totals[launch->kernel] += runs * workOf(*launch, job.plan);
+        totals[launch->kernel] += workOf(*launch, job.plan);
       else if (const Collective *collective = instruction.action.AsCollective())
         totals[nameOf(collective->kind)] +=
-            runs * static_cast<double>(sentBytes(*collective, job.mesh));
+            static_cast<double>(sentBytes(*collective, job.mesh));
       else if (const Transfer *transfer = instruction.action.AsTransfer())
-        totals["transfer"] +=
-            runs * static_cast<double>(byteCount(*transfer->view));
+        totals["transfer"] += static_cast<double>(byteCount(*transfer->view));
     }
-  }
+  };
+  add(programs::beginStep);
+  for (int pass = 0; pass < RandomRows::passes; ++pass)
+    add(programs::microBatch, PassPlace::of(pass, RandomRows::passes));
+  add(programs::update);
   return totals;
 }
 

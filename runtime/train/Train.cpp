@@ -266,6 +266,8 @@ private:
   }
 
   void evaluateNow() {
+    // An update may leave the gathering of its weights to the next step.
+    job.executor().run(programs::loadWeights);
     Evaluation evaluation = evaluate(job, evalCorpus->source());
     resumption.tally().answerEndings.merge(evaluation.answerEndings);
     if (log)

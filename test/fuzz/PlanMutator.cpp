@@ -154,6 +154,7 @@ private:
       });
     } else if (Collective *collective = instruction.action.AsCollective()) {
       addSmall(collective->kind);
+      addSmall(collective->passes);
       add(collective->axes);
       add(*collective->send);
       add(*collective->receive);

@@ -279,6 +279,12 @@ TEST(PlanChecker, RefusesPlantedHazards) {
          changeCollectives(p,
                            [](Instruction &i) { i.stream = Stream::Compute; });
        }},
+      {"fills a buffer that does not last",
+       [](Plan &p) {
+         changeCollectives(p, [](Instruction &i) {
+           i.action.AsCollective()->passes = schema::Passes::Last;
+         });
+       }},
       {"only some of its ranks", [](Plan &p) {
          changeCollectives(p, [](Instruction &i) { i.min_targets = 1; });
        }}};

@@ -1,6 +1,6 @@
 // The ops that treat each token alone, and their gradients.
 
-#include "Lowering.h"
+#include "AllToAll.h"
 #include "schema/Dropout.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 // Buckets, and copies to and from the host.
 
-#include "Lowering.h"
+#include "Staging.h"
 
 using namespace mlir;
 using namespace spcc::graph;
@@ -25,8 +25,20 @@ void lowerPack(PackOp op, Lowering &l) {
       l.addTo(findMember(bucket, offset, l.localShape(term)), l.view(term));
 }
 
+/// Weights that are to be gathered are rounded to where they will end up.
+View placeRounded(RoundOp op, Lowering &l) {
+  auto gather =
+      op->hasOneUse() ? dyn_cast<AllGatherOp>(*op->user_begin()) : nullptr;
+  if (std::optional<View> all =
+          gather ? l.findVariableFor(gather) : std::nullopt)
+    if (std::optional<View> own =
+            findOwnBlock(l, *all, gather.getFrom(), gather.getAxes()))
+      return l.bind(op, *own);
+  return l.allocate(op);
+}
+
 void lowerRound(RoundOp op, Lowering &l) {
-  l.copy(l.view(op.getInput()), l.allocate(op));
+  l.copy(l.view(op.getInput()), placeRounded(op, l));
 }
 
 void lowerOffload(OffloadOp op, Lowering &l) {

@@ -88,19 +88,21 @@ View Lowering::bind(Value value, const View &view) {
   return views[value] = view;
 }
 
-/// Null unless the value is made for that alone.
-static graph::AssignOp findAssignment(Value value) {
-  return value.hasOneUse() ? dyn_cast<graph::AssignOp>(*value.user_begin())
-                           : nullptr;
+std::optional<View> Lowering::findVariableFor(Value value) const {
+  auto assign = value.hasOneUse()
+                    ? dyn_cast<graph::AssignOp>(*value.user_begin())
+                    : nullptr;
+  if (!assign || variable(assign.getVariable()).element !=
+                     graph::tensorType(value).getElementType())
+    return std::nullopt;
+  return variable(assign.getVariable());
 }
 
 View Lowering::allocate(Value result) {
   if (tile.sliced.contains(result))
     return view(result);
-  if (graph::AssignOp assign = findAssignment(result);
-      assign && variable(assign.getVariable()).element ==
-                    graph::tensorType(result).getElementType())
-    return variable(assign.getVariable());
+  if (std::optional<View> assigned = findVariableFor(result))
+    return *assigned;
   if (!reserved.contains(result) && neighbours.contains(result))
     allocateSideBySide(neighbours.at(result));
   if (auto found = reserved.find(result); found != reserved.end())
@@ -110,8 +112,7 @@ View Lowering::allocate(Value result) {
 }
 
 View Lowering::allocateOver(Value result, Value operand) {
-  if (!operand.hasOneUse() || shared.contains(operand) ||
-      neighbours.contains(result))
+  if (!mayOverwrite(operand) || neighbours.contains(result))
     return allocate(result);
   return bind(result, view(operand));
 }
@@ -197,6 +198,13 @@ void Lowering::forEachTile(ArrayRef<Operation *> ops, int64_t size,
     lower();
   }
   tile = {};
+}
+
+int64_t Lowering::countChunks(int64_t things) const {
+  int64_t count = chunks;
+  while (things % count != 0)
+    --count;
+  return count;
 }
 
 View Lowering::derive(Value value, function_ref<View()> build) {

@@ -25,6 +25,13 @@ public:
   /// For a value whose memory is its own.
   View bind(mlir::Value value, const View &view);
 
+  /// Whether nothing needs the value's memory once its one user has read it.
+  bool mayOverwrite(mlir::Value value) const {
+    return value.hasOneUse() && !shared.contains(value);
+  }
+  /// The variable that a value is made for, if it can be made there.
+  std::optional<View> findVariableFor(mlir::Value value) const;
+
   /// Memory for a result.
   View allocate(mlir::Value result);
   /// The same, but the memory of `operand` if nothing else needs that.
@@ -47,6 +54,9 @@ public:
   /// activations are of that tile alone.
   void forEachTile(llvm::ArrayRef<mlir::Operation *> ops, int64_t size,
                    llvm::function_ref<void()> lower);
+
+  /// The most equal chunks, up to `chunks`, that so many things fall into.
+  int64_t countChunks(int64_t things) const;
 
   /// The place on the host of each offloaded value.
   llvm::DenseMap<mlir::Value, int64_t> hostPlaces;
@@ -108,10 +118,6 @@ void forEachMember(
     mlir::RankedTensorType type, mlir::ArrayAttr members,
     llvm::function_ref<void(graph::CheckpointAttr, mlir::RankedTensorType, Cut)>
         declare);
-
-/// Whether the all-to-all beside a RoPE does it, in place of the copy that
-/// packs or unpacks its heads.
-bool isDoneByAllToAll(graph::RopeOp op, const Lowering &lowering);
 
 void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);

@@ -33,6 +33,14 @@ struct View {
   /// them. Merging none inserts a dimension of extent 1.
   View flatten(size_t first, size_t end) const;
   View moveToFront(size_t dim) const;
+  /// One of `count` equal slices.
+  View part(size_t dim, int64_t index, int64_t count) const {
+    return slice(dim, index * shape[dim] / count, shape[dim] / count);
+  }
+  /// Cuts `dim` into blocks, with the index of the block as dimension 0.
+  View cut(size_t dim, int64_t blocks) const {
+    return unflatten(dim, {blocks, shape[dim] / blocks}).moveToFront(dim);
+  }
   /// Makes dimension 0 the one that ranks along `axes` each take one entry of.
   View selectByRank(llvm::ArrayRef<graph::Axis> axes) const;
 

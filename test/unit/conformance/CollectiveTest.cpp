@@ -63,9 +63,9 @@ double sumAt(int64_t index) {
   return valueAt(0, index) + valueAt(1, index) + valueAt(2, index);
 }
 
-/// An all-reduce runs in place. `expected` takes a member and an index.
+/// `expected` takes a member and an index.
 void check(const Variant &variant, CollectiveKind kind, int64_t sent,
-           int64_t received,
+           int64_t received, bool isInPlace,
            const std::function<double(int64_t, int64_t)> &expected) {
   Mailboxes mail;
   auto run = [&](int64_t member) {
@@ -76,10 +76,19 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
       own[index] = valueAt(member, index);
     for (int64_t index = 0; index < received; ++index)
       wanted[index] = expected(member, index);
-    Array send = device.make(variant.dtype, {sent}, own);
-    Array receive = kind == CollectiveKind::AllReduce
-                        ? send
-                        : device.nans(variant.dtype, {received});
+    auto ownBlock = [&](const Tensor &all, int64_t size) -> Tensor {
+      int64_t start = size < all.shape[0] ? member * size : 0;
+      return {all.data + start * sizeOf(all.dtype), all.dtype, {size}, {1}};
+    };
+    Tensor send = device.make(variant.dtype, {sent}, own);
+    Tensor receive = device.nans(variant.dtype, {received});
+    if (isInPlace && received <= sent) {
+      receive = ownBlock(send, received);
+    } else if (isInPlace) {
+      own.insert(own.begin(), member * sent, -1);
+      receive = device.make(variant.dtype, {received}, own);
+      send = ownBlock(receive, sent);
+    }
 
     Backend &backend = *device.backend;
     Task collective = backend.prepare(
@@ -99,27 +108,31 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
 }
 
 TEST_P(Conformance, AllToAll) {
-  check(GetParam(), CollectiveKind::AllToAll, 15, 15,
+  check(GetParam(), CollectiveKind::AllToAll, 15, 15, /*isInPlace=*/false,
         [](int64_t member, int64_t i) {
           return valueAt(i / 5, member * 5 + i % 5);
         });
 }
 
 TEST_P(Conformance, AllGather) {
-  check(GetParam(), CollectiveKind::AllGather, 5, 15,
-        [](int64_t, int64_t i) { return valueAt(i / 5, i % 5); });
+  for (bool isInPlace : {false, true})
+    check(GetParam(), CollectiveKind::AllGather, 5, 15, isInPlace,
+          [](int64_t, int64_t i) { return valueAt(i / 5, i % 5); });
 }
 
 TEST_P(Conformance, ReduceScatter) {
   for (int64_t block : {5, 800'001})
-    check(GetParam(), CollectiveKind::ReduceScatter, members * block, block,
-          [=](int64_t member, int64_t i) { return sumAt(member * block + i); });
+    for (bool isInPlace : {false, true})
+      check(GetParam(), CollectiveKind::ReduceScatter, members * block, block,
+            isInPlace, [=](int64_t member, int64_t i) {
+              return sumAt(member * block + i);
+            });
 }
 
 TEST_P(Conformance, AllReduceOfAnyLength) {
   for (int64_t count : {1, 4, 2'400'001})
     check(GetParam(), CollectiveKind::AllReduce, count, count,
-          [](int64_t, int64_t i) { return sumAt(i); });
+          /*isInPlace=*/true, [](int64_t, int64_t i) { return sumAt(i); });
 }
 
 } // namespace

@@ -21,6 +21,13 @@ def Plan_CollectiveKind : I32EnumAttr<"CollectiveKind", "a collective", [
   let cppNamespace = "::spcc::plan";
 }
 
+def Plan_Passes : I32EnumAttr<"Passes", "some passes of a step", [
+    I32EnumAttrCase<"Every", 0, "every">,
+    I32EnumAttrCase<"First", 1, "first">,
+    I32EnumAttrCase<"Last", 2, "last">]> {
+  let cppNamespace = "::spcc::plan";
+}
+
 def Plan_Stream : I32EnumAttr<"Stream", "a stream", [
     I32EnumAttrCase<"Compute", 0, "compute">,
     I32EnumAttrCase<"Communication", 1, "communication">,

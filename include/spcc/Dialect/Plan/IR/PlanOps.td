@@ -43,6 +43,10 @@ def Plan_BufferOp : Plan_Op<"buffer"> {
                        OptionalAttr<I64Attr>:$offset);
   let results = (outs Plan_BufferType:$result);
   let assemblyFormat = "$kind $bytes (`at` $offset^)? attr-dict";
+  let extraClassDeclaration = [{
+    /// Whether it is the whole job's, and not one program's.
+    bool lasts() { return !::mlir::isa<ProgramOp>((*this)->getParentOp()); }
+  }];
 }
 
 def Plan_ViewOp : Plan_Op<"view"> {
@@ -94,9 +98,10 @@ def Plan_CollectiveOp : Plan_Op<"collective", [
   let arguments = (ins Plan_CollectiveKind:$kind, Graph_AxesAttr:$axes,
                        Plan_ViewType:$send, Plan_ViewType:$receive,
                        Plan_Stream:$stream,
-                       DefaultValuedAttr<I64Attr, "0">:$min_targets);
-  let assemblyFormat =
-      "$kind `over` $axes $send `->` $receive `on` $stream attr-dict";
+                       DefaultValuedAttr<I64Attr, "0">:$min_targets,
+                       DefaultValuedAttr<Plan_Passes, "Passes::Every">:$passes);
+  let assemblyFormat = "$kind `over` $axes $send `->` $receive `on` $stream "
+                       "(`in` $passes^ `pass`)? attr-dict";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::mlir::OperandRange getReads() { return getOperands().take_front(); }

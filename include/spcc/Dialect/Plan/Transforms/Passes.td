@@ -7,6 +7,10 @@ def SplitMatmulsPass : Pass<"plan-split-matmuls", "::mlir::ModuleOp"> {
   let summary = "Cut a GEMM as the collective beside it is cut";
 }
 
+def SpreadUpdatePass : Pass<"plan-spread-update", "::mlir::ModuleOp"> {
+  let summary = "Move the update's collectives into the passes around it";
+}
+
 def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
   let summary = "Delay weight gradients to where collectives are waited for";
 }
