@@ -54,43 +54,23 @@ void packPanels(Factor from, int64_t begin, int64_t end, int64_t depth,
   }
 }
 
-HWY_INLINE void addProducts(const BFloat16 *a, const BFloat16 *b, int64_t depth,
+HWY_INLINE void addProducts(BFloat16 *a, BFloat16 *b, int64_t depth,
                             Matrix<float> c, int64_t rows, int64_t columns) {
-  constexpr hn::Repartition<uint8_t, F32Tag> bytes;
-  Vec sums[microRows][microVectors];
   HWY_UNROLL(8) for (int64_t row = 0; row < microRows; ++row) {
     HWY_UNROLL(4) for (int64_t part = 0; part < microVectors; ++part) {
-      sums[row][part] = splat(0);
       hwy::Prefetch(c[std::min(row, rows - 1)] + part * laneCount);
     }
   }
-  for (int64_t k = 0; k < depth; k += 2) {
-    const auto *packed =
-        reinterpret_cast<const uint8_t *>(b + k * microColumns);
-    Vec right[microVectors];
-    HWY_UNROLL(4) for (int64_t part = 0; part < microVectors; ++part) {
-      right[part] =
-          hn::BitCast(f32s, hn::LoadU(bytes, packed + part * sizeof(Vec)));
-    }
-    HWY_UNROLL(8) for (int64_t row = 0; row < microRows; ++row) {
-      float left = 0;
-      std::memcpy(&left, a + k * laneCount + 2 * row, sizeof left);
-      HWY_UNROLL(4) for (int64_t part = 0; part < microVectors; ++part) {
-        sums[row][part] =
-            multiplyAdd<BFloat16>(splat(left), right[part], sums[row][part]);
-      }
-    }
-  }
-  HWY_UNROLL(8) for (int64_t row = 0; row < microRows; ++row) {
-    HWY_UNROLL(4) for (int64_t part = 0; part < microVectors; ++part) {
-      if (Lanes at{part * laneCount, columns}; row < rows && at.start < columns)
-        store(load(c[row], at) + sums[row][part], c[row], at);
-    }
-  }
+  multiplyBlock<microRows, microVectors, BFloat16, laneCount>(
+      Factor{a, 2}, Factor{b, 2 * microColumns}, hwy::RoundUpTo(depth, 2),
+      [&](int64_t row, int64_t column, Vec sums) HWY_ATTR {
+        if (Lanes at{column, columns}; row < rows && column < columns)
+          store(load(c[row], at) + sums, c[row], at);
+      });
 }
 
-void addBlock(const BFloat16 *a, const BFloat16 *b, Matrix<float> c,
-              int64_t rows, int64_t columns, int64_t depth) {
+void addBlock(BFloat16 *a, BFloat16 *b, Matrix<float> c, int64_t rows,
+              int64_t columns, int64_t depth) {
   for (int64_t column = 0; column < columns; column += microColumns)
     for (int64_t k = 0; k < depth; k += panelDepth)
       for (int64_t row = 0; row < rows; row += microRows) {

@@ -34,12 +34,14 @@ HWY_INLINE Vec multiplyAdd(Vec a, Vec b, Vec sum) {
 }
 
 /// Multiplies `Rows` rows of `a` by `Vectors` vectors' worth of columns of the
-/// packed `b`, and hands each vector of sums to finish(row, column, sums).
-template <int64_t Rows, int64_t Vectors, typename T, typename Finish>
+/// packed `b`, and hands each vector of sums to finish(row, column, sums). The
+/// words in a row of `a` are `Gap` words apart.
+template <int64_t Rows, int64_t Vectors, typename T, int64_t Gap = 1,
+          typename Finish>
 HWY_INLINE void multiplyBlock(Matrix<T> a, Matrix<T> b, int64_t depth,
                               const Finish &finish) {
   Vec sums[Rows][Vectors];
-  HWY_UNROLL(6) for (int64_t row = 0; row < Rows; ++row) {
+  HWY_UNROLL(8) for (int64_t row = 0; row < Rows; ++row) {
     HWY_UNROLL(4) for (int64_t column = 0; column < Vectors; ++column) {
       sums[row][column] = splat(0);
     }
@@ -52,16 +54,16 @@ HWY_INLINE void multiplyBlock(Matrix<T> a, Matrix<T> b, int64_t depth,
       right[column] =
           hn::BitCast(f32s, hn::LoadU(bytes, packed + column * sizeof(Vec)));
     }
-    HWY_UNROLL(6) for (int64_t row = 0; row < Rows; ++row) {
+    HWY_UNROLL(8) for (int64_t row = 0; row < Rows; ++row) {
       float left = 0;
-      std::memcpy(&left, a[row] + word * perWord<T>, sizeof left);
+      std::memcpy(&left, a[row] + word * Gap * perWord<T>, sizeof left);
       HWY_UNROLL(4) for (int64_t column = 0; column < Vectors; ++column) {
         sums[row][column] =
             multiplyAdd<T>(splat(left), right[column], sums[row][column]);
       }
     }
   }
-  HWY_UNROLL(6) for (int64_t row = 0; row < Rows; ++row) {
+  HWY_UNROLL(8) for (int64_t row = 0; row < Rows; ++row) {
     HWY_UNROLL(4) for (int64_t column = 0; column < Vectors; ++column) {
       finish(row, column * laneCount, sums[row][column]);
     }
