@@ -36,7 +36,8 @@ static std::string describePlan(const Plan &plan) {
 
   std::string text;
   auto line = [&](std::string_view label, std::string_view value) {
-    text += fmt::format("{:<13}{}\n", printable(label), printable(value, 4096));
+    text +=
+        fmt::format("{:<12} {}\n", printable(label), printable(value, 4096));
   };
   line("plan", fmt::format("format {}, valid", plan.format_version));
   line("weights",
