@@ -110,6 +110,14 @@ def test_the_search_gives_a_mesh_that_fits_and_its_rivals(work):
     assert alone["prediction"] == last["prediction"]
 
 
+def test_a_search_that_fails_counts_the_overlap_that_was_given(work):
+    job = {"seq_len": 8192, "mesh": "auto", "devices": 2, "device": "a100"}
+    report = work.path("report.json")
+    config = write_config(work, SMALL)
+    refused("spcc", config, memory="1GiB", overlap=3, report=report, **job)
+    assert json.loads(report.read_text())["options"]["overlap"] == 3
+
+
 def test_slow_links_between_nodes_change_the_prediction(work):
     device = work.path("device.json")
     device.write_text(json.dumps({"target": "sm_90", "rates": {"network": 1e9}}))

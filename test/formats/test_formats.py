@@ -19,8 +19,10 @@ def train(plan, out, **options):
     return result.stdout, [line["loss"] for line in read_lines(out / "metrics.jsonl")]
 
 
-def test_the_plan_trains_on_the_store(work):
-    assert train(STORED / "job.plan", work.path("out"))[1] == LOSSES
+# The second is for --mesh sp=2 --zero 1 --overlap 2.
+@pytest.mark.parametrize("plan", ["job.plan", "sharded.plan"])
+def test_the_plan_trains_on_the_store(work, plan):
+    assert train(STORED / plan, work.path("out"), global_batch=2)[1] == LOSSES
 
 
 @pytest.mark.parametrize("is_compiled_again", [False, True])

@@ -61,6 +61,16 @@ def test_a_resume_remembers_them(work, poisoned):
     assert job.result == expected
 
 
+def test_gathered_weights_outlast_a_skip(work, poisoned):
+    def train(**options):
+        plan = work.compile(poisoned, mesh="sp=2", dtype="bf16", **options)
+        job = Run(work, plan, [*GOOD, BAD], **OPTIONS, clip=0)
+        job.train()
+        return job.losses
+
+    assert train(zero=1, overlap=1) == train()
+
+
 def test_one_ranks_bad_row_skips_the_update_on_all(work, poisoned):
     plan = work.compile(poisoned, mesh="dp=2", zero=1, dtype="bf16")
     job = Run(work, plan, [GOOD[0], BAD], **OPTIONS)

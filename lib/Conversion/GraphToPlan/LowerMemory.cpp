@@ -1,6 +1,6 @@
 // Buckets, and copies to and from the host.
 
-#include "Staging.h"
+#include "Lowering.h"
 
 using namespace mlir;
 using namespace spcc::graph;
@@ -23,22 +23,6 @@ void lowerPack(PackOp op, Lowering &l) {
   for (auto [term, offset] : llvm::zip_equal(op.getTerms(), op.getOffsets()))
     if (!l.isAccumulated(term))
       l.addTo(findMember(bucket, offset, l.localShape(term)), l.view(term));
-}
-
-/// Weights that are to be gathered are rounded to where they will end up.
-View placeRounded(RoundOp op, Lowering &l) {
-  auto gather =
-      op->hasOneUse() ? dyn_cast<AllGatherOp>(*op->user_begin()) : nullptr;
-  if (std::optional<View> all =
-          gather ? l.findVariableFor(gather) : std::nullopt)
-    if (std::optional<View> own =
-            findOwnBlock(l, *all, gather.getFrom(), gather.getAxes()))
-      return l.bind(op, *own);
-  return l.allocate(op);
-}
-
-void lowerRound(RoundOp op, Lowering &l) {
-  l.copy(l.view(op.getInput()), placeRounded(op, l));
 }
 
 void lowerOffload(OffloadOp op, Lowering &l) {
@@ -71,7 +55,6 @@ void addMemoryRules(LoweringRules &rules) {
   rules.add(lowerMark);
   rules.add(lowerUnpack);
   rules.add(lowerPack);
-  rules.add(lowerRound);
   rules.add(lowerOffload);
   rules.add(lowerFetch);
 }

@@ -1,6 +1,6 @@
 // Inputs, outputs, variables and the optimizer.
 
-#include "Lowering.h"
+#include "Staging.h"
 
 using namespace mlir;
 using namespace spcc::graph;
@@ -58,12 +58,43 @@ void lowerSqrt(SqrtOp op, Lowering &l) {
            {{"y", l.allocate(op).flat()}});
 }
 
+/// Weights that are to be gathered are rounded to where they will end up.
+std::optional<View> findPlaceInWeights(RoundOp op, const Lowering &l) {
+  auto gather =
+      op->hasOneUse() ? dyn_cast<AllGatherOp>(*op->user_begin()) : nullptr;
+  std::optional<View> all = gather ? l.findVariableFor(gather) : std::nullopt;
+  return all ? findOwnBlock(l, *all, gather.getFrom(), gather.getAxes())
+             : std::nullopt;
+}
+
+void lowerRound(RoundOp op, Lowering &l) {
+  // Otherwise AdamW has done it.
+  if (l.hasView(op))
+    return;
+  std::optional<View> place = findPlaceInWeights(op, l);
+  l.copy(l.view(op.getInput()), place ? l.bind(op, *place) : l.allocate(op));
+}
+
+/// Where AdamW also writes its weights in the compute precision. It must be a
+/// variable, which still has them if the step is skipped.
+std::optional<View> placeRounded(AdamWOp op, Lowering &l) {
+  if (std::optional<StringRef> rounded = op.getRounded())
+    return l.variable(*rounded);
+  auto read = dyn_cast_if_present<ReadOp>(op->getNextNode());
+  if (!read || read.getVariable() != op.getMaster() || !read->hasOneUse())
+    return std::nullopt;
+  auto round = dyn_cast<RoundOp>(*read->user_begin());
+  std::optional<View> place =
+      round ? findPlaceInWeights(round, l) : std::nullopt;
+  return place ? l.bind(round, *place) : place;
+}
+
 void lowerAdamW(AdamWOp op, Lowering &l) {
   Arguments writes = {{"master", l.variable(op.getMaster()).flat()},
                       {"first", l.variable(op.getFirstMoment()).flat()},
                       {"second", l.variable(op.getSecondMoment()).flat()}};
-  if (std::optional<StringRef> rounded = op.getRounded())
-    writes.emplace_back("rounded", l.variable(*rounded).flat());
+  if (std::optional<View> rounded = placeRounded(op, l))
+    writes.emplace_back("rounded", rounded->flat());
   Arguments reads = {{"gradient", l.view(op.getGradient()).flat()},
                      {"norm", l.view(op.getNorm()).flat()},
                      {"settings", l.view(op.getSettings())}};
@@ -87,6 +118,7 @@ void addStateRules(LoweringRules &rules) {
   rules.add(lowerClear);
   rules.add(lowerSumSquares);
   rules.add(lowerSqrt);
+  rules.add(lowerRound);
   rules.add(lowerAdamW);
 }
 
