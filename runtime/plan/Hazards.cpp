@@ -113,6 +113,9 @@ public:
       }
     } else if (const Collective *collective = action.AsCollective()) {
       checkTurn(*collective, instruction.stream);
+      require(areApart(*collective->send, *collective->receive) ||
+                  worksInPlace(*collective),
+              "is a collective that overwrites what it has yet to send");
       read(*collective->send);
       write(*collective->receive);
     } else {
@@ -161,6 +164,32 @@ private:
               "is a collective that only some of its ranks may skip");
   }
 
+  bool areApart(const View &a, const View &b) const {
+    return mesh.endOf(a) <= b.offset || mesh.endOf(b) <= a.offset;
+  }
+
+  /// The one overlap that NCCL and the CPU's collectives allow.
+  static bool worksInPlace(const Collective &collective) {
+    const View &send = *collective.send, &receive = *collective.receive;
+    auto isOwnBlock = [&](const View &block, const View &whole) {
+      return whole.shift_bytes == 0 && block.shift_axes == collective.axes &&
+             block.shift_bytes == byteCount(block);
+    };
+    if (send.offset != receive.offset)
+      return false;
+    switch (collective.kind) {
+    case CollectiveKind::AllGather:
+      return isOwnBlock(send, receive);
+    case CollectiveKind::ReduceScatter:
+      return isOwnBlock(receive, send);
+    case CollectiveKind::AllReduce:
+      return send.shift_axes == receive.shift_axes &&
+             send.shift_bytes == receive.shift_bytes;
+    default:
+      return false;
+    }
+  }
+
   void copy(const Transfer &transfer) {
     require(stream == static_cast<size_t>(Stream::Copy) && minTargets == 0,
             "is a transfer off the copy stream, or one that may be skipped");
@@ -179,19 +208,11 @@ private:
     onHost[transfer.host_offset] = bytes;
   }
 
-  int64_t endOf(const View &view) const {
-    int64_t elements = 1;
-    for (size_t dim = 0; dim < view.shape.size(); ++dim)
-      elements += (view.shape[dim] - 1) * view.strides[dim];
-    return view.offset +
-           view.shift_bytes * (mesh.groupSize(view.shift_axes) - 1) +
-           elements * sizeOf(view.dtype);
-  }
-
   void read(const View &view) {
     History &history = histories[view.buffer];
     require(plan.buffers[view.buffer].lasts() ||
-                (history.first <= view.offset && endOf(view) <= history.end &&
+                (history.first <= view.offset &&
+                 mesh.endOf(view) <= history.end &&
                  history.minTargets <= minTargets),
             "reads a buffer before it is written");
     access(view, /*isWrite=*/false);
@@ -201,7 +222,8 @@ private:
     History &history = histories[view.buffer];
     const Clock &clock = clocks[stream];
     require(covers(clock, history.earlierUses), races);
-    for (auto &[start, last] : history.bytes.cut(view.offset, endOf(view))) {
+    for (auto &[start, last] :
+         history.bytes.cut(view.offset, mesh.endOf(view))) {
       require(covers(clock, isWrite ? last.uses : last.writes), races);
       last.uses[stream] = clock[stream];
       if (isWrite)
@@ -223,7 +245,7 @@ private:
                   });
     access(view, /*isWrite=*/true);
     history.first = std::min(history.first, view.offset);
-    history.end = std::max(history.end, endOf(view));
+    history.end = std::max(history.end, mesh.endOf(view));
     history.minTargets = std::min(history.minTargets, minTargets);
   }
 

@@ -48,6 +48,14 @@ int64_t Mesh::offsetOf(const View &view, int rank) const {
   return view.offset + view.shift_bytes * indexOf(rank, view.shift_axes);
 }
 
+int64_t Mesh::endOf(const View &view) const {
+  int64_t elements = 1;
+  for (size_t dim = 0; dim < view.shape.size(); ++dim)
+    elements += (view.shape[dim] - 1) * view.strides[dim];
+  return view.offset + view.shift_bytes * (groupSize(view.shift_axes) - 1) +
+         elements * sizeOf(view.dtype);
+}
+
 Block Mesh::blockOf(const Shard &shard, int rank) const {
   Block block;
   for (size_t dim = 0; dim < shard.axes.size(); ++dim) {

@@ -34,6 +34,8 @@ public:
 
   /// In bytes, with the rank's shift.
   int64_t offsetOf(const View &view, int rank) const;
+  /// The byte after the last that any rank's view has.
+  int64_t endOf(const View &view) const;
   Block blockOf(const Shard &shard, int rank) const;
   /// One rank for each distinct block, or part of one.
   std::vector<int> holdersOf(const Shard &shard) const;

@@ -38,13 +38,18 @@ Plan decodePlan(std::string_view bytes, std::string_view name) {
                    "or compile it again.",
                    name);
 
-  if (!isWellFormedPlan({data, body.size()}))
+  PlanStructure structure = classifyPlan({data, body.size()});
+  if (structure == PlanStructure::Malformed)
     throw badInput("{}: is not a well-formed plan", name);
   uint32_t version = schema::GetPlan(data)->format_version();
   if (version != fmt::underlying(schema::Format::Version))
     throw badInput("{}: has plan format {}, and this sprun reads format {}. "
                    "Upgrade sprun, or compile the plan again.",
                    name, version, fmt::underlying(schema::Format::Version));
+  if (structure == PlanStructure::HasUnknownField)
+    throw badInput("{}: needs a feature that this sprun lacks. Upgrade sprun, "
+                   "or compile the plan again.",
+                   name);
   Plan plan;
   schema::GetPlan(data)->UnPackTo(&plan);
   checkPlan(plan, name);

@@ -23,9 +23,12 @@ public:
       : buffer(buffer), unspent(std::ssize(buffer)),
         verifier(buffer.data(), buffer.size(), {.max_tables = INT32_MAX}) {}
 
-  bool run() {
-    return visitTable(follow(buffer.data()), *types.root_table()) &&
-           schema::VerifyPlanBuffer(verifier);
+  PlanStructure run() {
+    if (!visitTable(follow(buffer.data()), *types.root_table()) ||
+        !schema::VerifyPlanBuffer(verifier))
+      return PlanStructure::Malformed;
+    return hasUnknownField ? PlanStructure::HasUnknownField
+                           : PlanStructure::Known;
   }
 
 private:
@@ -45,6 +48,11 @@ private:
     if (!start || !spend(sizeof(uoffset_t)) ||
         !verifier.VerifyTableStart(start))
       return false;
+    // A builder ends the list of a table's fields at the last one that is set.
+    hasUnknownField |=
+        flatbuffers::ReadScalar<flatbuffers::voffset_t>(
+            reinterpret_cast<const Table *>(start)->GetVTable()) >
+        flatbuffers::FieldIndexToOffset(type.fields()->size());
     return std::ranges::all_of(*type.fields(),
                                [&](const reflection::Field *field) {
                                  return visitField(start, *field);
@@ -113,12 +121,13 @@ private:
       *reflection::GetSchema(schema::PlanBinarySchema::data());
   std::span<const uint8_t> buffer;
   int64_t unspent;
+  bool hasUnknownField = false;
   flatbuffers::Verifier verifier;
 };
 
 } // namespace
 
-bool isWellFormedPlan(std::span<const uint8_t> buffer) {
+PlanStructure classifyPlan(std::span<const uint8_t> buffer) {
   return Walk(buffer).run();
 }
 

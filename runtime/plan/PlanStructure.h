@@ -6,9 +6,16 @@
 
 namespace sprun {
 
-/// Whether a FlatBuffer is safe to unpack as a plan, and in time and memory
-/// that are in proportion to its size.
-bool isWellFormedPlan(std::span<const uint8_t> buffer);
+enum class PlanStructure {
+  Malformed,
+  /// Unpacking would drop a field that a later schema has added.
+  HasUnknownField,
+  Known,
+};
+
+/// Unless it is malformed, a FlatBuffer is safe to unpack as a plan, and in
+/// time and memory that are in proportion to its size.
+PlanStructure classifyPlan(std::span<const uint8_t> buffer);
 
 } // namespace sprun
 

@@ -94,6 +94,24 @@ TEST(PlanFile, RefusesOneThatUnpacksToMoreThanItHolds) {
   EXPECT_THAT(withCopies(1000), refusesWith("not a well-formed plan"));
 }
 
+TEST(PlanFile, RefusesAFieldOfALaterSchema) {
+  auto withNextField = [](uint8_t value) {
+    flatbuffers::FlatBufferBuilder builder;
+    auto text = builder.CreateString("");
+    schema::OptionBuilder option(builder);
+    option.add_name(text);
+    option.add_value(text);
+    builder.AddElement<uint8_t>(schema::Option::VT_VALUE + 2, value, 0);
+    auto options = builder.CreateVector(std::vector{option.Finish()});
+    std::string bytes =
+        sealPlan(builder, [&](auto &plan) { plan.add_options(options); });
+    return [bytes] { decodePlan(bytes, "x.plan"); };
+  };
+  // A field with its default is not written, and so asks for nothing new.
+  EXPECT_THAT(withNextField(0), refusesWith("its arena"));
+  EXPECT_THAT(withNextField(1), refusesWith("Upgrade sprun"));
+}
+
 TEST(PlanFile, RefusesAMisalignedList) {
   auto withPadding = [](size_t bytes) {
     flatbuffers::FlatBufferBuilder builder;
@@ -278,6 +296,24 @@ TEST(PlanChecker, RefusesPlantedHazards) {
        [](Plan &p) {
          changeCollectives(p,
                            [](Instruction &i) { i.stream = Stream::Compute; });
+       }},
+      {"overwrites what it has yet to send",
+       [](Plan &p) {
+         changeCollectives(p, [](Instruction &i) {
+           Collective &swap = *i.action.AsCollective();
+           *swap.receive = *swap.send;
+         });
+       }},
+      {"overwrites what it has yet to send",
+       [](Plan &p) {
+         // Every rank takes the first block for its own.
+         changeCollectives(p, [](Instruction &i) {
+           Collective &sum = *i.action.AsCollective();
+           sum.kind = CollectiveKind::ReduceScatter;
+           *sum.receive = *sum.send;
+           sum.receive->shape = {elementCount(sum.send->shape) / 2};
+           sum.receive->strides = {1};
+         });
        }},
       {"fills a buffer that does not last",
        [](Plan &p) {
