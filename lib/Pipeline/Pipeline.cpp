@@ -35,8 +35,12 @@ SmallVector<Stage, 0> getStages(PipelineOptions options) {
   Stage partition{"partition"}, recompute{"recompute"}, overlap{"overlap"};
   if (options.overlap > 0) {
     options.lowering.chunks = options.overlap;
-    overlap.passes = {plan::createSplitMatmulsPass,
-                      plan::createSpreadUpdatePass, plan::createFillWaitsPass};
+    // Launches are ordered for the many passes that sum no gradients.
+    overlap.passes = {
+        plan::createSplitMatmulsPass,
+        [] { return plan::createFillWaitsPass(); },
+        plan::createSpreadUpdatePass,
+        [] { return plan::createFillWaitsPass({.keepsLaunches = true}); }};
   }
   if (options.zero > 0 || options.recompute.what != "none" ||
       options.recompute.offload || tile > 0) {

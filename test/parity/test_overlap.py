@@ -101,16 +101,25 @@ def test_spreading_the_update_changes_no_bit(work, llama, job):
     assert run.result == expected
 
 
+def predict_waiting(work, global_batch, **job):
+    config = work.path("job.json")
+    config.write_text(json.dumps({"global_batch": global_batch}))
+    job |= {"device": "h100", "recompute": "none", "config": config}
+    return report_on(work, LLAMA_8B, **job)["prediction"][WAITING]
+
+
 def test_only_one_pass_is_predicted_to_wait_for_the_gradients(work):
-    job = {"device": "h100", "mesh": "dp=32", "seq_len": 1024, "zero": 1}
-    job |= {"recompute": "none", "devices_per_node": 1}
+    job = {"mesh": "dp=32", "seq_len": 1024, "zero": 1, "devices_per_node": 1}
+    one, four = (predict_waiting(work, 32 * passes, **job) for passes in (1, 4))
+    assert four == pytest.approx(one, rel=0.1)
 
-    def predict_waiting(passes):
-        config = work.path("job.json")
-        config.write_text(json.dumps({"global_batch": 32 * passes}))
-        return report_on(work, LLAMA_8B, config=config, **job)["prediction"][WAITING]
 
-    assert predict_waiting(4) == pytest.approx(predict_waiting(1), rel=0.1)
+@pytest.mark.parametrize("zero", [0, 1])
+def test_the_sums_cost_the_other_passes_nothing(work, zero):
+    job = {"mesh": "dp=2,tp=8", "seq_len": 16384, "zero": zero}
+    three, four = (predict_waiting(work, 2 * passes, **job) for passes in (3, 4))
+    alone = predict_waiting(work, 1, mesh="tp=8", seq_len=16384)
+    assert four - three == pytest.approx(alone, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -64,9 +64,9 @@ bool isWeightGradient(InstructionOpInterface op) {
 
 class Rehearsal {
 public:
-  explicit Rehearsal(ProgramOp program)
+  Rehearsal(ProgramOp program, bool keepsLaunches)
       : ops(llvm::to_vector(program.getOps<InstructionOpInterface>())),
-        deadlines(findDeadlines(ops)) {}
+        deadlines(findDeadlines(ops)), keepsLaunches(keepsLaunches) {}
 
   void run() {
     for (size_t index = 0; index < ops.size(); ++index) {
@@ -76,7 +76,7 @@ public:
       }
       awaitCollectives(index);
       // A candidate's time counts only where it fills a wait.
-      if (!isWeightGradient(ops[index]))
+      if (keepsLaunches || !isWeightGradient(ops[index]))
         clock += estimateSeconds(ops[index]);
       else if (candidates.push_back(index); candidates.size() > mostCandidates)
         candidates.pop_front();
@@ -131,15 +131,18 @@ private:
 
   SmallVector<InstructionOpInterface> ops;
   SmallVector<size_t> deadlines;
+  bool keepsLaunches;
   double clock = 0;
   std::deque<Flight> flights;
   std::deque<size_t> candidates;
 };
 
 struct FillWaits : impl::FillWaitsPassBase<FillWaits> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto program : getOperation().getOps<ProgramOp>())
-      Rehearsal(program).run();
+      Rehearsal(program, keepsLaunches).run();
   }
 };
 

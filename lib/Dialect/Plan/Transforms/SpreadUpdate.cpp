@@ -50,7 +50,7 @@ BufferOp getBuffer(Value view) { return getViewOp(view).getBufferOp(); }
 /// The collectives that fill this kind of buffer from lasting memory, and could
 /// go before all the other ops.
 template <typename Ops>
-SmallVector<CollectiveOp> findLeading(Ops ops, BufferKind kind) {
+SmallVector<CollectiveOp> findLeading(const Ops &ops, BufferKind kind) {
   SmallVector<CollectiveOp> leading;
   Footprint staying;
   for (InstructionOpInterface op : ops) {

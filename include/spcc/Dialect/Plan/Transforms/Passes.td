@@ -13,6 +13,10 @@ def SpreadUpdatePass : Pass<"plan-spread-update", "::mlir::ModuleOp"> {
 
 def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
   let summary = "Delay weight gradients to where collectives are waited for";
+  let options = [
+    Option<"keepsLaunches", "keep-launches", "bool", "false",
+           "Only let collectives give way to each other">
+  ];
 }
 
 def SchedulePass : Pass<"plan-schedule", "::mlir::ModuleOp"> {
