@@ -87,8 +87,13 @@ void lowerAllReduce(AllReduceOp op, Lowering &l) {
 }
 
 void lowerSlice(SliceOp op, Lowering &l) {
-  l.copy(l.view(op.getInput())
-             .cut(op.getTo(), groupSize(op, l))
+  View all = l.view(op.getInput());
+  // A view has one shift, and a sum that was scattered in place has used it.
+  if (!all.shiftAxes.empty()) {
+    View own = std::exchange(all, l.temporary(all.element, all.shape));
+    l.copy(own, all);
+  }
+  l.copy(all.cut(op.getTo(), groupSize(op, l))
              .selectByRank(op.getAxes().getValue()),
          l.allocate(op));
 }
