@@ -7,21 +7,27 @@
 #include "train/Feeder.h"
 #include "train/RandomRows.h"
 
+#include <map>
+
 namespace sprun {
 namespace {
+
+/// By key, since ZeRO's buckets put the parameters in another order.
+auto describeParameters(const Plan &plan) {
+  std::map<std::string, std::tuple<Shape, Shape, bool>> described;
+  for (const Parameter &parameter : plan.parameters)
+    described[keyOf(parameter)] = {parameter.checkpoint_shape,
+                                   parameter.master->global_shape,
+                                   parameter.is_frozen};
+  return described;
+}
 
 Plan readReference(const Options &options, const Plan &plan) {
   std::string path = options.text("reference");
   Plan reference = decodePlan(readFile(path), path);
-  auto isSame = [](const Parameter &a, const Parameter &b) {
-    return a.name == b.name && a.checkpoint_shape == b.checkpoint_shape &&
-           a.checkpoint_start == b.checkpoint_start &&
-           a.master->global_shape == b.master->global_shape &&
-           a.is_frozen == b.is_frozen;
-  };
   if (Mesh(reference).rankCount() != 1 ||
       reference.model->config != plan.model->config ||
-      !std::ranges::equal(reference.parameters, plan.parameters, isSame) ||
+      describeParameters(reference) != describeParameters(plan) ||
       objectiveOf(reference) != objectiveOf(plan) ||
       BatchShape(reference).rowLength != BatchShape(plan).rowLength)
     throw badInput("{}: must be for one rank, with the model and the --seq-len "
@@ -40,7 +46,8 @@ using Visitor = std::function<void(size_t, int64_t, std::span<const float>)>;
 
 /// Takes one step from seeded weights, and returns its loss.
 float visitGradients(const Options &given, const Plan &plan, World &world,
-                     const RandomRows &rows, const Visitor &visit) {
+                     const RandomRows &rows, std::span<const Parameter> order,
+                     const Visitor &visit) {
   Options options = withRandomWeights(given);
   Job job(options, plan, world);
   job.start();
@@ -48,7 +55,7 @@ float visitGradients(const Options &given, const Plan &plan, World &world,
   executor.run(programs::resetOptimizer);
   rows.takeStep(job);
   size_t index = 0;
-  for (const Parameter &parameter : plan.parameters)
+  for (const Parameter &parameter : order)
     if (!parameter.is_frozen)
       gatherToRoot(
           *executor.findOutput(programs::update, outputs::gradient(parameter)),
@@ -122,13 +129,13 @@ void runSelfTest(const Options &options, const Plan &plan, World &world) {
             {"the gradient of " + printable(parameter.name),
              std::vector<float>(elementCount(parameter.master->global_shape))});
     expectedLoss = visitGradients(
-        options, reference, *makeLoneWorld(), rows,
+        options, reference, *makeLoneWorld(), rows, plan.parameters,
         [&](size_t index, int64_t start, std::span<const float> values) {
           std::ranges::copy(values, &comparisons[index].expected[start]);
         });
   });
   float loss = visitGradients(
-      options, plan, world, rows,
+      options, plan, world, rows, plan.parameters,
       [&](size_t index, int64_t start, std::span<const float> values) {
         for (float value : values)
           comparisons[index].add(value, comparisons[index].expected[start++]);

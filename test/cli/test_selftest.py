@@ -15,6 +15,13 @@ def test_a_mesh_agrees_with_one_rank(work, llama, dtype, limit):
     assert said.endswith(f"the limit is {limit}\n")
 
 
+@pytest.mark.parametrize(("zero", "alone"), [(1, 0), (2, 0), (3, 0), (0, 3)])
+def test_zero_orders_the_parameters_in_its_own_way(work, llama, zero, alone):
+    plan = work.compile(llama, mesh="dp=2", zero=zero, overlap=1)
+    one = work.compile(llama, zero=alone)
+    assert "passed" in run("sprun", "selftest", plan, reference=one).stdout
+
+
 def test_a_difference_is_named(work, llama):
     graph = work.path("graph.mlir")
     text = run("spcc", llama, emit="graph").stdout
