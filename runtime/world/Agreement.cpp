@@ -11,14 +11,14 @@ namespace {
 
 constexpr std::string_view purpose = "the comparison of the ranks";
 
-int64_t readNumber(const char *variable) {
-  const char *text = std::getenv(variable);
-  return text ? parseInteger(text).value_or(0) : 0;
+bool isFirstSlurmTask() {
+  const char *text = std::getenv("SLURM_PROCID");
+  return !text || parseInteger(text).value_or(0) == 0;
 }
 
 /// Under mpirun, a step's tasks are its daemons and not the ranks.
 bool hasOtherCountThanSlurm(const World &world) {
-  int64_t tasks = readNumber("SLURM_STEP_NUM_TASKS");
+  int64_t tasks = countSlurmTasks();
   return !std::getenv("OMPI_COMM_WORLD_SIZE") && tasks > 1 &&
          tasks != world.size();
 }
@@ -52,12 +52,11 @@ void checkSlurmTasks(const World &world) {
     throw SharedError(badInput(
         "Slurm started {} tasks, but MPI sees {}. Use srun --mpi=pmix, or "
         "mpirun.",
-        readNumber("SLURM_STEP_NUM_TASKS"), world.size()));
+        countSlurmTasks(), world.size()));
 }
 
 bool speaksForJob(const World &world) {
-  return hasOtherCountThanSlurm(world) ? readNumber("SLURM_PROCID") == 0
-                                       : world.isRoot();
+  return hasOtherCountThanSlurm(world) ? isFirstSlurmTask() : world.isRoot();
 }
 
 } // namespace sprun

@@ -26,11 +26,14 @@ public:
 
 } // namespace
 
+int64_t countSlurmTasks() {
+  const char *text = std::getenv("SLURM_STEP_NUM_TASKS");
+  return text ? parseInteger(text).value_or(0) : 0;
+}
+
 bool isLaunchedRank() {
-  const char *slurmTasks = std::getenv("SLURM_STEP_NUM_TASKS");
   return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK") ||
-         std::getenv("PMI_RANK") ||
-         (slurmTasks && parseInteger(slurmTasks) > 1);
+         std::getenv("PMI_RANK") || countSlurmTasks() > 1;
 }
 
 std::unique_ptr<World> makeLoneWorld() {

@@ -74,6 +74,9 @@ struct JoinOptions {
   bool (*isStopRequested)();
 };
 
+/// The tasks of the Slurm step that this process is in, or 0.
+int64_t countSlurmTasks();
+
 /// Whether mpirun or srun started this process.
 bool isLaunchedRank();
 
