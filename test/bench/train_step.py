@@ -46,6 +46,9 @@ def parse_arguments() -> argparse.Namespace:
         default="bf16" if multiplies_bf16() else "f32",
         help="by default the faster: f32, unless the CPU has bf16 instructions",
     )
+    # The peer's compiler also computes element-wise ops again.
+    add("--recompute", default="cheap", help="of spcc's, on CPUs (cheap)")
+    add("--loss-tile", type=int, default=512, help="of spcc's, on CPUs (512)")
     add("--json", type=Path, help="also write the results here")
     add("--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's")
     gpu_steps.add_arguments(parser.add_argument_group("on a GPU"))
@@ -56,7 +59,8 @@ def compare(
     args: argparse.Namespace, work: Workspace, layers: int, documents: list[int]
 ) -> dict[str, dict]:
     model = make_llama(work.path("model"), num_hidden_layers=layers, **SMOLLM2_135M)
-    plan = work.compile(model, seq_len=sum(documents), dtype="bf16")
+    savings = {"recompute": args.recompute, "loss_tile": args.loss_tile}
+    plan = work.compile(model, seq_len=sum(documents), dtype="bf16", **savings)
     data = work.data(make_records(documents, SMOLLM2_135M["vocab_size"]))
     job = flags(data=data, steps=ENDLESS, **OPTIMIZER)
     own = flags(out=work.path("out"), schedule="constant")
