@@ -98,4 +98,5 @@ target_include_directories(spcc_compiler SYSTEM PUBLIC
   ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
 target_link_libraries(spcc_compiler PUBLIC
   sprun_options sprun_plan
-  MLIRIR MLIRInferTypeOpInterface MLIRParser MLIRPass MLIRSideEffectInterfaces)
+  MLIRDialectUtils MLIRIR MLIRInferTypeOpInterface MLIRParser MLIRPass
+  MLIRSideEffectInterfaces)

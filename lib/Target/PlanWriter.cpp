@@ -43,7 +43,7 @@ std::unique_ptr<sprun::View> convertView(Value value, Buffers &buffers) {
                 : type.getElementType().isBF16() ? schema::DType::BF16
                                                  : schema::DType::I32;
   view->shape = type.getShape();
-  view->strides = ArrayRef<int64_t>(type.getStridesAndOffset().first);
+  view->strides = ArrayRef<int64_t>(op.getStrides());
   if (graph::AxesAttr axes = op.getShiftAxesAttr()) {
     view->shift_axes = getNames(axes.getValue());
     view->shift_bytes = static_cast<int64_t>(op.getShiftBytes());

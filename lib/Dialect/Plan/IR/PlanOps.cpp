@@ -1,5 +1,7 @@
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace spcc;
 using namespace spcc::plan;
@@ -13,19 +15,28 @@ int64_t ViewOp::getBytes() {
          getElementBytes(getLayout().getElementType());
 }
 
+// MemRefType's own answer for a dense layout builds affine expressions, which
+// is slow enough to dominate a compilation.
+SmallVector<int64_t> ViewOp::getStrides() {
+  if (isDense())
+    return computeStrides(getLayout().getShape());
+  return to_vector(
+      cast<StridedLayoutAttr>(getLayout().getLayout()).getStrides());
+}
+
 LogicalResult ViewOp::verify() {
   MemRefType type = getLayout();
   Type element = type.getElementType();
   if (!element.isF32() && !element.isBF16() && !element.isSignlessInteger(32))
     return emitOpError("must have elements of f32, bf16 or i32");
-  SmallVector<int64_t> strides;
-  int64_t start = 0;
-  if (failed(type.getStridesAndOffset(strides, start)) || start != 0 ||
-      llvm::any_of(strides, [](int64_t stride) { return stride < 0; }))
+  auto strided = dyn_cast<StridedLayoutAttr>(type.getLayout());
+  auto isNegative = [](int64_t stride) { return stride < 0; };
+  if (!isDense() && (!strided || strided.getOffset() != 0 ||
+                     llvm::any_of(strided.getStrides(), isNegative)))
     return emitOpError("must have static strides and no offset in its type");
 
   int64_t span = 1;
-  for (auto [extent, stride] : llvm::zip_equal(type.getShape(), strides))
+  for (auto [extent, stride] : llvm::zip_equal(type.getShape(), getStrides()))
     span += (extent - 1) * stride;
   uint64_t end =
       getOffset() + span * getElementBytes(element) +

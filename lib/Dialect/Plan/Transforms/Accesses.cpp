@@ -9,7 +9,7 @@ Access::Access(Value view, bool isWrite) : isWrite(isWrite) {
   MemRefType layout = op.getLayout();
   int64_t elements = 1;
   for (auto [extent, stride] :
-       llvm::zip_equal(layout.getShape(), layout.getStridesAndOffset().first))
+       llvm::zip_equal(layout.getShape(), op.getStrides()))
     elements += (extent - 1) * stride;
   buffer = op.getBuffer();
   first = op.getOffsetAttr().getInt();

@@ -65,7 +65,7 @@ SmallVector<Operation *> split(LaunchOp matmul, int64_t count) {
       part.setLayout(
           MemRefType::Builder(layout).setShape({size, layout.getDimSize(1)}));
       part.setOffset(whole.getOffset() +
-                     index * size * layout.getStridesAndOffset().first[0] *
+                     index * size * whole.getStrides()[0] *
                          getElementBytes(layout.getElementType()));
       rows.map(whole.getResult(), part.getResult());
     }
