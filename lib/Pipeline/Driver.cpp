@@ -195,11 +195,14 @@ ExitStatus compile(const Options &given) {
   context.loadAllAvailableDialects();
   Request request = makeRequest(options);
   std::vector<Trial> trials = choose(*graph, request);
-  if (!trials.empty() && request.devices == 0 && dependsOnOverlap(lastStage))
-    trials.front() = Search(*graph, request).addOverlap(trials.front());
-  OwningOpRef<ModuleOp> module =
-      trials.empty() ? nullptr
-                     : runPipeline(*graph, trials.front().options, lastStage);
+  if (trials.empty())
+    return ExitStatus::BadInput;
+  OwningOpRef<ModuleOp> module;
+  if (request.devices == 0 && dependsOnOverlap(lastStage))
+    trials.front() =
+        Search(*graph, request).addOverlap(trials.front(), &module);
+  if (!module || lastStage != getStageNames().back())
+    module = runPipeline(*graph, trials.front().options, lastStage);
   if (!module)
     return ExitStatus::BadInput;
   if (options.given("emit"))

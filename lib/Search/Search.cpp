@@ -69,17 +69,20 @@ std::string formatChoices(const PipelineOptions &options) {
   return text + (options.recompute.offload ? " --offload" : "");
 }
 
-std::optional<Trial> Search::attempt(const PipelineOptions &options) const {
+std::optional<Trial> Search::attempt(const PipelineOptions &options,
+                                     OwningOpRef<ModuleOp> *compiled) const {
   OwningOpRef<ModuleOp> module = ModuleOp(graph).clone();
   PassManager passes(module->getContext());
-  // The one that is chosen is compiled again, with the verifier.
-  passes.enableVerifier(false);
+  // Only a module that is kept can become the plan.
+  passes.enableVerifier(compiled != nullptr);
   buildPipeline(passes, options, getStageNames().back());
   if (failed(passes.run(*module)))
     return std::nullopt;
-  return assess(buildPlan(*module, {{"target", options.lowering.target},
-                                    {"task", options.task}}),
-                options, request);
+  sprun::Plan plan = buildPlan(
+      *module, {{"target", options.lowering.target}, {"task", options.task}});
+  if (compiled)
+    *compiled = std::move(module);
+  return assess(plan, options, request);
 }
 
 std::optional<Trial> Search::attemptLeanest(PipelineOptions options,
@@ -213,7 +216,8 @@ std::vector<Trial> Search::searchMeshes() const {
   return trials;
 }
 
-Trial Search::addOverlap(const Trial &trial) const {
+Trial Search::addOverlap(const Trial &trial,
+                         OwningOpRef<ModuleOp> *compiled) const {
   // Smaller GEMMs would leave a GPU's multiprocessors idle.
   constexpr int64_t leastTokens = 4096, mostChunks = 4;
   PipelineOptions options = trial.options;
@@ -230,13 +234,15 @@ Trial Search::addOverlap(const Trial &trial) const {
   Silence silence(ModuleOp(graph).getContext());
   std::optional<Trial> before =
       trial.bytes > 0 ? trial : attempt(trial.options);
-  std::optional<Trial> after = attempt(options);
+  std::optional<Trial> after = attempt(options, compiled);
   if (!before || !after)
     return {options};
   after->withoutOverlap = before->step;
-  return request.overlap || (fits(after) && isFaster(*after, *before))
-             ? *after
-             : *before;
+  if (request.overlap || (fits(after) && isFaster(*after, *before)))
+    return *after;
+  if (compiled)
+    *compiled = nullptr;
+  return *before;
 }
 
 std::optional<Trial> Search::findNearest(const PipelineOptions &given) const {

@@ -56,8 +56,10 @@ public:
   std::vector<Trial> searchMeshes() const;
 
   /// With the overlap that was asked for; or else with the usual one, if that
-  /// fits and is predicted to be faster.
-  Trial addOverlap(const Trial &trial) const;
+  /// fits and is predicted to be faster. If it overlaps, `compiled` gets its
+  /// verified module.
+  Trial addOverlap(const Trial &trial,
+                   mlir::OwningOpRef<mlir::ModuleOp> *compiled = nullptr) const;
 
   /// For a job that does not fit: the nearest options that do, on its own
   /// devices or else on more.
@@ -67,7 +69,9 @@ private:
   bool fits(const std::optional<Trial> &trial) const {
     return trial && trial->bytes <= request.budget;
   }
-  std::optional<Trial> attempt(const PipelineOptions &options) const;
+  std::optional<Trial>
+  attempt(const PipelineOptions &options,
+          mlir::OwningOpRef<mlir::ModuleOp> *compiled = nullptr) const;
   std::optional<Trial> attemptLeanest(PipelineOptions options,
                                       bool mayRecompute) const;
   Trial keepMostAttention(Trial fitting, const Trial &tooLarge) const;
