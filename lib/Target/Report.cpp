@@ -68,9 +68,13 @@ std::string formatKinds(const Report &report) {
 }
 
 std::string formatPrediction(const Prediction &step) {
+  // Three digits of a longer step would be printed with an exponent.
+  std::string seconds = step.seconds < 999
+                            ? fmt::format("{:.3g}", step.seconds)
+                            : formatCount(std::llround(step.seconds));
   return fmt::format(
-      "{} tokens/s: {:.3g} s a step, {:.0f}% of it waiting for communication",
-      formatCount(std::llround(step.tokensPerSecond)), step.seconds,
+      "{} tokens/s: {} s a step, {:.0f}% of it waiting for communication",
+      formatCount(std::llround(step.tokensPerSecond)), seconds,
       100 * step.exposedSeconds / step.seconds);
 }
 

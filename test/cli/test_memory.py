@@ -150,6 +150,13 @@ def test_one_job_file_searches_and_trains(work, llama):
     assert "4 ranks" in run("sprun", "train", config=job).stdout
 
 
+def test_a_long_step_is_printed_without_an_exponent(work):
+    model, plan = write_config(work, LLAMA_8B), work.path("job.plan")
+    job = {"seq_len": 2**22, "mesh": "sp=8", "target": "sm_90", "overlap": 0}
+    summary = run("spcc", model, "-o", plan, **job).stdout
+    assert re.search(r" \d,\d{3} s a step", summary)
+
+
 def test_a_measured_device_is_a_description(work, llama):
     plan, device = work.compile(llama, seq_len=256, mesh="sp=2"), work.path("cpu.json")
     device.write_text(run("sprun", "measure", plan).stdout)
