@@ -15,6 +15,14 @@ int64_t ViewOp::getBytes() {
          getElementBytes(getLayout().getElementType());
 }
 
+int64_t ViewOp::getSpanBytes() {
+  MemRefType type = getLayout();
+  int64_t span = 1;
+  for (auto [extent, stride] : llvm::zip_equal(type.getShape(), getStrides()))
+    span += (extent - 1) * stride;
+  return span * getElementBytes(type.getElementType());
+}
+
 // MemRefType's own answer for a dense layout builds affine expressions, which
 // is slow enough to dominate a compilation.
 SmallVector<int64_t> ViewOp::getStrides() {
@@ -35,11 +43,8 @@ LogicalResult ViewOp::verify() {
                      llvm::any_of(strided.getStrides(), isNegative)))
     return emitOpError("must have static strides and no offset in its type");
 
-  int64_t span = 1;
-  for (auto [extent, stride] : llvm::zip_equal(type.getShape(), getStrides()))
-    span += (extent - 1) * stride;
   uint64_t end =
-      getOffset() + span * getElementBytes(element) +
+      getOffset() + getSpanBytes() +
       (getGroupSize(*this, getShiftAxesAttr()) - 1) * getShiftBytes();
   if (!getBufferOp())
     return emitOpError("must look into a plan.buffer");

@@ -6,16 +6,10 @@ namespace spcc::plan {
 
 Access::Access(Value view, bool isWrite) : isWrite(isWrite) {
   ViewOp op = getViewOp(view);
-  MemRefType layout = op.getLayout();
-  int64_t elements = 1;
-  for (auto [extent, stride] :
-       llvm::zip_equal(layout.getShape(), op.getStrides()))
-    elements += (extent - 1) * stride;
   buffer = op.getBuffer();
   first = op.getOffsetAttr().getInt();
-  end = op.getShiftAxes()
-            ? op.getBufferOp().getBytesAttr().getInt()
-            : first + elements * getElementBytes(layout.getElementType());
+  end = op.getShiftAxes() ? op.getBufferOp().getBytesAttr().getInt()
+                          : first + op.getSpanBytes();
 }
 
 SmallVector<Access> getAccesses(InstructionOpInterface op) {

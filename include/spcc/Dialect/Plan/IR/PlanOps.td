@@ -66,6 +66,8 @@ def Plan_ViewOp : Plan_Op<"view"> {
     BufferOp getBufferOp() { return getBuffer().getDefiningOp<BufferOp>(); }
     /// The size of the elements, without the gaps between them.
     int64_t getBytes();
+    /// The same, with the gaps.
+    int64_t getSpanBytes();
     /// In elements.
     ::llvm::SmallVector<int64_t> getStrides();
     bool isDense() { return getLayout().getLayout().isIdentity(); }
