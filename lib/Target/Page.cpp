@@ -64,13 +64,12 @@ std::vector<Moment> listMoments(const Report &report) {
 std::string drawAxis(double seconds, double y) {
   std::string svg;
   for (int tick = 0; tick <= 4; ++tick)
-    svg +=
-        fmt::format(R"(<text x="{}" y="{}" text-anchor="{}">{:.3g} s</text>)",
-                    left + width * tick / 4, y,
-                    tick == 0   ? "start"
-                    : tick == 4 ? "end"
-                                : "middle",
-                    seconds * tick / 4);
+    svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="{}">{}</text>)",
+                       left + width * tick / 4, y,
+                       tick == 0   ? "start"
+                       : tick == 4 ? "end"
+                                   : "middle",
+                       formatSeconds(seconds * tick / 4));
   return svg;
 }
 

@@ -68,17 +68,19 @@ std::string formatKinds(const Report &report) {
 }
 
 std::string formatPrediction(const Prediction &step) {
-  // Three digits of a longer step would be printed with an exponent.
-  std::string seconds = step.seconds < 999
-                            ? fmt::format("{:.3g}", step.seconds)
-                            : formatCount(std::llround(step.seconds));
   return fmt::format(
-      "{} tokens/s: {} s a step, {:.0f}% of it waiting for communication",
-      formatCount(std::llround(step.tokensPerSecond)), seconds,
-      100 * step.exposedSeconds / step.seconds);
+      "{} tokens/s: {} a step, {:.0f}% of it waiting for communication",
+      formatCount(std::llround(step.tokensPerSecond)),
+      formatSeconds(step.seconds), 100 * step.exposedSeconds / step.seconds);
 }
 
 } // namespace
+
+std::string formatSeconds(double seconds) {
+  // Three digits of a longer time would be printed with an exponent.
+  return seconds < 999 ? fmt::format("{:.3g} s", seconds)
+                       : formatCount(std::llround(seconds)) + " s";
+}
 
 Report::Report(mlir::ModuleOp module, const sprun::Plan &plan,
                const Request &request, std::vector<Trial> trials)

@@ -151,10 +151,11 @@ def test_one_job_file_searches_and_trains(work, llama):
 
 
 def test_a_long_step_is_printed_without_an_exponent(work):
-    model, plan = write_config(work, LLAMA_8B), work.path("job.plan")
+    model, page = write_config(work, LLAMA_8B), work.path("report.html")
     job = {"seq_len": 2**22, "mesh": "sp=8", "target": "sm_90", "overlap": 0}
-    summary = run("spcc", model, "-o", plan, **job).stdout
+    summary = run("spcc", model, report=page, **job).stdout
     assert re.search(r" \d,\d{3} s a step", summary)
+    assert re.search(r">\d,\d{3} s</text>", page.read_text())
 
 
 def test_a_measured_device_is_a_description(work, llama):

@@ -54,6 +54,9 @@ struct Report {
   std::vector<Traffic> collectives;
 };
 
+/// "0.249 s" or "4,519 s".
+std::string formatSeconds(double seconds);
+
 std::string formatJson(const Report &report);
 std::string formatSummary(const Report &report);
 /// One self-contained page.
