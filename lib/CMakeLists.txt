@@ -16,6 +16,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/View.cpp
   Cost/CostModel.cpp
   Cost/Hardware.cpp
+  Cost/Reserve.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
   Dialect/Graph/IR/MemoryOps.cpp

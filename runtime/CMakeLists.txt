@@ -66,6 +66,7 @@ add_library(sprun_plan STATIC
   plan/PlanChecker.cpp
   plan/PlanFile.cpp
   plan/PlanStructure.cpp
+  plan/Reserve.cpp
   plan/StoredTensors.cpp
   plan/TrainingContract.cpp
   plan/Upgrade.cpp

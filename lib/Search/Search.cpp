@@ -1,5 +1,6 @@
 #include "spcc/Search/Search.h"
 
+#include "spcc/Cost/Reserve.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 
@@ -37,17 +38,6 @@ sprun::TargetTraits getTraits(const PipelineOptions &options) {
   return traitsOf(*sprun::findTarget(options.lowering.target));
 }
 
-int64_t getReserveBytes(ModuleOp module, const PipelineOptions &options) {
-  constexpr int64_t context = int64_t{1} << 30, communicator = int64_t{1} << 29;
-  if (!getTraits(options).isGpu)
-    return 0;
-  DenseSet<Attribute> groups;
-  for (auto program : module.getOps<plan::ProgramOp>())
-    for (auto collective : program.getOps<plan::CollectiveOp>())
-      groups.insert(collective.getAxes());
-  return context + communicator * std::ssize(groups);
-}
-
 /// The layers that have a backward pass. A frozen reference's have none.
 int64_t countTrainedLayers(ModuleOp graph) {
   DenseSet<Value> trained;
@@ -70,7 +60,8 @@ int64_t countTrainedLayers(ModuleOp graph) {
 
 Trial assess(ModuleOp module, const PipelineOptions &options,
              const Request &request) {
-  int64_t reserve = getReserveBytes(module, options);
+  int64_t reserve =
+      getReserveBytes(module, *sprun::findTarget(options.lowering.target));
   return {options, plan::getArenaBytes(module) + reserve, reserve,
           CostModel(module, request.hardware).predictStep(request.globalBatch)};
 }
