@@ -1,11 +1,21 @@
 add_library(spcc_compiler STATIC
+  Codegen/CodeBuilder.cpp
+  Codegen/Codegen.cpp
+  Codegen/Entries.cpp
+  Codegen/Expand.cpp
+  Codegen/Items.cpp
+  Codegen/Link.cpp
+  Codegen/MachineCode.cpp
+  Codegen/Schedule.cpp
   Conversion/GraphToPlan/AllToAll.cpp
   Conversion/GraphToPlan/Bufferize.cpp
+  Conversion/GraphToPlan/EmitGenerated.cpp
   Conversion/GraphToPlan/Emitter.cpp
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
+  Conversion/GraphToPlan/LowerPrimitives.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
   Conversion/GraphToPlan/LowerRegions.cpp
   Conversion/GraphToPlan/LowerState.cpp
@@ -17,15 +27,19 @@ add_library(spcc_compiler STATIC
   Cost/CostModel.cpp
   Cost/Hardware.cpp
   Cost/Reserve.cpp
+  Dialect/Graph/IR/Derivatives.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
   Dialect/Graph/IR/MemoryOps.cpp
   Dialect/Graph/IR/ModelOps.cpp
   Dialect/Graph/IR/OpGradients.cpp
   Dialect/Graph/IR/OpRules.cpp
+  Dialect/Graph/IR/PrimitiveGradients.cpp
+  Dialect/Graph/IR/PrimitiveOps.cpp
   Dialect/Graph/IR/ProgramOps.cpp
   Dialect/Graph/IR/RegionOps.cpp
   Dialect/Graph/IR/Regions.cpp
+  Dialect/Graph/IR/Scalar.cpp
   Dialect/Graph/IR/Sharding.cpp
   Dialect/Graph/IR/ShardingOps.cpp
   Dialect/Graph/IR/ShardingRule.cpp
@@ -38,9 +52,11 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/CombineAllToAlls.cpp
   Dialect/Graph/Transforms/DataParallel.cpp
   Dialect/Graph/Transforms/Differentiate.cpp
+  Dialect/Graph/Transforms/FuseMaps.cpp
   Dialect/Graph/Transforms/FuseResiduals.cpp
   Dialect/Graph/Transforms/FuseRope.cpp
   Dialect/Graph/Transforms/FuseRounding.cpp
+  Dialect/Graph/Transforms/FusedBody.cpp
   Dialect/Graph/Transforms/InlineLayers.cpp
   Dialect/Graph/Transforms/InsertCollectives.cpp
   Dialect/Graph/Transforms/InterleaveTokens.cpp
@@ -109,8 +125,14 @@ target_include_directories(spcc_compiler SYSTEM PUBLIC
   ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
 target_link_libraries(spcc_compiler PUBLIC
   sprun_options sprun_plan
-  MLIRDialectUtils MLIRIR MLIRInferTypeOpInterface MLIRParser MLIRPass
+  MLIRArithDialect MLIRDialectUtils MLIRIR MLIRInferTypeOpInterface MLIRMathDialect
+  MLIRParser MLIRPass
   MLIRSideEffectInterfaces MLIRTransforms MLIRTransformUtils)
+# For generated kernels.
+target_link_libraries(spcc_compiler PRIVATE
+  MLIRArithToLLVM MLIRArithTransforms MLIRBuiltinToLLVMIRTranslation
+  MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM
+  MLIRMathTransforms MLIRSCFToControlFlow)
 
 target_precompile_headers(spcc_compiler PRIVATE ${SPCC_COMMON_HEADERS}
   <llvm/ADT/MapVector.h> <llvm/ADT/StringExtras.h> <llvm/ADT/TypeSwitch.h>

@@ -60,6 +60,7 @@ target_link_libraries(sprun_options PUBLIC sprun_support PRIVATE CLI11::CLI11)
 
 add_library(sprun_plan STATIC
   ${generated}/reflection/plan_bfbs_generated.h
+  plan/GeneratedKernels.cpp
   plan/Hazards.cpp
   plan/KernelSignatures.cpp
   plan/Mesh.cpp

@@ -21,6 +21,12 @@ Dim lastDim(Value value) {
   return {"embed", tensorType(value).getShape().back()};
 }
 
+Type withWidth(Value value, int64_t width) {
+  SmallVector<int64_t> shape(tensorType(value).getShape());
+  shape.back() = width;
+  return tensorType(value).clone(shape);
+}
+
 } // namespace
 
 ModelBuilder::ModelBuilder(ProgramOp program, double deviation)
@@ -123,6 +129,49 @@ Value ModelBuilder::layerNorm(const Twine &name, Value input, double epsilon) {
 
 Value ModelBuilder::activate(Function function, Value input) {
   return ActivationOp::create(builder, loc, input.getType(), function, input);
+}
+
+Value ModelBuilder::mapAll(ArrayRef<Value> operands, ScalarFunction body) {
+  SmallVector<int64_t> features;
+  for (Value operand : operands) {
+    ArrayRef<int64_t> own = getFeatures(operand.getType());
+    while (features.size() < own.size())
+      features.insert(features.begin(), 1);
+    for (auto [extent, other] :
+         llvm::zip(llvm::reverse(features), llvm::reverse(own)))
+      extent = std::max(extent, other);
+  }
+  if (features.empty())
+    features = {1};
+  Type type = llvm::any_of(ValueRange(operands).getTypes(), isPerToken)
+                  ? activation(features)
+                  : RankedTensorType::get(features, builder.getF32Type());
+  return MapOp::create(builder, loc, type, operands, body);
+}
+
+Value ModelBuilder::sum(Value input) {
+  return SumOp::create(builder, loc, withWidth(input, 1), input);
+}
+
+Value ModelBuilder::max(Value input) {
+  return MaxOp::create(builder, loc, withWidth(input, 1), input);
+}
+
+SmallVector<Value> ModelBuilder::split(Value input, ArrayRef<int64_t> widths) {
+  auto types = llvm::map_to_vector(
+      widths, [&](int64_t width) { return withWidth(input, width); });
+  return SplitOp::create(builder, loc, types, input).getParts();
+}
+
+Value ModelBuilder::concat(ArrayRef<Value> parts) {
+  int64_t width = 0;
+  for (Value part : parts)
+    width += lastDim(part).extent;
+  return ConcatOp::create(builder, loc, withWidth(parts.front(), width), parts);
+}
+
+Value ModelBuilder::regroup(Value input, ArrayRef<int64_t> features) {
+  return RegroupOp::create(builder, loc, activation(features), input);
 }
 
 Value ModelBuilder::dropout(Value input, double probability) {

@@ -51,6 +51,23 @@ public:
   Value add(Value lhs, Value rhs);
   Value activate(graph::Function function, Value input);
   Value swiGlu(Value gate, Value up);
+  /// `body` takes a graph::Scalar for each operand, and returns one. The
+  /// operands' features broadcast as in NumPy.
+  template <typename Body, typename... Operands>
+  Value map(Body body, Operands... operands) {
+    return mapAll({operands...}, [&](llvm::ArrayRef<graph::Scalar> scalars) {
+      return [&]<size_t... Index>(std::index_sequence<Index...>) {
+        return graph::Scalar(body(scalars[Index]...));
+      }(std::index_sequence_for<Operands...>());
+    });
+  }
+  /// These four work on the last dimension. A reduction leaves it an extent
+  /// of 1.
+  Value sum(Value input);
+  Value max(Value input);
+  llvm::SmallVector<Value> split(Value input, llvm::ArrayRef<int64_t> widths);
+  Value concat(llvm::ArrayRef<Value> parts);
+  Value regroup(Value input, llvm::ArrayRef<int64_t> features);
   Value dropout(Value input, double probability);
   Value rotaryTable(llvm::ArrayRef<float> frequencies);
   Value rope(Value input, Value table);
@@ -77,6 +94,7 @@ private:
               mlir::Type element, int64_t window = 0);
   Value ids(graph::InputRole role);
   Value targets();
+  Value mapAll(llvm::ArrayRef<Value> operands, graph::ScalarFunction body);
   /// A vector if `in` is empty, and it then starts as `mean`.
   Value parameter(const llvm::Twine &name, llvm::StringRef suffix,
                   llvm::ArrayRef<Dim> out, llvm::ArrayRef<Dim> in,

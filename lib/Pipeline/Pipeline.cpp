@@ -96,7 +96,8 @@ void addLocalise(const StageContext &stage) {
   if (int64_t chunks = stage.options.overlap; chunks > 1)
     stage.add(graph::createInterleaveTokensPass({chunks}),
               graph::createChunkAllToAllsPass({chunks}));
-  stage.add(createBufferizePass(stage.options.lowering),
+  stage.add(graph::createFuseMapsPass(),
+            createBufferizePass(stage.options.lowering),
             plan::createUnrollTilesPass());
 }
 

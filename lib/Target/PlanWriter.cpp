@@ -1,6 +1,7 @@
 #include "spcc/Target/PlanWriter.h"
 
 #include "plan/TrainingContract.h"
+#include "spcc/Codegen/Codegen.h"
 #include "spcc/Dialect/Plan/IR/Schema.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 #include "spcc/Target/Declarations.h"
@@ -238,6 +239,7 @@ sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options) {
   }
   for (auto op : module.getOps<plan::ProgramOp>())
     plan.programs.push_back(convertProgram(op, plan.event_count, buffers));
+  addGeneratedKernels(module, plan);
   addDeclarations(plan);
   return plan;
 }

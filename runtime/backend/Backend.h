@@ -12,6 +12,17 @@ namespace sprun {
 /// A launch that has passed its checks, such as `kernels::Matmul<Tensor>`.
 using KernelCall = kernels::AnyKernel<Tensor>;
 
+/// What a generated kernel's code takes: those of its reads, then its writes.
+inline std::vector<std::byte *>
+listAddresses(const kernels::Generated<Tensor> &call) {
+  std::vector<std::byte *> addresses;
+  kernels::forEachOperand(call, [&](const auto &, const Tensor &operand) {
+    if (operand)
+      addresses.push_back(operand.data);
+  });
+  return addresses;
+}
+
 struct CollectiveCall {
   CollectiveKind kind;
   /// The ranks that take part, in the order of their blocks.
@@ -43,6 +54,9 @@ public:
   /// Host memory that the device can copy to and from while it computes.
   virtual std::byte *allocateOnHost(int64_t bytes) = 0;
 
+  /// Makes a plan's generated kernels ready to be prepared, and runs none. The
+  /// plan must outlive the backend.
+  virtual void loadCode(const Plan &plan) = 0;
   virtual Task prepare(const KernelCall &call, Stream stream) = 0;
   virtual Task prepare(CollectiveCall call, Stream stream) = 0;
   virtual Task prepare(TransferCall call, Stream stream) = 0;

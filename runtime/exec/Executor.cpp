@@ -40,6 +40,8 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
     poisonArena();
   for (const schema::ConstantT &constant : plan.constants)
     write(*constant.view, std::as_bytes(std::span(constant.data)));
+  if (!plan.kernels.empty())
+    backend->loadCode(plan);
   double workBetweenPauses = traitsOf(targetOf(plan)).workPerTenthSecond;
   for (const Program &program : plan.programs) {
     std::vector<Step> &steps = programs[program.name];

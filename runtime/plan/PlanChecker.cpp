@@ -1,5 +1,6 @@
 #include "plan/PlanChecker.h"
 
+#include "plan/GeneratedKernels.h"
 #include "plan/Hazards.h"
 #include "plan/KernelSignatures.h"
 #include "plan/Mesh.h"
@@ -232,7 +233,10 @@ private:
         for (const Argument &argument : *arguments)
           checkView(*argument.view);
       within([&] { return printable(launch->kernel); },
-             [&] { checkLaunch(*launch, targetOf(plan)); });
+             [&] {
+               checkLaunch(*launch, targetOf(plan));
+               checkGeneratedLaunch(*launch, plan);
+             });
     } else if (const Collective *collective = action.AsCollective()) {
       checkCollective(*collective);
     } else if (const Transfer *transfer = action.AsTransfer()) {
@@ -277,6 +281,7 @@ void checkPlan(const Plan &plan, std::string_view name) {
              throw badInput("its target '{}' is none of this sprun's",
                             printable(plan.target));
            checkMesh(plan);
+           checkGeneratedCode(plan);
            Checker(plan).run();
            checkTrainingContract(plan);
            checkHazards(plan);

@@ -13,6 +13,7 @@ public:
   }
   std::byte *allocateOnHost(int64_t bytes) override { return allocate(bytes); }
 
+  void loadCode(const Plan &) override {}
   Task prepare(const KernelCall &call, Stream) override {
     auto checkGiven = [&](const kernels::OperandSpec &, const Tensor &tensor) {
       if (tensor)

@@ -37,4 +37,41 @@ def BufferizePass : Pass<"graph-bufferize", "::mlir::ModuleOp"> {
            "The device, whose kernels decide the sizes of workspaces">];
 }
 
+def KernelsToLoopsPass : Pass<"plan-kernels-to-loops", "::mlir::ModuleOp"> {
+  let summary = "Replace a plan with the loops of its generated kernels";
+  let description = [{
+    This shows what `spcc` hands to LLVM once it has chosen a plan. Each
+    `plan.kernel` becomes a function of loops on vectors, in which `tanh`, `exp`
+    and the like are plain arithmetic. A value that is the same along a row is
+    computed once. A reduction takes a loop over the row, and on a GPU then
+    shuffles between threads.
+
+    ```mlir
+    plan.kernel 0 over [8, 1, 64] reads [memref<8x1x64xf32>] writes [memref<8x1x64xf32>] {
+    ^bb0(%x: f32):
+      %y = arith.mulf %x, %x : f32
+      plan.yield %y
+    }
+    ```
+
+    becomes:
+
+    ```mlir
+    llvm.func @generated_0(%addresses, %begin, %end) {
+      scf.for %row = %begin to %end {
+        scf.for %chunk = 0 to 4 {
+          %x = llvm.load %from : vector<16xf32>
+          %y = arith.mulf %x, %x : vector<16xf32>
+          llvm.store %y, %to
+        }
+      }
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect"];
+  let options = [
+    Option<"instructionSet", "instruction-set", "std::string", "\"avx2\"",
+           "sse2, avx2, avx512, sm_80 or sm_90">];
+}
+
 #endif // SPCC_CONVERSION_PASSES_TD

@@ -15,6 +15,7 @@ lowering::LoweringRules collectRules() {
   lowering::LoweringRules rules;
   addStateRules(rules);
   addLayerRules(rules);
+  addPrimitiveRules(rules);
   addAttentionRules(rules);
   addVocabularyRules(rules);
   addRankingRules(rules);

@@ -50,14 +50,10 @@ View Emitter::persistent(Type element, ArrayRef<int64_t> shape,
 
 Value Emitter::materialise(OpBuilder &where, const View &view) {
   MLIRContext *context = where.getContext();
-  MemRefLayoutAttrInterface layout;
-  if (!view.isDense())
-    layout = StridedLayoutAttr::get(context, 0, view.strides);
   int64_t bytes = plan::getElementBytes(view.element);
   bool shifts = !view.shiftAxes.empty();
   return plan::ViewOp::create(
-      where, loc, view.buffer, view.offset * bytes,
-      MemRefType::get(view.shape, view.element, layout),
+      where, loc, view.buffer, view.offset * bytes, view.getLayout(),
       shifts ? graph::AxesAttr::get(context, view.shiftAxes) : nullptr,
       shifts ? view.shift * bytes : 0, view.step * bytes);
 }

@@ -84,6 +84,11 @@ public:
     op.setMinTargets(minTargets);
     return op;
   }
+  /// Runs a scalar body on each element of `domain`, as plan.kernel says. There
+  /// is a view for each argument and then each result, with strides of 0 where
+  /// it broadcasts.
+  void launchGenerated(mlir::Region &body, llvm::ArrayRef<int64_t> domain,
+                       llvm::ArrayRef<View> views);
   void copy(const View &from, const View &to);
   void zero(const View &view);
   void addTo(const View &sum, const View &term);
@@ -107,6 +112,10 @@ private:
   mlir::Value materialise(mlir::OpBuilder &where, const View &view);
   mlir::Value materialiseArgument(const kernels::OperandSpec &operand,
                                   const View &view);
+  /// Launches share a kernel where they can.
+  plan::KernelOp declareKernel(mlir::Region &body,
+                               llvm::ArrayRef<int64_t> domain,
+                               llvm::ArrayRef<View> views);
 
   sprun::Target target;
   graph::MeshAttr mesh;
@@ -120,6 +129,9 @@ private:
   plan::BufferOp inputBuffer;
   llvm::StringMap<std::pair<plan::InputOp, View>> inputs;
   llvm::DenseMap<mlir::Attribute, View> constants;
+  /// By all that describes them but their bodies.
+  llvm::DenseMap<mlir::Attribute, llvm::SmallVector<plan::KernelOp>> generated;
+  int64_t generatedCount = 0;
 };
 
 } // namespace spcc::lowering

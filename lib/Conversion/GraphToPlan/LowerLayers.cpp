@@ -230,8 +230,11 @@ void lowerRotaryTable(RotaryTableOp op, Lowering &l) {
 }
 
 void lowerRope(RopeOp op, Lowering &l) {
-  l.rope(vectors(l.view(op.getInput())).flatten(1, 1),
-         vectors(l.allocateOver(op, op.getInput())).flatten(1, 1),
+  View from = vectors(l.view(op.getInput()));
+  // Parts of heads have gaps between them, so each is then a group of its own.
+  size_t unit = from.slice(0, 0, 1).isDense() ? 1 : 2;
+  l.rope(from.flatten(unit, unit),
+         vectors(l.allocateOver(op, op.getInput())).flatten(unit, unit),
          l.view(op.getTable()), op.getInverse());
 }
 

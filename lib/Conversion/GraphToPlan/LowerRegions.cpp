@@ -11,20 +11,32 @@ using namespace spcc::graph;
 namespace spcc::lowering {
 namespace {
 
+/// For an operand or a result. A linear layer's weight may have an activation's
+/// rank, so the op's rule decides where there is one.
+bool hasTokens(Operation &op, Value value) {
+  auto ruled = dyn_cast<ShardingRuleOpInterface>(op);
+  if (!ruled)
+    return isPerToken(value.getType());
+  ShardingRule rule = ruled.getShardingRule();
+  if (value.getDefiningOp() == &op)
+    return rule.results[cast<OpResult>(value).getResultNumber()].isPerToken();
+  return rule.operands[llvm::find(op.getOperands(), value) - op.operand_begin()]
+      .isPerToken();
+}
+
 /// The values with an entry for each token that a graph.tiles uses or makes.
 struct TiledValues {
   TiledValues(TilesOp tiles, Lowering &l) {
     for (Operation &op : tiles.getBody()->without_terminator()) {
-      ShardingRule rule = cast<ShardingRuleOpInterface>(op).getShardingRule();
-      for (auto [operand, term] : llvm::zip(op.getOperands(), rule.operands))
-        if (term.isPerToken() && operand.getParentBlock() != op.getBlock())
+      for (Value operand : op.getOperands())
+        if (hasTokens(op, operand) && operand.getParentBlock() != op.getBlock())
           sliced.insert({operand, l.view(operand)});
       // An op's results may share a buffer, so they are all whole or all not.
       bool isUsedOutside = op.isUsedOutsideOfBlock(op.getBlock());
-      for (auto [result, term] : llvm::zip(op.getResults(), rule.results)) {
-        if (term.isPerToken() && isUsedOutside)
+      for (Value result : op.getResults()) {
+        if (hasTokens(op, result) && isUsedOutside)
           sliced.insert({result, l.allocate(result)});
-        else if (term.isPerToken())
+        else if (hasTokens(op, result))
           inner.push_back(result);
       }
     }

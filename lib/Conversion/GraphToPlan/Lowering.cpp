@@ -27,6 +27,8 @@ Lowering::Lowering(ModuleOp module, const LoweringRules &rules,
 
 LogicalResult Lowering::prepare(graph::ProgramOp program) {
   WalkResult result = program.getBody()->walk([&](Operation *op) -> WalkResult {
+    if (isa<graph::FusedOp, graph::MapOp>(op->getParentOp()))
+      return success();
     TypeID type = op->getName().getTypeID();
     if (!rules.rules.contains(type) && !isa<graph::YieldOp>(op))
       return op->emitOpError("has no kernel; an earlier stage must remove it");

@@ -133,6 +133,7 @@ void forEachMember(
 
 void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);
+void addPrimitiveRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);
 void addRankingRules(LoweringRules &rules);

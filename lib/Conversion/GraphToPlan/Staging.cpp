@@ -7,6 +7,10 @@ namespace spcc::lowering {
 
 static void copyPart(Lowering &l, const View &from, const View &to,
                      const Part &part) {
+  if (std::optional<FusedCall> call = part.fused) {
+    call->getCarried() = call->op.getPacks() ? to : from;
+    return call->launch(l, to.shape);
+  }
   if (!part.rotation.table)
     return l.copy(from, to);
   auto byToken = [](const View &blocks) {
@@ -20,7 +24,8 @@ static void copyPart(Lowering &l, const View &from, const View &to,
 }
 
 Staging::Staging(Lowering &l, ArrayRef<Part> parts) : wire(parts.front().view) {
-  if (parts.size() == 1 && wire.isDense() && !parts.front().rotation.table)
+  if (parts.size() == 1 && wire.isDense() && !parts.front().rotation.table &&
+      !parts.front().fused)
     return;
   int64_t blocks = wire.shape[0], size = 0;
   for (const Part &part : parts)

@@ -4,7 +4,7 @@
 #ifndef SPCC_LIB_CONVERSION_GRAPHTOPLAN_STAGING_H
 #define SPCC_LIB_CONVERSION_GRAPHTOPLAN_STAGING_H
 
-#include "Lowering.h"
+#include "FusedCall.h"
 
 namespace spcc::lowering {
 
@@ -16,6 +16,15 @@ struct Part {
   graph::Rotation rotation;
   /// If it is a chunk of the tokens, where that starts.
   std::optional<int64_t> firstToken;
+  /// A kernel that takes the place of the copy, with its views cut as `view`
+  /// is.
+  std::optional<FusedCall> fused;
+
+  void transform(llvm::function_ref<View(const View &)> change) {
+    view = change(view);
+    if (fused)
+      fused->transform(change);
+  }
 };
 
 /// One side of a collective: the buffer that is sent or received, and the

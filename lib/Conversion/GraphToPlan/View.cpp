@@ -18,6 +18,13 @@ bool View::isDense() const {
   return true;
 }
 
+MemRefType View::getLayout() const {
+  MemRefLayoutAttrInterface layout;
+  if (!isDense())
+    layout = StridedLayoutAttr::get(element.getContext(), 0, strides);
+  return MemRefType::get(shape, element, layout);
+}
+
 View View::slice(size_t dim, int64_t start, int64_t length) const {
   View view = *this;
   view.offset += start * strides[dim];

@@ -7,6 +7,7 @@ leave_out_assertions()
 add_library(sprun_cpu MODULE
   Collectives.cpp
   CpuBackend.cpp
+  GeneratedCode.cpp
   MaskTiles.cpp
   Matmul.cpp
   Ranking.cpp)

@@ -3,6 +3,7 @@
 // keep and nothing to wait for.
 
 #include "backend/cpu/Collectives.h"
+#include "backend/cpu/GeneratedCode.h"
 #include "backend/cpu/Kernels.h"
 #include "support/Text.h"
 
@@ -22,13 +23,20 @@ void limitInstructionSet() {
   std::string_view name = setting ? setting : "";
   if (name.empty())
     return;
-  if (name != "avx2" && name != "avx512")
-    throw badInput("SPRUN_CPU_ISA must be avx2 or avx512, not '{}'",
+  auto limitTo = [](int64_t target, dnnl_cpu_isa_t forGemms) {
+    // Highway's better targets have the lower bits.
+    hwy::DisableTargets(target - 1);
+    dnnl_set_max_cpu_isa(forGemms);
+  };
+  if (name == kernels::instruction_sets::sse2)
+    limitTo(HWY_SSE2, dnnl_cpu_isa_sse41);
+  else if (name == kernels::instruction_sets::avx2)
+    limitTo(HWY_AVX2, dnnl_cpu_isa_avx2);
+  else if (name == kernels::instruction_sets::avx512)
+    limitTo(HWY_AVX3, dnnl_cpu_isa_avx512_core);
+  else
+    throw badInput("SPRUN_CPU_ISA must be sse2, avx2 or avx512, not '{}'",
                    printable(name));
-  // Highway's better targets have the lower bits.
-  hwy::DisableTargets((name == "avx2" ? HWY_AVX2 : HWY_AVX3) - 1);
-  dnnl_set_max_cpu_isa(name == "avx2" ? dnnl_cpu_isa_avx2
-                                      : dnnl_cpu_isa_avx512_core);
 }
 
 class CpuBackend final : public Backend {
@@ -56,9 +64,11 @@ public:
 
   std::byte *allocateOnHost(int64_t bytes) override { return allocate(bytes); }
 
+  void loadCode(const Plan &plan) override { generated.emplace(plan); }
+
   Task prepare(const KernelCall &call, Stream) override {
-    return std::visit(
-        [&](const auto &kernel) { return prepareKernel(kernel, team); }, call);
+    return std::visit([&](const auto &kernel) { return prepareOne(kernel); },
+                      call);
   }
 
   Task prepare(CollectiveCall call, Stream) override {
@@ -104,8 +114,14 @@ public:
   }
 
 private:
+  Task prepareOne(const kernels::Generated<Tensor> &call) {
+    return generated->prepare(call, team);
+  }
+  Task prepareOne(const auto &call) { return prepareKernel(call, team); }
+
   World &world;
   Team team;
+  std::optional<GeneratedCode> generated;
   std::vector<std::span<std::byte>> mappings;
   Stopwatch sinceFirstStamp;
   std::vector<double> stamps;

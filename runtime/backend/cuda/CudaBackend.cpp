@@ -1,5 +1,6 @@
 // The cuda module: one GPU, and a CUDA stream for each of the plan's.
 
+#include "backend/cuda/GeneratedCode.h"
 #include "backend/cuda/Gpu.h"
 #include "backend/cuda/Graphs.h"
 #include "backend/cuda/Kernels.h"
@@ -62,6 +63,8 @@ public:
     pinned.emplace_back(memory);
     return static_cast<std::byte *>(memory);
   }
+
+  void loadCode(const Plan &plan) override { generated.emplace(plan); }
 
   Task prepare(const KernelCall &call, Stream stream) override {
     auto prepareOne = [&](const auto &kernel) {
@@ -160,7 +163,10 @@ private:
   Task prepareKernel(const Kernel &call, cudaStream_t stream) {
     Launcher launcher(std::string(Kernel::name), target, gpu.multiprocessors,
                       stream);
-    addKernel(call, launcher);
+    if constexpr (std::is_same_v<Kernel, kernels::Generated<Tensor>>)
+      generated->add(call, launcher);
+    else
+      addKernel(call, launcher);
     return std::move(launcher).finish();
   }
 
@@ -191,6 +197,7 @@ private:
 
   Target target;
   Gpu gpu;
+  std::optional<GeneratedCode> generated;
   Graphs graphs;
   /// Communication goes first when both have blocks to start, as peers wait.
   std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};

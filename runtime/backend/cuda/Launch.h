@@ -29,6 +29,9 @@ public:
     addErased(reinterpret_cast<const void *>(kernel), grid,
               std::as_bytes(std::span(&arguments, 1)));
   }
+  /// For a kernel with no type here. `arguments` is its one parameter.
+  void addErased(const void *kernel, Grid grid,
+                 std::span<const std::byte> arguments);
   void addClear(void *memory, size_t bytes);
   /// Refuses a call that is valid, but that this backend cannot run.
   void require(bool holds, std::string_view need) const;
@@ -39,9 +42,6 @@ public:
   const int multiprocessors;
 
 private:
-  void addErased(const void *kernel, Grid grid,
-                 std::span<const std::byte> arguments);
-
   std::string name;
   cudaStream_t stream;
   std::vector<Task> launches;

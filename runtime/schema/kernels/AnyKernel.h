@@ -6,6 +6,7 @@
 #include "schema/kernels/Activation.h"
 #include "schema/kernels/Attention.h"
 #include "schema/kernels/Elementwise.h"
+#include "schema/kernels/Generated.h"
 #include "schema/kernels/Loss.h"
 #include "schema/kernels/Matmul.h"
 #include "schema/kernels/Movement.h"
@@ -33,7 +34,7 @@ using AnyKernel =
                     MatmulKernel<Operand>, NormKernel<Operand>,
                     ActivationKernel<Operand>, AttentionKernel<Operand>,
                     LossKernel<Operand>, RankingKernel<Operand>,
-                    OptimizerKernel<Operand>>::Type;
+                    OptimizerKernel<Operand>, GeneratedKernel<Operand>>::Type;
 
 /// Calls `visit` with each kernel, with all its arguments left out or zero.
 template <typename Operand, typename Visit>

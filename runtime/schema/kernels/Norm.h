@@ -107,7 +107,7 @@ struct SumRows {
   Operand x, sum, scratch;
 
   static void declare(auto &self, auto &v) {
-    v.reads("x", self.x, "A:r|w");
+    v.reads("x", self.x, "T:r|w");
     v.updates("sum", self.sum, "f:w");
     v.scratch(self.scratch);
   }

@@ -105,6 +105,8 @@ LogicalResult DropoutOp::buildGradient(GradientBuilder &builder) {
 }
 
 LogicalResult RopeOp::buildGradient(GradientBuilder &builder) {
+  if (builder.needsGradient(getTable()))
+    return emitOpError("has no gradient through its table");
   builder.addGradient(getInput(),
                       builder.create<RopeOp>(getInput().getType(),
                                              builder.getGradient(getResult()),

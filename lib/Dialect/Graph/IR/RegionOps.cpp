@@ -8,7 +8,9 @@ using namespace spcc::graph;
 void YieldOp::build(OpBuilder &, OperationState &) {}
 
 LogicalResult YieldOp::verify() {
-  if (!llvm::equal(getOperandTypes(), (*this)->getParentOp()->getResultTypes()))
+  Operation *parent = (*this)->getParentOp();
+  if (parent->hasTrait<GroupsOps>() &&
+      !llvm::equal(getOperandTypes(), parent->getResultTypes()))
     return emitOpError("must have the types of its parent's results");
   return success();
 }

@@ -8,6 +8,9 @@ bool isWeight(Value value) {
   Operation *op = value.getDefiningOp();
   if (isa<ReshardOp, AllGatherOp>(op))
     return isWeight(op->getOperand(0));
+  if (op->hasTrait<Primitive>() || isa<FusedOp>(op))
+    return !isPerToken(value.getType()) && op->getNumOperands() > 0 &&
+           llvm::all_of(op->getOperands(), isWeight);
   return isa<ParameterOp, ReadOp, UnpackOp>(op);
 }
 
@@ -52,7 +55,8 @@ SmallVector<Mlp, 0> findMlps(ProgramOp program) {
   SmallVector<Mlp, 0> mlps;
   DenseSet<Operation *> seen;
   for (Operation *seed : listOps(program)) {
-    if (!seed->hasTrait<Nonlinearity>() || seen.contains(seed))
+    if (!seed->hasTrait<Nonlinearity>() || seen.contains(seed) ||
+        isWeight(seed->getResult(0)))
       continue;
     Mlp mlp;
     bool isBounded = grow(mlp, seed, {});

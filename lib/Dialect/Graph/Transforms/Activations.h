@@ -9,8 +9,9 @@
 
 namespace spcc::graph {
 
-/// Whether the value is a parameter, however it is stored and sharded. This and
-/// the functions below need the program's regions to be open.
+/// Whether the value is a parameter, however it is stored and sharded, or a
+/// function of parameters alone. This and the functions below need the
+/// program's regions to be open.
 bool isWeight(mlir::Value value);
 
 /// The values that have features for each token and depend on a weight.

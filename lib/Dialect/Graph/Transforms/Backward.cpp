@@ -1,6 +1,6 @@
 #include "Backward.h"
 
-#include "spcc/Dialect/Graph/IR/Regions.h"
+#include "Activations.h"
 
 using namespace mlir;
 
@@ -12,6 +12,11 @@ Backward::Backward(ProgramOp program, Value loss, Sharder &sharder)
 
 LogicalResult Backward::build() {
   SmallVector<Operation *> forward = listOps(program);
+  for (Operation *op : forward)
+    if (!isa<ParameterOp>(op) &&
+        llvm::none_of(op->getOperands(),
+                      [&](Value operand) { return needsGradient(operand); }))
+      constants.insert_range(op->getResults());
   for (Operation *op : llvm::reverse(forward)) {
     bool matters = llvm::any_of(op->getResults(), [&](Value result) {
       return isLoss(result) || terms.contains(result);
@@ -49,8 +54,14 @@ SmallVector<SmallVector<Value>> Backward::getPartialTerms(ValueRange results) {
   return lists;
 }
 
+Type Backward::getGradientElement(Value value) const {
+  return isWeight(value) ? Float32Type::get(value.getContext())
+                         : tensorType(value).getElementType();
+}
+
 void Backward::addGradient(Value operand, Value term) {
-  terms[operand].push_back(term);
+  if (needsGradient(operand))
+    terms[operand].push_back(term);
 }
 
 void Backward::passGradient(Value result, Value operand) {

@@ -27,6 +27,10 @@ private:
   mlir::Value getGradient(mlir::Value result) override;
   llvm::SmallVector<llvm::SmallVector<mlir::Value>>
   getPartialTerms(mlir::ValueRange results) override;
+  bool needsGradient(mlir::Value operand) const override {
+    return !constants.contains(operand);
+  }
+  mlir::Type getGradientElement(mlir::Value value) const override;
   void addGradient(mlir::Value operand, mlir::Value term) override;
   void passGradient(mlir::Value result, mlir::Value operand) override;
   bool isLoss(mlir::Value result) const override { return result == loss; }
@@ -40,6 +44,8 @@ private:
   Sharder &sharder;
   mlir::OpBuilder builder;
   mlir::Operation *current = nullptr;
+  /// The values that depend on no parameter.
+  llvm::DenseSet<mlir::Value> constants;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> terms;
 };
 

@@ -52,6 +52,20 @@ LogicalResult checkOutput(OutputOp op) {
   return success();
 }
 
+LogicalResult checkPrimitive(Operation *op) {
+  auto isFixed = [](Type type) {
+    return cast<ShapedType>(type).hasStaticShape();
+  };
+  for (Type type : op->getOperandTypes())
+    if (isFixed(type) && isPerToken(type))
+      return op->emitOpError(
+          "cannot take a parameter of more than two dimensions");
+  if (isa<SumOp>(op) && !isFixed(op->getOperandTypes().front()) &&
+      !isPerToken(op->getResultTypes().front()))
+    return op->emitOpError("cannot sum over tokens, which would mix records");
+  return success();
+}
+
 LogicalResult checkOp(Operation *op, StringRef task) {
   if (!belongsInForwardGraph(op))
     return op->emitOpError(
@@ -69,6 +83,8 @@ LogicalResult checkOp(Operation *op, StringRef task) {
     return op->emitOpError()
            << "is for --task " << (ranking.getReference() ? "dpo" : "reward")
            << ", not " << task;
+  if (op->hasTrait<Primitive>())
+    return checkPrimitive(op);
   if (auto parameter = dyn_cast<ParameterOp>(op))
     return checkParameter(parameter);
   auto output = dyn_cast<OutputOp>(op);

@@ -1,3 +1,4 @@
+#include "Activations.h"
 #include "Policy.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
@@ -13,6 +14,23 @@ namespace {
 /// Each head of an attention adds its own number to the op's salt.
 constexpr int32_t saltStride = 1 << 16;
 
+/// A primitive's result stays f32 where every user can take that, and it costs
+/// no memory or comes from f32 alone: a statistic, the terms of a sum, a table.
+bool mayStayF32(Value value) {
+  auto takesF32 = [](OpOperand &use) {
+    auto rope = dyn_cast<RopeOp>(use.getOwner());
+    return use.getOwner()->hasTrait<Primitive>() ||
+           (rope && &use == &rope.getTableMutable());
+  };
+  auto isBf16 = [](Value operand) {
+    return tensorType(operand).getElementType().isBF16();
+  };
+  return llvm::all_of(value.getUses(), takesF32) &&
+         (tensorType(value).getShape().back() == 1 ||
+          llvm::all_of(value.getUsers(), llvm::IsaPred<SumOp, MaxOp>) ||
+          llvm::none_of(value.getDefiningOp()->getOperands(), isBf16));
+}
+
 /// Activations and matrices take the compute precision. Norm weights, biases,
 /// statistics and losses stay f32.
 bool takesComputePrecision(Value value) {
@@ -20,6 +38,10 @@ bool takesComputePrecision(Value value) {
   if (auto parameter = dyn_cast<ParameterOp>(op))
     return parameter.getCheckpoint().isMatrix();
   RankedTensorType type = tensorType(value);
+  if (op->hasTrait<Primitive>() && mayStayF32(value))
+    return false;
+  if (isWeight(value) && type.getRank() > 1)
+    return llvm::any_of(op->getOperands(), takesComputePrecision);
   return type.getElementType().isF32() && type.getRank() > tokenDims &&
          !op->hasTrait<KeepsPrecision>() && !isa<InputOp>(op);
 }
@@ -29,8 +51,7 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
 
   LogicalResult specialise(Value value) {
     RankedTensorType type = tensorType(value);
-    bool isParameter = isa<ParameterOp>(value.getDefiningOp());
-    bool isPerToken = type.getRank() > 0 && !isParameter;
+    bool isPerToken = type.getRank() > 0 && !isWeight(value);
     if (type.getEncoding() ||
         type.getNumDynamicDims() != (isPerToken ? tokenDims : 0) ||
         (isPerToken && !type.isDynamicDim(rowDim)))

@@ -33,7 +33,7 @@ bool meetsSplitWeight(Value value, int64_t tp) {
 /// Scatters the results of `use`'s op that sum over `dim` of that operand.
 void scatterSums(OpOperand &use, int64_t dim, Axis axis) {
   auto op = dyn_cast<ShardingRuleOpInterface>(use.getOwner());
-  if (!op)
+  if (!op || op->hasTrait<Primitive>())
     return;
   ShardingRule rule = op.getShardingRule();
   char factor = rule.operands[use.getOperandNumber()].dims[dim].factor;
@@ -43,12 +43,12 @@ void scatterSums(OpOperand &use, int64_t dim, Axis axis) {
 }
 
 /// An axis's name can ask for a split that an op cannot take.
-LogicalResult checkSplit(ParameterOp parameter, int64_t dim) {
+LogicalResult checkSplit(ParameterOp parameter, int64_t dim, int64_t tp) {
   for (OpOperand &use : parameter->getUses())
     if (auto op = dyn_cast<ShardingRuleOpInterface>(use.getOwner())) {
       ShardingRule rule = op.getShardingRule();
       if (!rule.allows(rule.operands[use.getOperandNumber()].dims[dim].factor,
-                       2))
+                       tp))
         return parameter.emitOpError()
                << "calls a dimension " << parameter.getAxes()[dim]
                << ", which tp splits, but " << op->getName()
@@ -79,7 +79,7 @@ struct TensorParallel : impl::TensorParallelPassBase<TensorParallel> {
       std::optional<int64_t> dim = getSplitDim(parameter, tp);
       if (!dim)
         return;
-      if (failed(checkSplit(parameter, *dim)))
+      if (failed(checkSplit(parameter, *dim, tp)))
         return signalPassFailure();
       for (OpOperand &use : parameter->getUses())
         scatterSums(use, *dim, axis);

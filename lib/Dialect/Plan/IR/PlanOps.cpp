@@ -1,5 +1,6 @@
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 
+#include "spcc/Dialect/Graph/IR/Scalar.h"
 #include "spcc/Dialect/Plan/IR/Schema.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -27,11 +28,14 @@ int64_t ViewOp::getSpanBytes() {
 
 // MemRefType's own answer for a dense layout builds affine expressions, which
 // is slow enough to dominate a compilation.
+SmallVector<int64_t> plan::getStrides(MemRefType layout) {
+  if (layout.getLayout().isIdentity())
+    return computeStrides(layout.getShape());
+  return to_vector(cast<StridedLayoutAttr>(layout.getLayout()).getStrides());
+}
+
 SmallVector<int64_t> ViewOp::getStrides() {
-  if (isDense())
-    return computeStrides(getLayout().getShape());
-  return to_vector(
-      cast<StridedLayoutAttr>(getLayout().getLayout()).getStrides());
+  return plan::getStrides(getLayout());
 }
 
 LogicalResult ViewOp::verify() {
@@ -103,6 +107,27 @@ ViewOp LaunchOp::findArgument(StringRef name) {
     if (getArgumentName(index) == name)
       return getViewOp(getOperand(index));
   return nullptr;
+}
+
+SmallVector<MemRefType> KernelOp::getLayouts() {
+  SmallVector<MemRefType> layouts;
+  for (ArrayAttr list : {getReads(), getWrites()})
+    for (Type type : list.getAsValueRange<TypeAttr>())
+      layouts.push_back(dyn_cast<MemRefType>(type));
+  return layouts;
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  SmallVector<MemRefType> layouts = getLayouts();
+  auto spansDomain = [&](MemRefType layout) {
+    return layout && layout.getRank() > 1 &&
+           llvm::equal(layout.getShape(), getDomain(), std::less_equal());
+  };
+  if (!llvm::all_of(layouts, spansDomain) ||
+      layouts.size() != getAlignments().size())
+    return emitOpError("must have a memref within its domain, and an "
+                       "alignment, for each operand");
+  return graph::verifyScalarBody(*this, getReads().size(), getWrites().size());
 }
 
 LogicalResult CollectiveOp::verify() {

@@ -48,12 +48,13 @@ __global__ void __launch_bounds__(columnWarps *warpLanes)
   store(to, a.accumulates ? sum + load<N>(to) : sum);
 }
 
-/// Adds the first `parts` rows of the scratch to `sum`.
-void addPartsTo(const Tensor &sum, const Tensor &scratch, int64_t parts,
+/// Adds the first `parts` rows of `subtotals` to `sum`.
+void addPartsTo(const Tensor &sum, const Tensor &subtotals, int64_t parts,
                 Launcher &launcher) {
   int64_t width = sum.shape[0], slices = divideUp(width, warpLanes);
+  int64_t stride = subtotals.shape.size() == 2 ? subtotals.strides[0] : width;
   launcher.add(sumColumnsKernel<1, float>, {slices, {warpLanes, columnWarps}},
-               {{scratch.at<float>(), width},
+               {{subtotals.at<float>(), stride},
                 parts,
                 width,
                 slices,
@@ -65,6 +66,9 @@ void addPartsTo(const Tensor &sum, const Tensor &scratch, int64_t parts,
 void addLaunches(const kernels::SumRows<Tensor> &call, Launcher &launcher) {
   const Tensor &x = call.x, &scratch = call.scratch, &sum = call.sum;
   int64_t rows = x.shape[0], width = x.shape[1];
+  // A generated kernel's subtotals.
+  if (x.dtype == DType::F32)
+    return addPartsTo(sum, x, rows, launcher);
   withWidth(width, {x, scratch, sum}, [&](auto vector) {
     constexpr int n = decltype(vector)::value;
     int64_t slices = divideUp(width, warpLanes * n);

@@ -121,3 +121,20 @@ graph.program @forward {
 graph.program @forward {
   %tokens = graph.input tokens : tensor<?x?xi32>
 }
+
+// -----
+
+graph.program @forward {
+  %w = graph.parameter <"w" [8, 4]> ["heads", "size", "embed"] : tensor<2x4x4xf32>
+  // expected-error @+1 {{cannot take a parameter of more than two dimensions}}
+  %sums = graph.sum %w : (tensor<2x4x4xf32>) -> tensor<2x4x1xf32>
+}
+
+// -----
+
+graph.program @forward {
+  %positions = graph.input positions : tensor<?x?xi32>
+  %x = graph.rotary_table %positions {frequencies = array<f32: 1.0>} : (tensor<?x?xi32>) -> tensor<?x?x2xf32>
+  // expected-error @+1 {{cannot sum over tokens}}
+  %sums = graph.sum %x : (tensor<?x?x2xf32>) -> tensor<2xf32>
+}

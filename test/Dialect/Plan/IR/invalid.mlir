@@ -167,3 +167,11 @@ plan.program "p" {
 %view = plan.view %buffer[0] : memref<4xi32>
 // expected-error @+1 {{must have a dense view that its data fills}}
 plan.constant %view = array<i32: 1, 2, 3>
+
+// -----
+
+// expected-error @+1 {{must have a memref within its domain, and an alignment, for each operand}}
+plan.kernel 0 over [8, 4] reads [memref<8x5xf32>] writes [memref<8x4xf32>] aligned [4, 4] {
+^bb0(%x: f32):
+  plan.yield %x
+}

@@ -6,11 +6,19 @@
 #include <cstring>
 #include <cxxabi.h>
 #include <fatbinary_section.h>
+#include <set>
 
 namespace emulator {
 namespace {
 
 using Functions = std::map<const void *, Function>;
+
+struct Library {
+  std::string ptx;
+  /// A kernel's handle is the address of its name in here.
+  std::set<std::string> names;
+};
+using Libraries = std::map<const void *, std::unique_ptr<Library>>;
 
 struct FatBinaryHeader {
   static constexpr uint32_t tag = 0xBA55ED50;
@@ -94,7 +102,9 @@ Function &loadFunction(const void *stub) {
     return function;
 
   std::string_view newest;
-  for (std::string_view ptx : listPtx(function.fatBinary)) {
+  for (std::string_view ptx : function.ptx.empty()
+                                  ? listPtx(function.owner)
+                                  : std::vector{function.ptx}) {
     if (int arch = usableArch(ptx); arch > function.arch) {
       function.arch = arch;
       newest = ptx;
@@ -110,6 +120,47 @@ Function &loadFunction(const void *stub) {
 
 using namespace emulator;
 
+static Library &findLibrary(cudaLibrary_t handle) {
+  auto found = immortal<Libraries>().find(handle);
+  require(found != immortal<Libraries>().end(), cudaErrorInvalidValue,
+          "{} is not a loaded library", static_cast<void *>(handle));
+  return *found->second;
+}
+
+cudaError_t cudaLibraryLoadData(cudaLibrary_t *handle, const void *code,
+                                cudaJitOption *, void **, unsigned jitOptions,
+                                cudaLibraryOption *, void **,
+                                unsigned libraryOptions) {
+  return runtimeCall([&] {
+    if (jitOptions + libraryOptions > 0)
+      throw fault("a library's options are not emulated");
+    auto library = std::make_unique<Library>(static_cast<const char *>(code));
+    *handle = reinterpret_cast<cudaLibrary_t>(library.get());
+    immortal<Libraries>()[*handle] = std::move(library);
+  });
+}
+
+cudaError_t cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t handle,
+                                 const char *name) {
+  return runtimeCall([&] {
+    Library &library = findLibrary(handle);
+    require(library.ptx.find(fmt::format(".entry {}(", name)) !=
+                library.ptx.npos,
+            cudaErrorSymbolNotFound, "the library has no kernel {}", name);
+    const void *key = &*library.names.emplace(name).first;
+    immortal<Functions>().try_emplace(key, Function{handle, name, library.ptx});
+    *kernel = static_cast<cudaKernel_t>(const_cast<void *>(key));
+  });
+}
+
+cudaError_t cudaLibraryUnload(cudaLibrary_t handle) {
+  return runtimeCall([&] {
+    for (const std::string &name : findLibrary(handle).names)
+      immortal<Functions>().erase(&name);
+    immortal<Libraries>().erase(handle);
+  });
+}
+
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
@@ -121,7 +172,7 @@ void __cudaRegisterFatBinaryEnd(void *) {}
 void __cudaUnregisterFatBinary(void *fatBinary) {
   std::lock_guard lock(stateLock());
   std::erase_if(immortal<Functions>(), [&](const auto &entry) {
-    return entry.second.fatBinary == fatBinary;
+    return entry.second.owner == fatBinary;
   });
 }
 

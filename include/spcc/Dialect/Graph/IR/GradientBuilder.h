@@ -18,6 +18,10 @@ public:
   /// partial sums over the same axes.
   virtual llvm::SmallVector<llvm::SmallVector<mlir::Value>>
   getPartialTerms(mlir::ValueRange results) = 0;
+  /// Whether the value depends on a parameter. A term of any other is dropped.
+  virtual bool needsGradient(mlir::Value operand) const = 0;
+  /// A weight's gradient is f32, and any other has its value's elements.
+  virtual mlir::Type getGradientElement(mlir::Value value) const = 0;
   virtual void addGradient(mlir::Value operand, mlir::Value term) = 0;
   /// For an identity: hands a result's gradient on however it is sharded.
   virtual void passGradient(mlir::Value result, mlir::Value operand) = 0;

@@ -17,6 +17,7 @@ def Graph_Dialect : Dialect {
     per token has the rows of the batch as dimension 0 and the sequence as
     dimension 1.
   }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
@@ -41,6 +42,12 @@ def Graph_Function : I32EnumAttr<"Function", "an activation function", [
     I32EnumAttrCase<"Relu", 2, "relu">,
     I32EnumAttrCase<"Silu", 3, "silu">,
     I32EnumAttrCase<"Tanh", 4, "tanh">]> {
+  let cppNamespace = "::spcc::graph";
+}
+
+def Graph_Reduction : I32EnumAttr<"Reduction", "how elements are combined", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Max", 1, "max">]> {
   let cppNamespace = "::spcc::graph";
 }
 

@@ -94,6 +94,9 @@ def Projection : Graph_Trait<"Projection">;
 // The op's results stay f32 whatever the compute precision.
 def KeepsPrecision : Graph_Trait<"KeepsPrecision">;
 
+// The op's operands and results may each be f32 or bf16, with any strides.
+def Primitive : Graph_Trait<"Primitive">;
+
 // The op only holds a run of other ops, and yields what later ops use of them.
 def GroupsOps : Graph_Trait<"GroupsOps">;
 

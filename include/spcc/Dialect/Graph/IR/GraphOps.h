@@ -2,6 +2,7 @@
 #define SPCC_DIALECT_GRAPH_IR_GRAPHOPS_H
 
 #include "spcc/Dialect/Graph/IR/GradientBuilder.h"
+#include "spcc/Dialect/Graph/IR/Scalar.h"
 #include "spcc/Dialect/Graph/IR/ShardingRule.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -39,6 +40,9 @@ class GroupsOps : public mlir::OpTrait::TraitBase<ConcreteOp, GroupsOps> {};
 template <typename ConcreteOp>
 class Projection : public mlir::OpTrait::TraitBase<ConcreteOp, Projection> {};
 
+template <typename ConcreteOp>
+class Primitive : public mlir::OpTrait::TraitBase<ConcreteOp, Primitive> {};
+
 /// RoPE that is fused into another op. Without a table, there is none.
 struct Rotation {
   mlir::Value table;
@@ -57,6 +61,11 @@ namespace spcc::graph {
 /// Null after differentiation.
 inline ProgramOp getForwardProgram(mlir::ModuleOp module) {
   return module.lookupSymbol<ProgramOp>(forwardProgramName);
+}
+
+inline bool isInForwardProgram(mlir::Operation *op) {
+  auto program = op->getParentOfType<ProgramOp>();
+  return program && program.getSymName() == forwardProgramName;
 }
 
 } // namespace spcc::graph

@@ -26,6 +26,7 @@ class Graph_ForwardOp<string mnemonic, list<Trait> traits = []>
 
 include "spcc/Dialect/Graph/IR/ProgramOps.td"
 include "spcc/Dialect/Graph/IR/ModelOps.td"
+include "spcc/Dialect/Graph/IR/PrimitiveOps.td"
 include "spcc/Dialect/Graph/IR/TrainingOps.td"
 include "spcc/Dialect/Graph/IR/ShardingOps.td"
 include "spcc/Dialect/Graph/IR/MemoryOps.td"

@@ -1,8 +1,8 @@
 // Ops that group other ops, to say how those are run. They change no value: a
 // program computes the same with their bodies inlined.
 
-def Graph_YieldOp : Graph_Op<"yield", [
-    Pure, Terminator, ParentOneOf<["LayerOp", "TilesOp", "HeadGroupsOp"]>]> {
+def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator, ParentOneOf<[
+    "LayerOp", "TilesOp", "HeadGroupsOp", "MapOp", "FusedOp"]>]> {
   let summary = "Gives the results of the op around it";
   let arguments = (ins Variadic<AnyType>:$values);
   let builders = [OpBuilder<(ins)>];

@@ -48,6 +48,18 @@ inline mlir::RankedTensorType tensorType(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
 }
 
+/// For the operands and results of primitives. An i32 is an input.
+inline bool isPerToken(mlir::Type type) {
+  auto tensor = llvm::cast<mlir::RankedTensorType>(type);
+  return tensor.getRank() > tokenDims || tensor.getElementType().isInteger();
+}
+
+/// The dimensions after the rows and the sequence, or all of a parameter's.
+inline llvm::ArrayRef<int64_t> getFeatures(mlir::Type type) {
+  return llvm::cast<mlir::RankedTensorType>(type).getShape().drop_front(
+      isPerToken(type) ? tokenDims : 0);
+}
+
 inline bool isInterleaved(mlir::Value value) {
   auto sharding =
       llvm::dyn_cast_if_present<ShardingAttr>(tensorType(value).getEncoding());

@@ -620,6 +620,33 @@ def FuseRoundingPass : GraphPass<"fuse-rounding"> {
   }];
 }
 
+def FuseMapsPass : GraphPass<"fuse-maps"> {
+  let summary = "Group maps and reductions into the kernels that will be generated";
+  let description = [{
+    Consecutive maps and reductions over the same rows become one `graph.fused`,
+    with any `add`, `add_bias`, `bias_grad` or `scale` among them. A value that
+    only they use is never stored. It is still rounded to its type, so the bits
+    do not depend on the grouping. Beside an all-to-all, the kernel also takes
+    the place of the copy to or from that op's buffer.
+
+    ```mlir
+    %squares = graph.map %x { ^bb0(%a): yield %a * %a }
+    %total = graph.sum %squares
+    %y = graph.map %x, %total { ^bb0(%a, %t): yield %a * rsqrt(%t) }
+    ```
+
+    becomes:
+
+    ```mlir
+    %y = graph.fused %x over tensor<1x8x64xf32> {
+    ^bb0(%a):
+      %t = graph.across sum %a * %a
+      yield %a * rsqrt(%t)
+    }
+    ```
+  }];
+}
+
 def InterleaveTokensPass : GraphPass<"interleave-tokens"> {
   let summary =
       "Interleave the tp ranks' tokens, so that collectives can be cut into chunks";

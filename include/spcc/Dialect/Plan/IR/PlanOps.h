@@ -34,6 +34,9 @@ inline ProgramOp findProgram(mlir::ModuleOp module, llvm::StringRef name) {
   return nullptr;
 }
 
+/// In elements.
+llvm::SmallVector<int64_t> getStrides(mlir::MemRefType layout);
+
 inline int64_t getElementBytes(mlir::Type element) {
   return element.getIntOrFloatBitWidth() / 8;
 }

@@ -125,6 +125,37 @@ def Plan_LaunchOp : Plan_Op<"launch", [
   }];
 }
 
+def Plan_KernelOp : Plan_Op<"kernel", [
+    IsolatedFromAbove, SingleBlock, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A kernel to generate, which a launch of `generated` names by its number";
+  let description = [{
+    The body runs for each element of `domain`, with an f32 for each of `reads`,
+    and yields one for each of `writes`. It may use `graph.across`. An operand
+    has the domain's extents, or 1 where it broadcasts, and its address is a
+    multiple of its entry in `alignments`.
+
+    A write whose first extent is less than the domain's is a sum: the domain is
+    cut into that many parts along its first dimension, and each is added up.
+  }];
+  let arguments = (ins I64Attr:$number, DenseI64ArrayAttr:$domain,
+                       TypeArrayAttr:$reads, TypeArrayAttr:$writes,
+                       DenseI64ArrayAttr:$alignments);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$number `over` $domain `reads` $reads `writes` $writes "
+                       "`aligned` $alignments attr-dict-with-keyword $region";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Those of the reads, and then those of the writes.
+    ::llvm::SmallVector<::mlir::MemRefType> getLayouts();
+  }];
+}
+
+def Plan_YieldOp : Plan_Op<"yield", [Terminator, HasParent<"KernelOp">]> {
+  let summary = "Gives the values that a generated kernel writes";
+  let arguments = (ins Variadic<F32>:$values);
+  let assemblyFormat = "$values attr-dict";
+}
+
 def Plan_CollectiveOp : Plan_Op<"collective", [
     InstructionOpInterface, ParentOneOf<["ProgramOp", "TilesOp"]>]> {
   let summary = "A collective among the ranks that differ only along `axes`";

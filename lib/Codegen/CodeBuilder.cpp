@@ -1,0 +1,172 @@
+#include "CodeBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace spcc::codegen {
+
+static Type withLanes(Type element, int64_t lanes) {
+  return lanes > 0 ? VectorType::get(lanes, element) : element;
+}
+
+static int64_t countLanes(Value value) {
+  auto vector = dyn_cast<VectorType>(value.getType());
+  return vector ? vector.getNumElements() : 0;
+}
+
+Value CodeBuilder::index(int64_t number) {
+  return arith::ConstantOp::create(*this, getI64IntegerAttr(number));
+}
+
+Value CodeBuilder::add(Value a, Value b) {
+  return createOrFold<arith::AddIOp>(a, b);
+}
+
+Value CodeBuilder::multiply(Value a, int64_t b) {
+  return createOrFold<arith::MulIOp>(a, index(b));
+}
+
+Value CodeBuilder::divide(Value a, int64_t b) {
+  return createOrFold<arith::DivUIOp>(a, index(b));
+}
+
+Value CodeBuilder::remainder(Value a, int64_t b) {
+  return createOrFold<arith::RemUIOp>(a, index(b));
+}
+
+Value CodeBuilder::isBelow(Value a, int64_t b) {
+  return arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, a, index(b));
+}
+
+Values CodeBuilder::loop(Value begin, Value end, const Values &initial,
+                         function_ref<Values(Value, const Values &)> body) {
+  return scf::ForOp::create(
+             *this, getLoc(), begin, end, index(1), initial,
+             [&](OpBuilder &, Location, Value step, ValueRange carried) {
+               scf::YieldOp::create(*this, body(step, Values(carried)));
+             })
+      .getResults();
+}
+
+Values CodeBuilder::when(Value condition, const Values &otherwise,
+                         function_ref<Values()> body) {
+  if (!condition)
+    return body();
+  return scf::IfOp::create(
+             *this, getLoc(), condition,
+             [&](OpBuilder &, Location) {
+               scf::YieldOp::create(*this, body());
+             },
+             [&](OpBuilder &, Location) {
+               scf::YieldOp::create(*this, otherwise);
+             })
+      .getResults();
+}
+
+Address CodeBuilder::advance(const Address &address, Value index,
+                             int64_t stride) {
+  if (stride == 0)
+    return address;
+  int64_t bytes = address.element.getIntOrFloatBitWidth() / 8;
+  return {LLVM::GEPOp::create(*this, address.pointer.getType(), address.element,
+                              address.pointer,
+                              ValueRange(multiply(index, stride))),
+          address.element, std::gcd(address.alignment, stride * bytes)};
+}
+
+Value CodeBuilder::load(const Address &address, int64_t lanes) {
+  Value stored = LLVM::LoadOp::create(*this, withLanes(address.element, lanes),
+                                      address.pointer, address.alignment);
+  Type type = withLanes(getF32Type(), lanes);
+  if (address.element.isInteger())
+    return arith::SIToFPOp::create(*this, type, stored);
+  return stored.getType() == type ? stored
+                                  : arith::ExtFOp::create(*this, type, stored);
+}
+
+void CodeBuilder::store(Value value, const Address &address) {
+  if (Type type = withLanes(address.element, countLanes(value));
+      type != value.getType())
+    value = arith::TruncFOp::create(*this, type, value);
+  LLVM::StoreOp::create(*this, value, address.pointer, address.alignment);
+}
+
+Address CodeBuilder::reserve(int64_t count) {
+  constexpr unsigned cacheLine = 64;
+  return {LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(),
+                                 getF32Type(), index(count), cacheLine),
+          getF32Type(), cacheLine};
+}
+
+Value CodeBuilder::constant(float number, int64_t lanes) {
+  return splat(arith::ConstantOp::create(*this, getF32FloatAttr(number)),
+               lanes);
+}
+
+Value CodeBuilder::splat(Value scalar, int64_t lanes) {
+  if (lanes == 0)
+    return scalar;
+  Type type = withLanes(scalar.getType(), lanes);
+  if (auto known = scalar.getDefiningOp<arith::ConstantOp>())
+    return arith::ConstantOp::create(
+        *this, DenseElementsAttr::get(cast<VectorType>(type),
+                                      Attribute(known.getValue())));
+  Value first = LLVM::InsertElementOp::create(
+      *this, LLVM::PoisonOp::create(*this, type), scalar, index(0));
+  return LLVM::ShuffleVectorOp::create(*this, first, first,
+                                       SmallVector<int32_t>(lanes, 0));
+}
+
+Value CodeBuilder::widen(Operation *op, const Values &operands, int64_t lanes) {
+  Operation *copy = clone(*op);
+  copy->setOperands(operands);
+  Value result = copy->getResult(0);
+  result.setType(withLanes(result.getType(), lanes));
+  return result;
+}
+
+Value CodeBuilder::pad(Value vector, float filler, int64_t lanes) {
+  auto count = static_cast<int32_t>(countLanes(vector));
+  if (count == lanes)
+    return vector;
+  SmallVector<int32_t> picks(lanes, count);
+  std::iota(picks.begin(), picks.begin() + count, 0);
+  return LLVM::ShuffleVectorOp::create(*this, vector, constant(filler, count),
+                                       picks);
+}
+
+Value CodeBuilder::combine(graph::Reduction kind, Value a, Value b) {
+  if (kind == graph::Reduction::Max)
+    return arith::MaximumFOp::create(*this, a, b);
+  return arith::AddFOp::create(*this, a, b);
+}
+
+Value CodeBuilder::combineLanes(graph::Reduction kind, Value vector) {
+  for (auto half = static_cast<int32_t>(countLanes(vector) / 2); half > 0;
+       half /= 2) {
+    auto take = [&](int32_t first) {
+      return LLVM::ShuffleVectorOp::create(
+          *this, vector, vector, to_vector(llvm::seq(first, first + half)));
+    };
+    Value low = take(0), high = take(half);
+    vector = combine(kind, low, high);
+  }
+  return LLVM::ExtractElementOp::create(*this, vector, index(0));
+}
+
+Value CodeBuilder::call(StringRef name, Type result, const Values &operands) {
+  auto op =
+      result
+          ? LLVM::CallIntrinsicOp::create(*this, result, getStringAttr(name),
+                                          operands)
+          : LLVM::CallIntrinsicOp::create(*this, getStringAttr(name), operands);
+  return op.getResults();
+}
+
+} // namespace spcc::codegen

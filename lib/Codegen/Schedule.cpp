@@ -1,0 +1,41 @@
+#include "Schedule.h"
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+#include <bit>
+#include <numeric>
+
+using namespace mlir;
+
+namespace spcc::codegen {
+
+Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
+  // A GPU's vector is 16 bytes of bf16. A CPU's is one AVX-512 register of f32
+  // on every instruction set, and a segment's sums fit its L1 cache.
+  constexpr int64_t gpuLanes = 8, cpuLanes = 16, cpuSegment = 8192;
+  ArrayRef<int64_t> domain = kernel.getDomain();
+  int64_t width = domain.back();
+  Schedule schedule{.lanes = isGpu ? std::gcd(width, gpuLanes) : cpuLanes,
+                    .segment = width,
+                    .team = 1,
+                    .parts = domain.front()};
+  if (kernel.getOps<graph::AcrossOp>().empty()) {
+    schedule.segment = std::min(width, isGpu ? schedule.lanes : cpuSegment);
+    while (width % schedule.segment != 0)
+      --schedule.segment;
+  } else if (isGpu) {
+    schedule.team = std::min<int64_t>(
+        std::bit_ceil<uint64_t>(width / schedule.lanes), mostBlockThreads);
+  }
+  if (isGpu)
+    schedule.blockThreads =
+        schedule.team > warpThreads ? schedule.team : mostBlockThreads;
+  for (auto write : kernel.getWrites().getAsValueRange<TypeAttr>())
+    schedule.parts =
+        std::min(schedule.parts, cast<MemRefType>(write).getDimSize(0));
+  schedule.items = schedule.parts * (width / schedule.segment) *
+                   ShapedType::getNumElements(domain.drop_front().drop_back());
+  return schedule;
+}
+
+} // namespace spcc::codegen

@@ -1,0 +1,93 @@
+// The part of the Emitter that declares generated kernels.
+
+#include "Emitter.h"
+
+#include "mlir/IR/IRMapping.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace spcc::lowering {
+namespace {
+
+/// A plan's views broadcast by an extent of 1, and have no stride of 0.
+View withoutRepeats(View view) {
+  for (auto [extent, stride] : llvm::zip_equal(view.shape, view.strides))
+    if (stride == 0 || extent == 1)
+      extent = stride = 1;
+  return view;
+}
+
+/// In bytes, on every rank and in every tile. It is of no use to a CPU, where
+/// it would only make more kernels differ.
+int64_t findAlignment(const View &view, sprun::Target target) {
+  constexpr int64_t widestAccess = 16;
+  int64_t bytes = plan::getElementBytes(view.element);
+  int64_t elements = std::gcd(view.offset, std::gcd(view.shift, view.step));
+  return isGpu(target) ? std::gcd(elements * bytes, widestAccess) : bytes;
+}
+
+bool haveSameBody(plan::KernelOp kernel, Region &body) {
+  auto own = kernel.getBody()->without_terminator(),
+       other = body.front().without_terminator();
+  IRMapping twins;
+  twins.map(kernel.getBody()->getArguments(), body.getArguments());
+  auto useTwins = [&](Operation &a, Operation &b) {
+    return llvm::equal(a.getOperands(), b.getOperands(),
+                       [&](Value x, Value y) { return twins.lookup(x) == y; });
+  };
+  return llvm::equal(
+             own, other,
+             [&](Operation &a, Operation &b) {
+               twins.map(a.getResults(), b.getResults());
+               return useTwins(a, b) &&
+                      OperationEquivalence::isEquivalentTo(
+                          &a, &b, OperationEquivalence::ignoreValueEquivalence,
+                          nullptr, OperationEquivalence::IgnoreLocations);
+             }) &&
+         useTwins(kernel.getBody()->back(), body.front().back());
+}
+
+} // namespace
+
+plan::KernelOp Emitter::declareKernel(Region &body, ArrayRef<int64_t> domain,
+                                      ArrayRef<View> views) {
+  auto types = llvm::map_to_vector(
+      views, [](const View &view) -> Type { return view.getLayout(); });
+  ArrayAttr reads =
+      top.getTypeArrayAttr(ArrayRef(types).take_front(body.getNumArguments()));
+  ArrayAttr writes =
+      top.getTypeArrayAttr(ArrayRef(types).drop_front(body.getNumArguments()));
+  auto extents = top.getDenseI64ArrayAttr(domain);
+  auto alignments = top.getDenseI64ArrayAttr(llvm::map_to_vector(
+      views, [&](const View &view) { return findAlignment(view, target); }));
+
+  auto &alike =
+      generated[top.getArrayAttr({extents, reads, writes, alignments})];
+  for (plan::KernelOp kernel : alike)
+    if (haveSameBody(kernel, body))
+      return kernel;
+  auto kernel = alike.emplace_back(plan::KernelOp::create(
+      top, loc, generatedCount++, extents, reads, writes, alignments));
+  IRMapping copies;
+  body.cloneInto(&kernel.getRegion(), copies);
+  Operation *yield = &kernel.getBody()->back();
+  OpBuilder atYield(yield);
+  plan::YieldOp::create(atYield, loc, yield->getOperands());
+  yield->erase();
+  return kernel;
+}
+
+void Emitter::launchGenerated(Region &body, ArrayRef<int64_t> domain,
+                              ArrayRef<View> broadcastViews) {
+  auto views = llvm::map_to_vector<0>(broadcastViews, withoutRepeats);
+  kernels::Generated<View> call{
+      .number = declareKernel(body, domain, views).getNumberAttr().getInt()};
+  size_t reads = body.getNumArguments();
+  llvm::copy(ArrayRef(views).take_front(reads), call.x.begin());
+  llvm::copy(ArrayRef(views).drop_front(reads), call.y.begin());
+  launch(call);
+}
+
+} // namespace spcc::lowering
