@@ -129,13 +129,16 @@ add_library(sprun_runtime STATIC
   exec/Executor.cpp
   exec/RowParts.cpp
   exec/Shards.cpp
+  formats/FileWatch.cpp
   formats/Safetensors.cpp
   model/ExportedConfig.cpp
   model/ModelFolder.cpp
+  model/OlderModel.cpp
   model/Peft.cpp
   model/Pretrained.cpp
   model/Reference.cpp
   model/TokenizerMatch.cpp
+  model/WeightFiles.cpp
   model/WeightSource.cpp
   support/LineReader.cpp
   support/Module.cpp
@@ -144,6 +147,7 @@ add_library(sprun_runtime STATIC
   train/Course.cpp
   train/Evaluate.cpp
   train/FirstWeights.cpp
+  train/FolderLock.cpp
   train/LengthWarning.cpp
   train/Preflight.cpp
   train/ReferenceChoice.cpp
@@ -160,6 +164,7 @@ add_library(sprun_runtime STATIC
   world/Agreement.cpp
   world/Host.cpp
   world/Launcher.cpp
+  world/RankProcess.cpp
   world/World.cpp)
 target_link_libraries(sprun_runtime PUBLIC sprun_options sprun_plan
                       PRIVATE simdjson::simdjson Threads::Threads ${CMAKE_DL_LIBS})

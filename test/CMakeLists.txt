@@ -63,13 +63,18 @@ endfunction()
 add_benchmark(attention-bench bench/AttentionBench.cpp)
 add_benchmark(loader-bench bench/LoaderBench.cpp)
 
+add_library(network_disk MODULE EXCLUDE_FROM_ALL harness/NetworkDisk.cpp)
+target_link_libraries(network_disk PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(network_disk PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} PREFIX "")
+
 # What each of the suites of `tools/dev test` runs.
 add_custom_target(lit-programs)
 add_dependencies(lit-programs spcc spcc-opt sprun)
 add_custom_target(unit-programs DEPENDS ${plan} ${lone_plan})
 add_dependencies(unit-programs compiler-tests unit-tests sprun)
 add_custom_target(python-programs)
-add_dependencies(python-programs spcc spcc-opt sprun)
+add_dependencies(python-programs network_disk spcc spcc-opt sprun)
 
 add_custom_target(tests)
 add_dependencies(tests lit-programs unit-programs python-programs)

@@ -6,6 +6,7 @@ import transformers
 
 pytest.register_assert_rewrite("harness")
 
+from harness.disk import NetworkDisk  # noqa: E402
 from harness.models import make_llama  # noqa: E402
 from harness.programs import Workspace  # noqa: E402
 
@@ -18,6 +19,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 @pytest.fixture
 def work(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def disk(work):
+    disk = NetworkDisk(work.path("disk"))
+    yield disk
+    disk.release()
 
 
 @pytest.fixture(scope="module")

@@ -28,9 +28,19 @@ void discard(const Path &checkpoint) {
   remove_all(partial);
 }
 
-/// What a rank holds, without the padding.
-Piece findPiece(const Shard &shard, const Mesh &mesh, int rank) {
+/// What a rank saves of a tensor. The ranks that hold the same elements, as all
+/// do under ZeRO 0, each take an equal share, or else the first takes all.
+Block findShare(const Shard &shard, const Mesh &mesh, int rank, bool isSpread) {
   Block block = mesh.blockOf(shard, rank);
+  std::vector<std::string> axes = mesh.replicaAxesOf(shard);
+  int64_t replica = mesh.indexOf(rank, axes),
+          shares = isSpread ? mesh.groupSize(axes) : 1;
+  return narrowBlock(block, block.first + block.count * replica / shares,
+                     block.first + block.count * (replica + 1) / shares);
+}
+
+/// The block without its padding.
+Piece findPiece(const Shard &shard, const Block &block, int rank) {
   const Shape &padded = blockShape(shard);
   auto countBefore = [&](int64_t index) {
     int64_t count = 0;
@@ -52,14 +62,14 @@ Piece findPiece(const Shard &shard, const Mesh &mesh, int rank) {
 struct OwnTensor {
   const Parameter *parameter;
   const Shard *shard;
+  Block block;
   int64_t count;
 };
 
 /// Returns the file's checksum.
 std::string writeState(SafetensorsWriter &writer,
                        const std::map<std::string, OwnTensor> &tensors,
-                       const WeightSource &source, const Mesh &mesh,
-                       Executor &executor, int rank) {
+                       const WeightSource &source, Executor &executor) {
   Hasher hasher;
   std::vector<float> values;
   size_t index = 0;
@@ -67,8 +77,7 @@ std::string writeState(SafetensorsWriter &writer,
     hasher.add(name);
     int64_t done = 0;
     forEachPiece(
-        *tensor.shard, mesh.blockOf(*tensor.shard, rank),
-        [&](const Block &piece, const View &view) {
+        *tensor.shard, tensor.block, [&](const Block &piece, const View &view) {
           values.resize(piece.count);
           executor.read(view, values);
           int64_t count = 0;
@@ -130,6 +139,7 @@ void rewindCheckpoints(const Path &folder, int64_t step) {
 }
 
 void CheckpointWriter::save(Manifest manifest, SaveSettings where) {
+  Working working(world);
   finish();
   Path partial =
       withSuffix(checkpointPath(where.folder, manifest.step), ".partial");
@@ -137,6 +147,8 @@ void CheckpointWriter::save(Manifest manifest, SaveSettings where) {
     if (world.isRoot())
       create_directories(partial);
   });
+  // A signal saves even a run whose ranks have no file system in common.
+  bool isSpread = !anyRank(world, !exists(partial), purpose);
 
   if (world.isRoot())
     manifest.modelChecksum = checksumOf(source.files);
@@ -146,14 +158,22 @@ void CheckpointWriter::save(Manifest manifest, SaveSettings where) {
       continue;
     SavedParameter &saved = manifest.parameters[keyOf(parameter)];
     saved.shape = parameter.master->global_shape;
-    for (int holder : mesh.holdersOf(*parameter.master)) {
-      Piece piece = findPiece(*parameter.master, mesh, holder);
+    for (int rank = 0; rank < world.size(); ++rank) {
+      if (rank != world.rank() && !world.isRoot())
+        continue;
+      Piece piece =
+          findPiece(*parameter.master,
+                    findShare(*parameter.master, mesh, rank, isSpread), rank);
       if (piece.count == 0)
         continue;
-      if (holder == world.rank())
-        for (const std::string &kind : listSavedStates(plan))
+      if (rank == world.rank()) {
+        for (const std::string &kind : listSavedStates(plan)) {
+          const Shard &state = stateOf(plan, parameter, kind);
           own[stateName(kind, parameter)] = {
-              &parameter, &stateOf(plan, parameter, kind), piece.count};
+              &parameter, &state, findShare(state, mesh, rank, isSpread),
+              piece.count};
+        }
+      }
       if (world.isRoot())
         saved.pieces.push_back(std::move(piece));
     }
@@ -170,7 +190,7 @@ void CheckpointWriter::save(Manifest manifest, SaveSettings where) {
       specs.push_back({name, StoredType::F32, {tensor.count}});
     writer = std::make_shared<SafetensorsWriter>(
         partial / rankFileName(world.rank()), std::move(specs));
-    checksum = writeState(*writer, own, source, mesh, executor, world.rank());
+    checksum = writeState(*writer, own, source, executor);
   });
   std::vector<std::string> checksums = world.allGather(checksum, purpose);
   for (int rank = 0; rank < world.size(); ++rank)

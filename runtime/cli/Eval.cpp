@@ -46,8 +46,7 @@ public:
       console.warn(reference.warning);
     for (const std::string &line : listIgnoredOptions(options, shape.task))
       console.warn(line);
-    // Hashing a store's inputs may take longer than the timeout.
-    togetherPatiently(world, "the check of the data", [&] {
+    together(world, "the check of the data", [&] {
       if (world.isRoot())
         for (const std::string &line : corpus.listWarnings(jobFile))
           console.warn(line);
@@ -65,7 +64,7 @@ public:
     corpus.reportSkipped(console.notifier());
     if (result.counts.splitRecords || result.counts.truncatedRecords)
       console.notice(result.counts.describe());
-    togetherPatiently(world, "the writing of the scores", [&] {
+    together(world, "the writing of the scores", [&] {
       if (options.scores && world.isRoot())
         writeScores(scores);
     });

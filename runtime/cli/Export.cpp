@@ -5,6 +5,7 @@
 #include "support/Text.h"
 #include "train/ExportCheck.h"
 #include "train/FirstWeights.h"
+#include "train/FolderLock.h"
 #include "train/RunFolder.h"
 #include "train/RunSettings.h"
 #include "train/log/Console.h"
@@ -16,6 +17,12 @@ namespace {
 Path findSource(const ExportOptions &options, const Settings &jobFile) {
   auto run = readOptions<OutputOptions>({Train, {}, jobFile});
   return options.checkpoint || !run.out ? *options.checkpoint : *run.out;
+}
+
+void checkIsNoRun(const ExportOptions &options) {
+  if (exists(*options.out / runFileName))
+    throw badInput("{}: {} is a run's own folder. Name another with --out.",
+                   options.out.origin(), options.out.text());
 }
 
 Checkpoint chooseCheckpoint(Path folder, World &world) {
@@ -69,9 +76,7 @@ void runExport(const Request &request) {
   auto options = readOptions<ExportOptions>(request.arguments);
   const Plan &plan = request.plan;
   Path out = *options.out;
-  if (exists(out / runFileName))
-    throw badInput("{}: {} is a run's own folder. Name another with --out.",
-                   options.out.origin(), out.string());
+  checkIsNoRun(options);
   std::unique_ptr<World> world = makeLoneWorld();
   Console console(*world);
   Checkpoint checkpoint =
@@ -84,21 +89,20 @@ void runExport(const Request &request) {
       plan, options, options, *options.seed, /*needsGradients=*/true);
   compareModels(plan, *weights, manifest.settings, checkpoint.folder);
   takeModelFiles(checkpoint, weights->files, console);
-  checkRunFolder(out, checkExport(options, plan, *weights, console.notifier()),
-                 *options.overwrite, /*resume=*/false);
-  lockRunFolder(out);
+  int64_t bytes = checkExport(options, plan, *weights, console.notifier());
+  checkFolderIsWritable(out);
+  FolderLock lock(out, console.notifier());
+  checkIsNoRun(options);
+  checkRunFolder(out, bytes, *options.overwrite, /*resume=*/false);
 
   StateReader reader(checkpoint);
-  auto saved = [&](const Parameter &parameter, const RunSink &sink) {
-    showInPieces(
-        parameter,
-        [&](int64_t start, std::span<float> values) {
-          reader.read(parameter, states::weight, start, values);
-        },
-        sink);
+  auto saved = [&](const Parameter &parameter, const Stretch &stretch,
+                   std::span<float> values) {
+    reader.read(parameter, states::weight, stretch.start, values);
     reader.releasePages();
   };
-  Exporter(plan, *weights, {*options.mergeLora, *options.overwrite},
+  Exporter(plan, *weights,
+           {*options.mergeLora, *options.overwrite, *options.maxShardSize},
            console.notifier())
       .write(*world, out, saved,
              {manifest.tally.answerEndings, manifest.reference});

@@ -1,15 +1,20 @@
 #include "cli/Main.h"
 
 #include "cli/Commands.h"
+#include "cli/Ranks.h"
 #include "world/Agreement.h"
+#include "world/Launcher.h"
+#include "world/RankProcess.h"
 
 #include <csignal>
+#include <fcntl.h>
+#include <unistd.h>
 
 namespace sprun {
 
 static ExitStatus dispatch(const Request &request, World &world) {
   auto runOnRoot = [&](void (*command)(const Request &)) {
-    togetherPatiently(world, "the wait for rank 0", [&] {
+    together(world, "the wait for rank 0", [&] {
       if (world.isRoot())
         command(request);
     });
@@ -38,15 +43,25 @@ static ExitStatus dispatch(const Request &request, World &world) {
   return ExitStatus::Done;
 }
 
+/// Otherwise the first file to be opened would get what is printed.
+static void occupyClosedStreams() {
+  for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (::fcntl(stream, F_GETFD) < 0)
+      ::open("/dev/null", O_RDONLY);
+}
+
 ExitStatus runCommand(int argc, const char *const *argv) {
   // A closed pipe on standard output must not cost the run.
   std::signal(SIGPIPE, SIG_IGN);
+  occupyClosedStreams();
+  endWithLauncher();
   // The ranks join after this, since they need --timeout. An error waits until
   // they have, so that only one of them prints it.
   std::unique_ptr<Request> request;
   std::exception_ptr refusal;
   try {
-    request = readRequest(argc, argv);
+    std::span words = restoreArguments(argc, argv);
+    request = readRequest(static_cast<int>(words.size()), words.data());
   } catch (const std::exception &) {
     refusal = std::current_exception();
   }
@@ -61,7 +76,10 @@ ExitStatus runCommand(int argc, const char *const *argv) {
         std::rethrow_exception(refusal);
     });
     ExitStatus status = request ? dispatch(*request, *world) : ExitStatus::Done;
-    world->allGather("", "the end of the job");
+    together(*world, "the end of the job", [&] {
+      if (request && printsResult(*request))
+        checkResultIsPrinted();
+    });
     return status;
   } catch (const SharedError &error) {
     if (speaksForJob(*world))

@@ -12,8 +12,13 @@ bool mustLaunchRanks(const Request &request) {
   return Mesh(request.plan).rankCount() > 1 && !isLaunchedRank();
 }
 
+bool printsResult(const Request &request) {
+  return (request.arguments.command & (Eval | Measure | Inspect)) != 0;
+}
+
 void launchRanks(const Request &request, bool readsInput) {
-  launchRanks(Mesh(request.plan).rankCount(), request.words, readsInput);
+  launchRanks(Mesh(request.plan).rankCount(), request.words,
+              {readsInput, printsResult(request)});
 }
 
 /// Each host may keep a file elsewhere, so a path is left out. Files are

@@ -13,6 +13,9 @@ namespace sprun {
 /// quicker and spares the user mpirun's own message, and call `launchRanks`.
 bool mustLaunchRanks(const Request &request);
 
+/// Whether the command's result is what it prints, and not a file or a status.
+bool printsResult(const Request &request);
+
 /// Runs the same command on that many ranks, and exits as they do.
 [[noreturn]] void launchRanks(const Request &request, bool readsInput = false);
 

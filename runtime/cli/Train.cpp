@@ -31,7 +31,10 @@ ExitStatus runTrain(const Request &request, World &world) {
     }
     checkRanks(request, world, listOptions(options), options.threads);
   }
-  return Trainer(options, plan, world, request.arguments.jobFilePath).run();
+  std::optional<Working> settingUp(world);
+  Trainer trainer(options, plan, world, request.arguments.jobFilePath);
+  settingUp.reset();
+  return trainer.run();
 }
 
 } // namespace sprun

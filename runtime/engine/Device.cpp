@@ -24,7 +24,7 @@ std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
                                      bool usesWholeArena) {
   HostShare share = findHostShare(world);
   std::unique_ptr<Backend> backend;
-  together(world, "the choice of the device", [&] {
+  togetherPromptly(world, "the choice of the device", [&] {
     constexpr int64_t maxThreads = 4096;
     if (threads.value_or(share.threads) > maxThreads)
       throw badInput("--threads must be at most {}", maxThreads);
@@ -35,7 +35,7 @@ std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
   });
   checkDevicesDiffer(*backend, world);
   std::unique_ptr<Executor> executor;
-  together(world, "the preparation of the device", [&] {
+  togetherPromptly(world, "the preparation of the device", [&] {
     executor =
         std::make_unique<Executor>(plan, std::move(backend), world.rank());
   });

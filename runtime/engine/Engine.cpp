@@ -162,22 +162,30 @@ StepResult Engine::update(const UpdateSettings &optimizer) {
   return result;
 }
 
-void Engine::readGradient(const Parameter &parameter, const RunSink &sink) {
+const Shard &Engine::findGradient(const Parameter &parameter) const {
   if (!hasGradients)
     throw SharedError(failure("gradients can be read only after an update"));
-  gatherToRoot(*device->findOutput(programs::update,
-                                   stateName(states::gradient, parameter)),
-               mesh, *device, world, sink);
+  return *device->findOutput(programs::update,
+                             stateName(states::gradient, parameter));
+}
+
+void Engine::readGradient(const Parameter &parameter, const RunSink &sink) {
+  gatherToRoot(findGradient(parameter), mesh, *device, world, sink);
 }
 
 void Engine::exportGradients(const Path &file) {
   writeGradients(plan, world, file,
-                 std::bind_front(&Engine::readGradient, this));
+                 [&](const Parameter &parameter, const Stretch &stretch,
+                     std::span<float> values) {
+                   gatherStretch(findGradient(parameter), mesh, *device, world,
+                                 stretch, values);
+                 });
 }
 
 void Engine::exportModel(const Path &folder, const ExportSettings &how) {
-  auto trained = [&](const Parameter &parameter, const RunSink &sink) {
-    gatherToRoot(*parameter.master, mesh, *device, world, sink);
+  auto trained = [&](const Parameter &parameter, const Stretch &stretch,
+                     std::span<float> values) {
+    gatherStretch(*parameter.master, mesh, *device, world, stretch, values);
   };
   Exporter(plan, weights, how, settings.notify)
       .write(world, folder, trained, {gathered.answerEndings, referenceRecord});

@@ -119,6 +119,7 @@ private:
   Feeder makeFeeder(std::string_view program);
   WeightedBatch weigh(const SharedBatch &batch,
                       const DataCounts *totals = nullptr) const;
+  const Shard &findGradient(const Parameter &parameter) const;
   void gatherScores(const MicroBatch &rows, std::vector<RecordScore> &scores);
 
   const WeightSource &weights;

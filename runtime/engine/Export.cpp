@@ -2,28 +2,48 @@
 
 #include "model/ExportedConfig.h"
 #include "model/ModelFolder.h"
+#include "model/OlderModel.h"
 #include "model/Peft.h"
 #include "model/Reference.h"
 #include "plan/TrainingContract.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
 
-#include <fnmatch.h>
-
 namespace sprun {
 namespace {
 
-constexpr std::string_view weightsName = "model.safetensors";
+constexpr std::string_view writingModel = "the writing of the model";
 
 /// The trained tensors, in f32, under the names that `rename` gives.
-std::vector<FileTensor> listTrained(const Plan &plan,
-                                    std::string (*rename)(const Parameter &)) {
-  std::vector<FileTensor> tensors;
+TensorList listTrained(const Plan &plan,
+                       std::string (*rename)(const Parameter &)) {
+  TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); !first.is_frozen)
-      tensors.push_back(
-          {{rename(first), StoredType::F32, first.checkpoint_shape}, parts});
+      tensors.add({rename(first), StoredType::F32, first.checkpoint_shape},
+                  parts);
   return tensors;
+}
+
+/// Gives the shards to ranks that are far apart, and so on different hosts.
+/// Where the ranks have no file system in common, the root gets them all.
+std::vector<TensorFile> dealShards(World &world, const Path &folder,
+                                   std::span<const WeightFile> shards) {
+  std::vector<int> writers = {0};
+  if (shards.size() > 1 && world.size() > 1)
+    writers = findRanksSharing(world, folder);
+  std::vector<TensorFile> files;
+  for (const WeightFile &shard : shards)
+    files.push_back({(folder / shard.name).concat(stagedSuffix), shard.tensors,
+                     writers[files.size() * writers.size() / shards.size()]});
+  return files;
+}
+
+void commitAll(World &world, std::list<SafetensorsWriter> &files) {
+  together(world, "the syncing of tensors", [&] {
+    for (SafetensorsWriter &file : files)
+      file.commit();
+  });
 }
 
 /// PEFT takes the generation config from the base model, and not from the
@@ -48,53 +68,6 @@ bool changesStopTokens(const ModelFiles &files, const WeightSource &base) {
   }
 }
 
-/// The files in `folder` that a tokenizer would load, and that the export does
-/// not replace. An older chat_template.jinja, for one, wins over the config's
-/// template.
-std::vector<Path> listStrayTokenizerFiles(const Path &folder,
-                                          const ModelFiles &fresh) {
-  std::vector<Path> names = {"tokenizer.json",    "tokenizer_config.json",
-                             "tokenizer.model",   "special_tokens_map.json",
-                             "added_tokens.json", "vocab.json",
-                             "vocab.txt",         "merges.txt",
-                             "spiece.model",      "chat_template.jinja",
-                             "chat_template.json"};
-  std::error_code ignored;
-  for (Path path : std::filesystem::directory_iterator(
-           folder / "additional_chat_templates", ignored))
-    if (path.extension() == ".jinja")
-      names.push_back(path.lexically_relative(folder));
-  std::vector<Path> strays;
-  for (const Path &name : names)
-    if (!fresh.contains(name) && exists(folder / name))
-      strays.push_back(folder / name);
-  return strays;
-}
-
-/// Removes the weights first, so that a crash never leaves them beside another
-/// model's config. A full model's files would mislead the loader of an adapter,
-/// and the reverse, so both kinds go.
-void removeOlderModel(const Path &folder, const ModelFiles &fresh) {
-  const std::string_view names[] = {weightsName,
-                                    peft::weightsName,
-                                    "model.safetensors.index.json",
-                                    referenceFileName,
-                                    "generation_config.json",
-                                    "config.json",
-                                    peft::configName,
-                                    peft::modelConfigName};
-  for (std::string_view name : names)
-    remove(folder / name);
-  for (const Path &stray : listStrayTokenizerFiles(folder, fresh))
-    remove(stray);
-  // With no index, some loaders read every safetensors file that they find.
-  std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
-  for (const Path &path : paths)
-    if (::fnmatch("model-[0-9]*-of-[0-9]*[0-9].safetensors",
-                  path.filename().c_str(), 0) == 0)
-      remove(path);
-}
-
 } // namespace
 
 Exporter::Exporter(const Plan &plan, const WeightSource &weights,
@@ -103,16 +76,15 @@ Exporter::Exporter(const Plan &plan, const WeightSource &weights,
       writesAdapter(peft::hasAdapters(plan) && !settings.mergesAdapters),
       notify(std::move(notify)) {}
 
-std::vector<FileTensor> Exporter::listTensors() const {
+TensorList Exporter::listTensors() const {
   if (writesAdapter)
     return listTrained(plan, [](const Parameter &parameter) {
       return std::string(peft::prefix) + parameter.name;
     });
-  std::vector<FileTensor> tensors;
+  TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); first.adapts.empty())
-      tensors.push_back(
-          {{name, weights.typeOf(first), first.checkpoint_shape}, parts});
+      tensors.add({name, weights.typeOf(first), first.checkpoint_shape}, parts);
   return tensors;
 }
 
@@ -148,9 +120,16 @@ ModelFiles Exporter::prepareFiles(const TrainingFacts &facts) const {
 
 int64_t Exporter::countBytes() const {
   int64_t bytes = 0;
-  for (const FileTensor &tensor : listTensors())
-    bytes += tensor.spec.bytes();
+  for (const TensorSpec &tensor : listTensors().specs)
+    bytes += tensor.bytes();
   return bytes;
+}
+
+bool Exporter::readsFirstWeights() const {
+  TensorList list = listTensors();
+  return std::ranges::any_of(list.specs, [&](const TensorSpec &tensor) {
+    return tensor.original || list.parts[tensor.name].front()->is_frozen;
+  });
 }
 
 void Exporter::check(const Path &folder) const {
@@ -180,55 +159,66 @@ void Exporter::checkKeepsBase(const Path &folder) const {
                    folder.string());
 }
 
-void Exporter::write(World &world, const Path &folder, const RunSource &trained,
+void Exporter::write(World &world, const Path &folder,
+                     const StretchSource &trained,
                      const TrainingFacts &facts) const {
-  together(world, "the writing of the model", [&] {
+  auto checkWeights = [&] {
+    if (readsFirstWeights())
+      weights.checkIntact();
+  };
+  together(world, writingModel, [&] {
+    checkWeights();
     if (!world.isRoot())
       return;
     checkKeepsBase(folder);
     create_directories(folder);
   });
-  std::string_view name = writesAdapter ? peft::weightsName : weightsName;
-  Path staged = folder / fmt::format("{}.new", name);
-  RunSource current = withFrozenWeights(plan, world, weights, trained);
-  std::unique_ptr<SafetensorsWriter> writer = writeTensors(
-      world, staged, listTensors(),
-      [&](const Parameter &parameter, const RunSink &sink) {
-        current(parameter, [&](int64_t start, std::span<const float> values) {
-          weights.checkTrained(parameter, start, values);
-          sink(start, values);
-        });
-      });
-  togetherPatiently(world, "the writing of the model", [&] {
-    if (!writer)
-      return;
-    // The weights are on the disk before an older model is touched. They get
-    // their name last, so a folder that has them is whole.
-    ModelFiles files = prepareFiles(facts);
-    writer->commit();
-    if (settings.replacesModel)
-      removeOlderModel(folder, files);
-    for (const Path &stray : listStrayTokenizerFiles(folder, files))
-      notify(fmt::format("{} is not of this model, and transformers will read "
-                         "it with the export's tokenizer. Remove it.",
-                         stray.string()));
-    writeModelFiles(files, folder);
-    rename(staged, folder / name);
-    syncPath(folder);
+  TensorList list = listTensors();
+  // PEFT cannot load shards.
+  std::vector<WeightFile> shards = {
+      {std::string(peft::weightsName), list.specs}};
+  if (!writesAdapter)
+    shards = splitIntoShards(list.specs, settings.maxShardBytes);
+  std::list<SafetensorsWriter> own =
+      writeTensors(world, dealShards(world, folder, shards),
+                   {plan, list, trained, &weights});
+  together(world, writingModel, checkWeights);
+  commitAll(world, own);
+  together(world, writingModel, [&] {
+    if (world.isRoot())
+      publish(folder, shards, prepareFiles(facts));
   });
 }
 
+/// The weights are on the disk before an older model is touched. They, or their
+/// index, get their name last, so a folder that has that name is whole.
+void Exporter::publish(const Path &folder, std::span<const WeightFile> shards,
+                       const ModelFiles &files) const {
+  if (settings.replacesModel)
+    removeOlderModel(folder, files);
+  std::vector<Path> staged;
+  for (const WeightFile &shard : shards)
+    staged.push_back((folder / shard.name).concat(stagedSuffix));
+  if (settings.replacesModel || !writesAdapter)
+    removeOlderShards(folder, staged);
+  reportStrayFiles(folder, files, notify);
+  writeModelFiles(files, folder);
+  for (const Path &path : staged)
+    rename(path, folder / path.stem());
+  syncPath(folder);
+  if (shards.size() > 1)
+    writeModelFiles({{std::string(shardIndexName), describeShards(shards)}},
+                    folder);
+}
+
 void writeGradients(const Plan &plan, World &world, const Path &file,
-                    const RunSource &gradients) {
+                    const StretchSource &gradients) {
   auto ownName = [](const Parameter &parameter) { return parameter.name; };
-  std::unique_ptr<SafetensorsWriter> writer = writeTensors(
-      world, file,
-      listTrained(plan, peft::hasAdapters(plan) ? peft::nameInModel : ownName),
-      gradients);
-  togetherPatiently(world, "the writing of the gradients", [&] {
-    if (writer)
-      writer->commit();
-  });
+  TensorList list =
+      listTrained(plan, peft::hasAdapters(plan) ? peft::nameInModel : ownName);
+  std::list<SafetensorsWriter> own = writeTensors(
+      world, {{TensorFile{file, list.specs}}}, {plan, list, gradients});
+  commitAll(world, own);
 }
 
 } // namespace sprun

@@ -4,6 +4,7 @@
 #define SPRUN_ENGINE_EXPORT_H
 
 #include "engine/TensorFile.h"
+#include "model/WeightFiles.h"
 #include "support/Notify.h"
 
 #include <set>
@@ -15,6 +16,8 @@ struct ExportSettings {
   bool mergesAdapters = false;
   /// Remove the files of a model that the folder already holds.
   bool replacesModel = false;
+  /// A larger model is written as shards with an index.
+  int64_t maxShardBytes = 5'000'000'000;
 };
 
 /// What training has learnt of its data and its loss, which the export records.
@@ -34,17 +37,21 @@ public:
 
   /// The size of the weights that `write` writes.
   int64_t countBytes() const;
+  /// Whether it takes some tensors from the first weights' files.
+  bool readsFirstWeights() const;
   /// Refuses a folder that the export cannot go to. Call it before training.
   void check(const Path &folder) const;
 
   /// All ranks call this together.
-  void write(World &world, const Path &folder, const RunSource &trained,
+  void write(World &world, const Path &folder, const StretchSource &trained,
              const TrainingFacts &facts) const;
 
 private:
-  std::vector<FileTensor> listTensors() const;
+  TensorList listTensors() const;
   ModelFiles prepareFiles(const TrainingFacts &facts) const;
   void checkKeepsBase(const Path &folder) const;
+  void publish(const Path &folder, std::span<const WeightFile> shards,
+               const ModelFiles &files) const;
 
   const Plan &plan;
   const WeightSource &weights;
@@ -56,7 +63,7 @@ private:
 /// Writes f32 tensors under the names of transformers' named_parameters(). All
 /// ranks call this together.
 void writeGradients(const Plan &plan, World &world, const Path &file,
-                    const RunSource &gradients);
+                    const StretchSource &gradients);
 
 } // namespace sprun
 

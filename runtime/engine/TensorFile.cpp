@@ -2,30 +2,12 @@
 
 #include "model/Peft.h"
 
+#include <random>
+
 namespace sprun {
 namespace {
 
-/// The root gets the tensor, or its transpose if its parts are of that.
-std::vector<float> collect(const World &world, const Parts &parts,
-                           const RunSource &source) {
-  std::vector<float> whole(
-      world.isRoot() ? elementCount(parts.front()->checkpoint_shape) : 0);
-  for (const Parameter *part : parts)
-    source(*part, [&](int64_t start, std::span<const float> values) {
-      std::ranges::copy(values, &whole[part->checkpoint_start + start]);
-    });
-  return whole;
-}
-
-void writeTransposed(SafetensorsWriter &writer, size_t index,
-                     const Shape &shape, std::span<const float> values) {
-  std::vector<float> row(shape[1]);
-  for (int64_t in = 0; in < shape[0]; ++in) {
-    for (int64_t out = 0; out < shape[1]; ++out)
-      row[out] = values[out * shape[0] + in];
-    writer.write(index, in * shape[1], row);
-  }
-}
+constexpr std::string_view writingTensors = "the writing of tensors";
 
 /// B A, times LoRA's scale.
 struct LowRankTerm {
@@ -50,76 +32,209 @@ struct LowRankTerm {
   float scale;
 };
 
-/// The device may hold a frozen weight only in bf16, so this reads its source.
-void showFrozen(const WeightSource &weights, const Parameter &parameter,
-                const LowRankTerm *term, const RunSink &sink) {
-  showInPieces(
-      parameter,
-      [&](int64_t start, std::span<float> values) {
-        weights.read(parameter, start, values);
-        if (term)
-          term->addTo(parameter.checkpoint_start + start, values);
-      },
-      sink);
-  weights.release();
+/// What a rank writes in one round.
+struct Chunk {
+  /// Null on the other ranks.
+  SafetensorsWriter *file;
+  size_t index;
+  const TensorSpec *spec;
+  /// In bytes, for a copy.
+  Stretch stretch;
+};
+
+/// What the writer needs from the other ranks for one.
+struct Gathered {
+  std::vector<float> values;
+  std::optional<LowRankTerm> term;
+};
+
+/// Visits each part that a stretch of their tensor has elements of, with those
+/// as a stretch of the part, and with the index of their first in `stretch`.
+void forEachPart(const Parts &parts, const Stretch &stretch,
+                 const std::function<void(const Parameter &, const Stretch &,
+                                          int64_t)> &visit) {
+  for (const Parameter *part : parts) {
+    int64_t first = std::max(stretch.start, part->checkpoint_start);
+    int64_t end = std::min(stretch.start + stretch.count,
+                           part->checkpoint_start +
+                               elementCount(part->master->global_shape));
+    if (first < end)
+      visit(*part, {stretch.rank, first - part->checkpoint_start, end - first},
+            first - stretch.start);
+  }
 }
+
+void writeTransposed(const Chunk &chunk, std::span<const float> values) {
+  const Shape &shape = chunk.spec->shape;
+  std::vector<float> row(shape[1]);
+  for (int64_t in = 0; in < shape[0]; ++in) {
+    for (int64_t out = 0; out < shape[1]; ++out)
+      row[out] = values[out * shape[0] + in];
+    chunk.file->write(chunk.index, in * shape[1], row);
+  }
+}
+
+class ChunkWriter {
+public:
+  ChunkWriter(const World &world, const TensorSources &sources)
+      : world(world), sources(sources), adapters(findAdapters(sources.plan)) {}
+
+  /// A tensor that is stored transposed is one chunk, since each of its rows
+  /// needs all of the parameter's.
+  void split(const TensorFile &file, SafetensorsWriter *own,
+             std::vector<Chunk> &chunks) const {
+    constexpr int64_t chunkElements = 1 << 20, chunkBytes = 4 << 20;
+    for (size_t index = 0; index < file.tensors.size(); ++index) {
+      const TensorSpec &spec = file.tensors[index];
+      int64_t size = spec.original ? spec.bytes() : elementCount(spec.shape);
+      int64_t step = spec.original                          ? chunkBytes
+                     : partsOf(spec).front()->is_transposed ? size
+                                                            : chunkElements;
+      for (int64_t start = 0; start < size; start += step)
+        chunks.push_back({own,
+                          index,
+                          &spec,
+                          {file.writer, start, std::min(step, size - start)}});
+    }
+  }
+
+  /// All ranks call this together.
+  Gathered gather(const Chunk &chunk) const {
+    if (chunk.spec->original)
+      return {};
+    const Parts &parts = partsOf(*chunk.spec);
+    if (!parts.front()->is_frozen)
+      return {collect(parts, chunk.stretch)};
+    auto found = adapters.find(parts.front()->name);
+    if (found == adapters.end())
+      return {};
+    auto collectAll = [&](const Parts &matrix) {
+      return collect(matrix, {chunk.stretch.rank, 0,
+                              elementCount(matrix.front()->checkpoint_shape)});
+    };
+    const auto &[down, up] = found->second;
+    const Shape &shape = down.front()->checkpoint_shape;
+    return {.term = LowRankTerm{
+                collectAll(down), collectAll(up), shape[0], shape[1],
+                static_cast<float>(peft::scaleOf(sources.plan))}};
+  }
+
+  void write(const Chunk &chunk, Gathered gathered) const {
+    const Stretch &stretch = chunk.stretch;
+    if (chunk.spec->original) {
+      chunk.file->copy(chunk.index, stretch.start, stretch.count);
+    } else {
+      const Parts &parts = partsOf(*chunk.spec);
+      if (sources.weights)
+        completeWeights(parts, stretch, gathered);
+      if (parts.front()->is_transposed)
+        writeTransposed(chunk, gathered.values);
+      else
+        chunk.file->write(chunk.index, stretch.start, gathered.values);
+    }
+    if (sources.weights)
+      sources.weights->release();
+  }
+
+private:
+  const Parts &partsOf(const TensorSpec &spec) const {
+    return sources.list.parts.at(spec.name);
+  }
+
+  std::vector<float> collect(const Parts &parts, const Stretch &stretch) const {
+    bool isWanted = world.rank() == stretch.rank;
+    std::vector<float> values(isWanted ? stretch.count : 0);
+    forEachPart(parts, stretch,
+                [&](const Parameter &part, const Stretch &own, int64_t place) {
+                  sources.trained(
+                      part, own,
+                      isWanted ? std::span(values).subspan(place, own.count)
+                               : std::span<float>());
+                });
+    return values;
+  }
+
+  /// The device may hold a frozen weight only in bf16, so this reads its
+  /// source.
+  void completeWeights(const Parts &parts, const Stretch &stretch,
+                       Gathered &gathered) const {
+    gathered.values.resize(stretch.count);
+    forEachPart(parts, stretch,
+                [&](const Parameter &part, const Stretch &own, int64_t place) {
+                  std::span values =
+                      std::span(gathered.values).subspan(place, own.count);
+                  if (part.is_frozen)
+                    sources.weights->read(part, own.start, values);
+                  if (gathered.term)
+                    gathered.term->addTo(stretch.start + place, values);
+                  sources.weights->checkTrained(part, own.start, values);
+                });
+  }
+
+  const World &world;
+  const TensorSources &sources;
+  std::map<std::string, Adapter> adapters;
+};
 
 } // namespace
 
-void showInPieces(const Parameter &parameter,
-                  const std::function<void(int64_t, std::span<float>)> &read,
-                  const RunSink &sink) {
-  constexpr int64_t pieceSize = 1 << 20;
-  int64_t size = elementCount(parameter.master->global_shape);
-  std::vector<float> values;
-  for (int64_t start = 0; start < size; start += pieceSize) {
-    values.resize(std::min(pieceSize, size - start));
-    read(start, values);
-    sink(start, values);
+std::list<SafetensorsWriter> writeTensors(World &world,
+                                          std::span<const TensorFile> files,
+                                          const TensorSources &sources) {
+  Working working(world);
+  ChunkWriter writer(world, sources);
+  std::list<SafetensorsWriter> ownFiles;
+  std::map<int, std::vector<Chunk>> queues;
+  size_t rounds = 0;
+  together(world, writingTensors, [&] {
+    for (const TensorFile &file : files) {
+      SafetensorsWriter *own = nullptr;
+      if (file.writer == world.rank())
+        own = &ownFiles.emplace_back(
+            file.path, std::vector(file.tensors.begin(), file.tensors.end()));
+      writer.split(file, own, queues[file.writer]);
+      rounds = std::max(rounds, queues[file.writer].size());
+    }
+  });
+  // Every writer gets its chunk before any writes, so that their writes
+  // overlap.
+  for (size_t round = 0; round < rounds; ++round) {
+    std::optional<Gathered> own;
+    for (const auto &[rank, chunks] : queues)
+      if (round < chunks.size())
+        if (Gathered gathered = writer.gather(chunks[round]);
+            rank == world.rank())
+          own = std::move(gathered);
+    together(world, writingTensors, [&] {
+      if (own)
+        writer.write(queues[world.rank()][round], std::move(*own));
+    });
   }
+  return ownFiles;
 }
 
-std::unique_ptr<SafetensorsWriter>
-writeTensors(World &world, const Path &path,
-             const std::vector<FileTensor> &tensors, const RunSource &source) {
-  std::vector<TensorSpec> specs(tensors.size());
-  std::ranges::transform(tensors, specs.begin(), &FileTensor::spec);
-  std::unique_ptr<SafetensorsWriter> writer;
-  if (world.isRoot())
-    writer = std::make_unique<SafetensorsWriter>(path, std::move(specs));
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    const auto &[spec, parts] = tensors[index];
-    if (parts.front()->is_transposed) {
-      std::vector<float> values = collect(world, parts, source);
-      if (writer)
-        writeTransposed(*writer, index, spec.shape, values);
-      continue;
-    }
-    for (const Parameter *part : parts)
-      source(*part, [&](int64_t start, std::span<const float> values) {
-        writer->write(index, part->checkpoint_start + start, values);
-      });
-  }
-  return writer;
-}
-
-RunSource withFrozenWeights(const Plan &plan, const World &world,
-                            const WeightSource &weights,
-                            const RunSource &trained) {
-  return [&plan, &world, &weights, trained, adapters = findAdapters(plan)](
-             const Parameter &parameter, const RunSink &sink) {
-    if (!parameter.is_frozen)
-      return trained(parameter, sink);
-    std::optional<LowRankTerm> term;
-    if (auto found = adapters.find(parameter.name); found != adapters.end()) {
-      const auto &[down, up] = found->second;
-      const Shape &shape = down.front()->checkpoint_shape;
-      term = {collect(world, down, trained), collect(world, up, trained),
-              shape[0], shape[1], static_cast<float>(peft::scaleOf(plan))};
-    }
+std::vector<int> findRanksSharing(World &world, const Path &folder) {
+  Working working(world);
+  // Each host may have a folder of its own at that path, so the root leaves a
+  // mark. If the job is killed, the next one takes it for a half-written file.
+  Path mark =
+      folder / fmt::format("mark.{}.partial",
+                           broadcastNumber(world, std::random_device()(),
+                                           writingTensors));
+  together(world, writingTensors, [&] {
     if (world.isRoot())
-      showFrozen(weights, parameter, term ? &*term : nullptr, sink);
-  };
+      writeFile(mark, "");
+  });
+  std::error_code ignored;
+  std::vector<std::string> answers =
+      world.allGather(exists(mark, ignored) ? "seen" : "", writingTensors);
+  if (world.isRoot())
+    remove(mark, ignored);
+  std::vector<int> ranks = {0};
+  for (int rank = 1; rank < world.size(); ++rank)
+    if (!answers[rank].empty())
+      ranks.push_back(rank);
+  return ranks;
 }
 
 } // namespace sprun

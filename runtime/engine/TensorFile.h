@@ -3,38 +3,57 @@
 #ifndef SPRUN_ENGINE_TENSORFILE_H
 #define SPRUN_ENGINE_TENSORFILE_H
 
+#include "exec/Shards.h"
 #include "model/WeightSource.h"
 #include "plan/StoredTensors.h"
 
+#include <list>
+
 namespace sprun {
 
-struct FileTensor {
-  TensorSpec spec;
-  Parts parts;
+/// Fills `values` with a stretch of a trained parameter, on the rank that wants
+/// it. All ranks call it together, and the others give no room.
+using StretchSource = std::function<void(const Parameter &, const Stretch &,
+                                         std::span<float> values)>;
+
+/// The tensors of a file, or of a model's shards.
+struct TensorList {
+  void add(TensorSpec spec, Parts from) {
+    parts[spec.name] = std::move(from);
+    specs.push_back(std::move(spec));
+  }
+
+  /// One that is a `TensorSpec::copyOf` needs no parts.
+  std::vector<TensorSpec> specs;
+  /// By the tensor's name in the file.
+  std::map<std::string, Parts> parts;
 };
 
-/// Takes a run of a parameter's values, and the row-major index of the first.
-using RunSink = std::function<void(int64_t, std::span<const float>)>;
-/// Passes all of a parameter's values to the sink, on the root.
-using RunSource = std::function<void(const Parameter &, const RunSink &)>;
+struct TensorFile {
+  Path path;
+  std::span<const TensorSpec> tensors;
+  /// The rank that writes it.
+  int writer = 0;
+};
 
-/// Only the root writes, so the ranks need no file system in common. The root
-/// gets the file, which it must commit, and the others get null. All ranks call
-/// this together.
-std::unique_ptr<SafetensorsWriter>
-writeTensors(World &world, const Path &path,
-             const std::vector<FileTensor> &tensors, const RunSource &source);
+struct TensorSources {
+  const Plan &plan;
+  const TensorList &list;
+  StretchSource trained;
+  /// Frozen parameters are read from these, and merged with their adapters.
+  /// Null if the values are gradients.
+  const WeightSource *weights = nullptr;
+};
 
-/// Extends `trained` to the frozen parameters, which it reads from `weights`
-/// and merges with their adapters.
-RunSource withFrozenWeights(const Plan &plan, const World &world,
-                            const WeightSource &weights,
-                            const RunSource &trained);
+/// The ranks write at the same time, each a few MiB at a time. Returns this
+/// rank's files, which it must commit. All ranks call this together.
+std::list<SafetensorsWriter> writeTensors(World &world,
+                                          std::span<const TensorFile> files,
+                                          const TensorSources &sources);
 
-/// Shows all of a parameter a few MiB at a time, as `read` fills them.
-void showInPieces(const Parameter &parameter,
-                  const std::function<void(int64_t, std::span<float>)> &read,
-                  const RunSink &sink);
+/// The ranks that see the same `folder` as the root, which is the first of
+/// them. All ranks call this together.
+std::vector<int> findRanksSharing(World &world, const Path &folder);
 
 } // namespace sprun
 

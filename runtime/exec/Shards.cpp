@@ -6,10 +6,38 @@
 
 namespace sprun {
 
+constexpr int64_t pieceSize = 1 << 20;
+
+/// How many of a block's elements, with their padding, come before a row-major
+/// index of the tensor.
+static int64_t countBefore(const Shard &shard, const Block &block,
+                           int64_t index) {
+  const Shape &global = shard.global_shape, &local = blockShape(shard);
+  if (index == elementCount(global))
+    return elementCount(local);
+  int64_t count = 0;
+  for (size_t dim = 0; dim < global.size(); ++dim) {
+    int64_t stride = elementCount(std::span(global).subspan(dim + 1));
+    int64_t within = index / stride - block.start[dim];
+    count += std::clamp<int64_t>(within, 0, block.extent[dim]) *
+             elementCount(std::span(local).subspan(dim + 1));
+    if (within < 0 || within >= block.extent[dim])
+      break;
+    index %= stride;
+  }
+  return count;
+}
+
+Block narrowBlock(Block block, int64_t first, int64_t end) {
+  first = std::clamp(first, block.first, block.first + block.count);
+  block.count = std::clamp(end, first, block.first + block.count) - first;
+  block.place += first - std::exchange(block.first, first);
+  return block;
+}
+
 void forEachPiece(
     const Shard &shard, const Block &block,
     const std::function<void(const Block &, const View &)> &visit) {
-  constexpr int64_t pieceSize = 1 << 20;
   Block piece = block;
   View view = *shard.view;
   view.strides = {1};
@@ -82,31 +110,48 @@ void fillShard(const Shard &shard, const Mesh &mesh, Executor &executor,
       });
 }
 
-void gatherToRoot(
-    const Shard &shard, const Mesh &mesh, Executor &executor, World &world,
-    const std::function<void(int64_t, std::span<const float>)> &visit) {
+void gatherStretch(const Shard &shard, const Mesh &mesh, Executor &executor,
+                   World &world, const Stretch &stretch,
+                   std::span<float> values) {
   constexpr std::string_view purpose = "the collection of a tensor";
-  std::vector<float> values;
-  for (int holder : mesh.holdersOf(shard)) {
-    bool isOwn = holder == world.rank();
-    if (!isOwn && !world.isRoot())
+  bool isWanted = world.rank() == stretch.rank;
+  std::vector<float> held;
+  auto take = [&](int holder, const Block &piece, const View &view) {
+    held.resize(piece.count);
+    std::span<std::byte> bytes = std::as_writable_bytes(std::span(held));
+    if (holder == world.rank())
+      executor.read(view, held);
+    else
+      world.exchange({}, {{Incoming{holder, bytes}}}, purpose);
+    if (!isWanted)
+      return world.exchange({{Outgoing{stretch.rank, bytes}}}, {}, purpose);
+    forEachRun(shard, piece, [&](Run run) {
+      std::copy_n(&held[run.local], run.count,
+                  &values[run.global - stretch.start]);
+    });
+  };
+  for (int holder : mesh.holdersOf(shard, stretch.rank)) {
+    if (!isWanted && holder != world.rank())
       continue;
-    forEachPiece(shard, mesh.blockOf(shard, holder),
-                 [&](const Block &piece, const View &view) {
-                   values.resize(piece.count);
-                   std::span<std::byte> bytes =
-                       std::as_writable_bytes(std::span(values));
-                   if (isOwn)
-                     executor.read(view, values);
-                   else
-                     world.exchange({}, {{Incoming{holder, bytes}}}, purpose);
-                   if (!world.isRoot())
-                     return world.exchange({{Outgoing{0, bytes}}}, {}, purpose);
-                   forEachRun(shard, piece, [&](Run run) {
-                     visit(run.global,
-                           std::span(values).subspan(run.local, run.count));
-                   });
-                 });
+    Block block = mesh.blockOf(shard, holder);
+    forEachPiece(
+        shard,
+        narrowBlock(block, countBefore(shard, block, stretch.start),
+                    countBefore(shard, block, stretch.start + stretch.count)),
+        std::bind_front(take, holder));
+  }
+}
+
+void gatherToRoot(const Shard &shard, const Mesh &mesh, Executor &executor,
+                  World &world, const RunSink &visit) {
+  std::vector<float> values;
+  int64_t size = elementCount(shard.global_shape);
+  for (int64_t start = 0; start < size; start += pieceSize) {
+    Stretch stretch{0, start, std::min(pieceSize, size - start)};
+    values.resize(world.isRoot() ? stretch.count : 0);
+    gatherStretch(shard, mesh, executor, world, stretch, values);
+    if (world.isRoot())
+      visit(start, values);
   }
 }
 

@@ -15,6 +15,15 @@ struct Run {
   int64_t count;
 };
 
+/// Elements that follow each other in a tensor, and the rank that wants them.
+struct Stretch {
+  int rank;
+  int64_t start, count;
+};
+
+/// What the block has of its padded elements from `first` up to `end`.
+Block narrowBlock(Block block, int64_t first, int64_t end);
+
 /// Visits the rank's part of a tensor a few MiB at a time, each as a block and
 /// the view of it.
 void forEachPiece(
@@ -31,12 +40,19 @@ void fillShard(const Shard &shard, const Mesh &mesh, Executor &executor,
                int rank,
                const std::function<void(int64_t, std::span<float>)> &read);
 
-/// Shows the root every element of an f32 tensor once, as the row-major index
-/// of a run and its values. The root holds one piece at a time. All ranks call
+/// Fills `values` on the rank that wants a stretch of an f32 tensor, from the
+/// replica that it is part of. All ranks call this together.
+void gatherStretch(const Shard &shard, const Mesh &mesh, Executor &executor,
+                   World &world, const Stretch &stretch,
+                   std::span<float> values);
+
+/// Takes a run of a tensor's values, and the row-major index of the first.
+using RunSink = std::function<void(int64_t, std::span<const float>)>;
+
+/// Shows the root all of an f32 tensor, a few MiB at a time. All ranks call
 /// this together.
-void gatherToRoot(
-    const Shard &shard, const Mesh &mesh, Executor &executor, World &world,
-    const std::function<void(int64_t, std::span<const float>)> &visit);
+void gatherToRoot(const Shard &shard, const Mesh &mesh, Executor &executor,
+                  World &world, const RunSink &visit);
 
 } // namespace sprun
 

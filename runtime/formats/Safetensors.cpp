@@ -6,6 +6,7 @@
 #include "support/Text.h"
 
 #include <cstring>
+#include <numeric>
 
 namespace sprun {
 namespace {
@@ -105,7 +106,7 @@ void StoredTensor::read(int64_t start, std::span<float> values,
 }
 
 SafetensorsFile::SafetensorsFile(const Path &path)
-    : filePath(path), file(path) {
+    : filePath(path), file(path), watcher(path, file.bytes()) {
   std::string_view bytes = file.bytes();
   if (bytes.starts_with("version https://git-lfs"))
     throw badInput("{}: is a Git LFS pointer, not the weights. Run `git lfs "
@@ -133,23 +134,28 @@ SafetensorsFile::SafetensorsFile(const Path &path)
   checkNoOverlap(entries, path);
 }
 
-int64_t TensorSpec::bytes() const { return elementCount(shape) * sizeOf(type); }
+int64_t TensorSpec::bytes() const {
+  return original ? std::ssize(original->bytes)
+                  : elementCount(shape) * sizeOf(type);
+}
 
 SafetensorsWriter::SafetensorsWriter(const Path &path,
                                      std::vector<TensorSpec> tensors)
     : file(path), specs(std::move(tensors)), offsets(specs.size()) {
   Json header = {{"__metadata__", {{"format", "pt"}}}};
-  // The wide tensors go first, which keeps every tensor aligned.
+  // Tensors of a round size go first, which keeps every tensor aligned.
   int64_t end = 0;
-  for (int64_t size : {4, 2}) {
+  for (int64_t size : {8, 4, 2, 1}) {
     for (size_t index = 0; index < specs.size(); ++index) {
       const TensorSpec &spec = specs[index];
-      if (sizeOf(spec.type) != size)
+      if (std::gcd(spec.bytes(), 8) != size)
         continue;
       offsets[index] = std::exchange(end, end + spec.bytes());
-      header[spec.name] = {{"dtype", typeNames[fmt::underlying(spec.type)]},
-                           {"shape", spec.shape},
-                           {"data_offsets", {offsets[index], end}}};
+      header[spec.name] = {
+          {"dtype", spec.original ? std::string_view(spec.original->dtype)
+                                  : typeNames[fmt::underlying(spec.type)]},
+          {"shape", spec.shape},
+          {"data_offsets", {offsets[index], end}}};
     }
   }
   std::string text = header.dump();
@@ -157,7 +163,7 @@ SafetensorsWriter::SafetensorsWriter(const Path &path,
   uint64_t headerBytes = text.size();
   text.insert(0, reinterpret_cast<const char *>(&headerBytes),
               sizeof headerBytes);
-  file.writeAt(0, text);
+  put(0, text);
   for (int64_t &offset : offsets)
     offset += std::ssize(text);
 }
@@ -172,8 +178,35 @@ void SafetensorsWriter::write(size_t index, int64_t start,
   const auto *data = type == StoredType::F32
                          ? reinterpret_cast<const char *>(values.data())
                          : reinterpret_cast<const char *>(narrowed.data());
-  file.writeAt(offsets[index] + start * sizeOf(type),
-               {data, values.size() * sizeOf(type)});
+  put(offsets[index] + start * sizeOf(type),
+      {data, values.size() * sizeOf(type)});
+}
+
+void SafetensorsWriter::copy(size_t index, int64_t start, int64_t count) {
+  put(offsets[index] + start,
+      specs[index].original->bytes.substr(start, count));
+}
+
+void SafetensorsWriter::put(int64_t offset, std::string_view bytes) {
+  constexpr size_t largeWrite = 4 << 20;
+  if (offset != pendingOffset + std::ssize(pending)) {
+    flush();
+    pendingOffset = offset;
+  }
+  pending += bytes;
+  if (pending.size() >= largeWrite)
+    flush();
+}
+
+void SafetensorsWriter::flush() {
+  file.writeAt(pendingOffset, pending);
+  pendingOffset += std::ssize(pending);
+  pending.clear();
+}
+
+void SafetensorsWriter::commit() {
+  flush();
+  file.commit();
 }
 
 } // namespace sprun

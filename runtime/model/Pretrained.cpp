@@ -11,7 +11,6 @@
 
 #include <list>
 #include <set>
-#include <sys/stat.h>
 
 namespace sprun {
 namespace {
@@ -65,21 +64,6 @@ std::vector<std::string> listSpellings(const Parameter &parameter,
       if (name.ends_with(fmt::format("LayerNorm.{}", now)))
         names.push_back(name.substr(0, name.rfind('.') + 1) + old);
   return names;
-}
-
-struct FileVersion {
-  ino_t inode;
-  int64_t size, seconds, nanoseconds;
-
-  bool operator==(const FileVersion &) const = default;
-};
-
-std::optional<FileVersion> findVersion(const Path &path) {
-  struct stat status = {};
-  if (::stat(path.c_str(), &status) != 0)
-    return std::nullopt;
-  return FileVersion{status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec};
 }
 
 class Pretrained final : public WeightSource {
@@ -150,14 +134,12 @@ public:
 
   std::optional<ChangedFile> findChange() const override {
     std::optional<ChangedFile> replaced;
-    for (const auto &[path, before] : versions) {
-      std::optional<FileVersion> now = findVersion(path);
-      // A file that was only removed is still mapped.
-      if (!now || now == before)
-        continue;
-      if (now->inode == before.inode)
-        return ChangedFile{path, /*isOverwritten=*/true};
-      replaced = ChangedFile{path, /*isOverwritten=*/false};
+    for (const SafetensorsFile &file : opened) {
+      std::optional<ChangedFile> change = file.watch().findChange();
+      if (change && change->isOverwritten)
+        return change;
+      if (change)
+        replaced = change;
     }
     return replaced;
   }
@@ -172,9 +154,8 @@ public:
 
 private:
   void open(const Path &path, std::string_view prefix) {
-    const SafetensorsFile &file = opened.emplace_back(path);
-    if (std::optional<FileVersion> version = findVersion(path))
-      versions[path] = *version;
+    SafetensorsFile &file = opened.emplace_back(path);
+    file.watch().trackChanges();
     for (const auto &[name, tensor] : file.tensors())
       if (!unclaimed
                .try_emplace(
@@ -246,7 +227,6 @@ private:
   std::optional<StoredType> usualType;
   std::unique_ptr<WeightSource> fresh;
   std::list<SafetensorsFile> opened;
-  std::map<Path, FileVersion> versions;
   std::map<std::string,
            std::pair<const StoredTensor *, const SafetensorsFile *>>
       unclaimed;

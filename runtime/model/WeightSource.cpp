@@ -61,6 +61,14 @@ private:
 
 } // namespace
 
+void WeightSource::checkIntact() const {
+  if (std::optional<ChangedFile> change = findChange();
+      change && change->isOverwritten)
+    throw failure("{} was overwritten during the run, which still needs its "
+                  "weights. Put the first weights back.",
+                  change->path.string());
+}
+
 void WeightSource::checkTrained(const Parameter &parameter, int64_t start,
                                 std::span<const float> trained) const {
   if (std::ranges::all_of(trained, [](float x) { return std::isfinite(x); }))
@@ -146,6 +154,7 @@ void loadWeights(const Plan &plan, const WeightSource &source,
               });
     source.release();
   }
+  source.checkIntact();
 }
 
 } // namespace sprun

@@ -15,13 +15,6 @@ std::string checksumOf(const ModelFiles &files);
 /// Each appears whole or not at all.
 void writeModelFiles(const ModelFiles &files, const Path &folder);
 
-/// A file of weights that has changed since it was opened.
-struct ChangedFile {
-  Path path;
-  /// False if another file has taken its name, which leaves it readable.
-  bool isOverwritten;
-};
-
 class WeightSource {
 public:
   virtual ~WeightSource() = default;
@@ -34,6 +27,8 @@ public:
 
   /// Prefers a file that was overwritten to one that was replaced.
   virtual std::optional<ChangedFile> findChange() const { return std::nullopt; }
+  /// Throws if a file was overwritten, so that what was read may be wrong.
+  void checkIntact() const;
 
   /// Throws if training has made a NaN or an infinity of a finite weight.
   /// Nothing else would notice that the last update overflowed.

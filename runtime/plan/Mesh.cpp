@@ -75,13 +75,25 @@ Block Mesh::blockOf(const Shard &shard, int rank) const {
   return block;
 }
 
-std::vector<int> Mesh::holdersOf(const Shard &shard) const {
+static std::vector<std::string> listShardingAxes(const Shard &shard) {
   std::vector<std::string> names;
   for (const schema::AxesT &dim : shard.axes)
     names.insert(names.end(), dim.names.begin(), dim.names.end());
   if (shard.cut)
     names.insert(names.end(), shard.cut->axes.begin(), shard.cut->axes.end());
-  return groupOf(0, names);
+  return names;
+}
+
+std::vector<int> Mesh::holdersOf(const Shard &shard, int rank) const {
+  return groupOf(rank, listShardingAxes(shard));
+}
+
+std::vector<std::string> Mesh::replicaAxesOf(const Shard &shard) const {
+  std::vector<std::string> sharding = listShardingAxes(shard), names;
+  for (const Axis &each : axes)
+    if (std::ranges::count(sharding, each.name) == 0)
+      names.push_back(each.name);
+  return names;
 }
 
 } // namespace sprun

@@ -37,8 +37,10 @@ public:
   /// The byte after the last that any rank's view has.
   int64_t endOf(const View &view) const;
   Block blockOf(const Shard &shard, int rank) const;
-  /// One rank for each distinct block, or part of one.
-  std::vector<int> holdersOf(const Shard &shard) const;
+  /// One rank for each distinct block, or part of one. `rank` is among them.
+  std::vector<int> holdersOf(const Shard &shard, int rank = 0) const;
+  /// The axes along which ranks hold the same elements.
+  std::vector<std::string> replicaAxesOf(const Shard &shard) const;
 
 private:
   struct Axis {

@@ -18,7 +18,9 @@ Error toError(const std::exception &exception) {
 
 void printError(std::string_view program, const Error &error) {
   std::fflush(stdout);
-  fmt::print(stderr, "{}: error: {}\n", program, error.what());
+  // fmt::print would throw on a closed pipe, and lose the exit status.
+  std::fputs(fmt::format("{}: error: {}\n", program, error.what()).c_str(),
+             stderr);
 }
 
 int runMain(std::string_view program, const std::function<ExitStatus()> &body) {

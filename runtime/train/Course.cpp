@@ -1,33 +1,68 @@
 #include "train/Course.h"
 
+#include "support/StopRequest.h"
+#include "support/Stopwatch.h"
 #include "support/Text.h"
-#include "world/World.h"
 
 namespace sprun {
 
 constexpr int64_t unlimited = INT64_MAX;
+/// Limits on the packing that is done before the first step.
+constexpr int64_t epochsAlwaysCounted = 100, mostRecordsCounted = 20'000'000;
 
 Course::Course(const TrainOptions &options, const BatchShape &shape,
-               WindowSource &source, int64_t savedGlobalBatch)
+               WindowSource &source, World &world, int64_t savedGlobalBatch)
     : shape(shape), source(source), loader(source),
       globalBatch(options.globalBatch.valueOr(
           savedGlobalBatch ? savedGlobalBatch : shape.rows)),
       maxEpochs(options.epochs.valueOr(
           options.steps && source.canRepeat() ? unlimited : 1)),
-      maxSteps(options.steps.valueOr(unlimited)), steps(countSteps()) {
+      maxSteps(options.steps.valueOr(unlimited)) {
   if (maxEpochs > 1 && !source.canRepeat())
     throw SharedError(badInput("{}: a pipe can be read only once. Make a store "
                                "of it with spdata.",
                                options.epochs.origin()));
+  together(world, "the counting of the steps",
+           [&] { steps = countSteps(options); });
 }
 
-std::optional<int64_t> Course::countSteps() const {
+/// Each epoch has its own order, and so its own number of rows, which only
+/// packing it tells.
+std::optional<int64_t> Course::countSteps(const TrainOptions &options) const {
   if (maxEpochs == unlimited || !source.counts())
     return maxSteps == unlimited ? std::nullopt : std::optional(maxSteps);
+  // No epoch has fewer steps than one whose rows are all full.
+  int64_t fewest = std::max<int64_t>(1, source.counts()->tokens /
+                                            shape.rowLength / globalBatch);
+  int64_t records = std::max<int64_t>(1, source.counts()->records);
+  int64_t countable =
+      std::max(epochsAlwaysCounted, mostRecordsCounted / records);
+  if (maxEpochs > countable) {
+    if (maxSteps != unlimited && (maxSteps - 1) / fewest < maxEpochs)
+      return maxSteps;
+    if (*options.schedule == choice::Schedule::Constant &&
+        *options.warmupRatio == 0)
+      return std::nullopt;
+    throw badInput("{}: a decay or --warmup-ratio needs the number of steps, "
+                   "which is counted for at most {} of this data. Give --steps "
+                   "instead, or --schedule constant.",
+                   options.epochs.origin(), formatCount(countable, "epoch"));
+  }
   int64_t count = 0;
-  for (int64_t epoch = 0; epoch < maxEpochs && count < maxSteps; ++epoch)
+  Stopwatch stopwatch;
+  for (int64_t epoch = 0; epoch < maxEpochs && count < maxSteps; ++epoch) {
+    // A short count is left to end, and the run then stops in good order.
+    if (stopwatch.seconds() > 1 && isStopRequested())
+      throw Error(ExitStatus::Stopped, "stopped while counting the steps");
     count += (countRows(source, epoch) + globalBatch - 1) / globalBatch;
+  }
   return std::min(count, maxSteps);
+}
+
+Json Course::describeUncountedLength() const {
+  if (steps || !source.counts())
+    return nullptr;
+  return {{"epochs", maxEpochs}, {"steps", maxSteps}};
 }
 
 SharedBatch Course::next() {
@@ -53,7 +88,9 @@ std::string Course::describe() const {
   auto rows = static_cast<double>(window.rows.size());
   return fmt::format(
       "{} of {}, {:.1f}% full, with about {:.1f} records in each step",
-      steps ? formatCount(*steps, "step") : "steps until the stream ends,",
+      steps             ? formatCount(*steps, "step")
+      : source.counts() ? formatCount(maxEpochs, "epoch") + ", in steps"
+                        : "steps until the stream ends,",
       formatCount(globalBatch, "row"),
       100 * static_cast<double>(window.counts.tokens) / rows /
           static_cast<double>(shape.rowLength),

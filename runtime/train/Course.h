@@ -5,7 +5,8 @@
 
 #include "data/MicroBatches.h"
 #include "options/CommandOptions.h"
-#include "support/Error.h"
+#include "support/Json.h"
+#include "world/World.h"
 
 namespace sprun {
 
@@ -14,12 +15,15 @@ class Course {
 public:
   /// `savedGlobalBatch`, unless 0, is the default of --global-batch.
   Course(const TrainOptions &options, const BatchShape &shape,
-         WindowSource &source, int64_t savedGlobalBatch);
+         WindowSource &source, World &world, int64_t savedGlobalBatch);
 
   int64_t rowsPerStep() const { return globalBatch; }
 
   /// Nothing for a stream without --steps. With them, it may still end sooner.
+  /// Nothing, too, for more epochs than can be counted.
   std::optional<int64_t> stepCount() const { return steps; }
+  /// In that last case, what tells one length of run from another. Else null.
+  Json describeUncountedLength() const;
 
   /// Null after the last step.
   SharedBatch next();
@@ -34,7 +38,7 @@ public:
   const DataCounts &epochCounts() const { return loader.counts(); }
 
 private:
-  std::optional<int64_t> countSteps() const;
+  std::optional<int64_t> countSteps(const TrainOptions &options) const;
 
   BatchShape shape;
   WindowSource &source;

@@ -1,6 +1,7 @@
 #include "train/Resumption.h"
 
 #include "support/Hash.h"
+#include "support/StopRequest.h"
 #include "support/Text.h"
 #include "train/RunFolder.h"
 #include "train/RunSettings.h"
@@ -83,16 +84,35 @@ Resumption::Resumption(const TrainOptions &options, World &world,
     : options(options), world(world), console(world), course(course),
       out(*options.out), folder(out / checkpointsFolderName) {
   together(world, findingCheckpoint, [&] {
+    if (world.isRoot())
+      settings = describe();
+  });
+  readEarlierRun();
+}
+
+void Resumption::takeFolder() {
+  together(world, findingCheckpoint, [&] {
     if (!world.isRoot())
       return;
-    settings = describe();
+    lock.emplace(out, console.notifier());
+    checkRunFolder(out, /*bytes=*/0, *options.overwrite, *options.resume);
+  });
+  readEarlierRun();
+}
+
+void Resumption::readEarlierRun() {
+  together(world, findingCheckpoint, [&] {
+    if (!world.isRoot())
+      return;
     Json record = readRecord(options);
-    hasFinished = !record.empty() &&
-                  compareRuns(record["settings"], settings, out / runFileName,
-                              *options.allowChanges) &&
-                  record["finished"] == true &&
-                  record["steps"] == course.stepCount().value_or(0) &&
-                  record["merge_lora"] == *options.mergeLora;
+    hasFinished =
+        !record.empty() &&
+        compareRuns(record["settings"], settings, out / runFileName,
+                    *options.allowChanges) &&
+        record["finished"] == true &&
+        record["steps"] == course.stepCount().value_or(0) &&
+        record["uncounted_length"] == course.describeUncountedLength() &&
+        record["merge_lora"] == *options.mergeLora;
     if (record["exported_step"].is_number_unsigned())
       earlierExport = record["exported_step"];
     replaces = *options.overwrite || earlierExport > 0 ||
@@ -102,12 +122,7 @@ Resumption::Resumption(const TrainOptions &options, World &world,
 }
 
 void Resumption::catchUp(const Plan &plan) {
-  // Lock first, since a run that is still ending may yet change the folder.
-  together(world, findingCheckpoint, [&] {
-    isLocked = world.isRoot() && exists(out) && !*options.dryRun;
-    if (isLocked)
-      lockRunFolder(out);
-  });
+  Working working(world);
   if (*options.resume)
     checkpoint = findCheckpoint(folder, world, console.notifier());
   together(world, findingCheckpoint, [&] {
@@ -123,11 +138,18 @@ void Resumption::catchUp(const Plan &plan) {
   checkParameters(*checkpoint, plan);
   const Manifest &manifest = checkpoint->manifest;
   SharedBatch batch;
-  for (; savedStep < manifest.step; ++savedStep)
+  for (; savedStep < manifest.step; ++savedStep) {
+    constexpr int64_t stepsBetweenVotes = 1000;
+    if ((savedStep + 1) % stepsBetweenVotes == 0 &&
+        anyRank(world, isStopRequested(), findingCheckpoint))
+      throw SharedError(
+          ExitStatus::Stopped,
+          "stopped while finding the checkpoint's place in the data");
     if (batch = course.next(); !batch)
       throw SharedError(course.dataError().value_or(badInput(
           "{}: is past the end of the run, which has {}",
           checkpoint->folder.string(), formatCount(savedStep, "step"))));
+  }
   together(world, findingCheckpoint, [&] {
     if (!world.isRoot())
       return;
@@ -146,8 +168,6 @@ void Resumption::start(Engine &engine) {
   together(world, "the start of the run", [&] {
     if (!world.isRoot())
       return;
-    if (!isLocked)
-      lockRunFolder(out);
     rewindCheckpoints(folder, savedStep);
     rewindLogs(out, savedStep);
     writeRecord(/*exportedStep=*/0, /*isFinished=*/false);
@@ -170,6 +190,9 @@ void Resumption::writeRecord(int64_t exportedStep, bool isFinished) const {
                  {"exported_step", exportedStep},
                  {"merge_lora", *options.mergeLora},
                  {"replaces_model", replaces}};
+  if (Json length = course.describeUncountedLength(); !length.is_null())
+    record["uncounted_length"] = length;
+  Working working(world);
   writeFile(out / runFileName, record.dump(2) + "\n");
 }
 

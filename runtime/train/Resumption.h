@@ -6,6 +6,7 @@
 #include "engine/Engine.h"
 #include "options/CommandOptions.h"
 #include "train/Course.h"
+#include "train/FolderLock.h"
 #include "train/log/Console.h"
 
 namespace sprun {
@@ -32,12 +33,14 @@ public:
   Resumption(const TrainOptions &options, World &world, Course &course,
              const std::function<Json()> &describe);
 
+  /// Locks the run's folder, and checks it again. A dry run skips this.
+  void takeFolder();
   /// Whether the run has reached its end and exported its model before.
   bool isFinished() const { return hasFinished; }
 
   /// Finds the checkpoint, and takes the course past its steps.
   void catchUp(const Plan &plan);
-  /// Restores the checkpoint, and takes the run's folder.
+  /// Restores the checkpoint, and clears the folder of later steps.
   void start(Engine &engine);
 
   /// Notes the batch of the step that has just ended. A checkpoint records its
@@ -53,6 +56,7 @@ public:
   void afterExport(int64_t stepsDone) const;
 
 private:
+  void readEarlierRun();
   bool isSaveDue(int64_t stepsDone);
   /// Saves the last whole step, unless that has been done.
   void saveNow(Engine &engine);
@@ -63,8 +67,10 @@ private:
   Console console;
   Course &course;
   Path out, folder;
+  /// Only the root has one.
+  std::optional<FolderLock> lock;
   Json settings;
-  bool hasFinished = false, isLocked = false, replaces = false;
+  bool hasFinished = false, replaces = false;
   /// The step of the model that the folder had at the start, or 0.
   int64_t earlierExport = 0;
   std::optional<Checkpoint> checkpoint;

@@ -1,34 +1,37 @@
 #include "train/RunFolder.h"
 
 #include "checkpoint/Manifest.h"
+#include "model/WeightFiles.h"
 #include "support/Text.h"
 
 #include <cerrno>
 #include <cstring>
-#include <fcntl.h>
 #include <fstream>
-#include <sys/file.h>
-#include <thread>
 #include <unistd.h>
 
 namespace sprun {
 
-void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
-                    bool resume) {
+static Path findExistingParent(const Path &folder) {
   std::error_code ignored;
   Path existing = absolute(folder);
   while (!exists(existing, ignored))
     existing = existing.parent_path();
+  return existing;
+}
+
+void checkFolderIsWritable(const Path &folder) {
+  Path existing = findExistingParent(folder);
   if (!is_directory(existing))
     throw badInput("--out {}: {} is not a folder", folder.string(),
                    existing.string());
   if (::access(existing.c_str(), W_OK) != 0)
     throw badInput("--out {}: cannot write to {}: {}", folder.string(),
                    existing.string(), std::strerror(errno));
+}
 
-  const std::string_view results[] = {
-      metricsFileName, "model.safetensors", "model.safetensors.index.json",
-      "pytorch_model.bin", "adapter_model.safetensors"};
+void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
+                    bool resume) {
+  checkFolderIsWritable(folder);
   bool hasCheckpoints =
       !listCheckpoints(folder / checkpointsFolderName).empty();
   if (hasCheckpoints && !resume && !overwrite)
@@ -36,35 +39,21 @@ void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
                    "--resume, name another folder, or give --overwrite.",
                    folder.string());
   bool isOwn = resume && (hasCheckpoints || exists(folder / runFileName));
-  for (std::string_view name : results)
-    if (!overwrite && !isOwn && exists(folder / name))
-      throw badInput("--out {}: already holds a run or a model ({}). Name "
-                     "another folder, or give --overwrite.",
-                     folder.string(), name);
+  std::vector<Path> results = listWeightFiles(folder);
+  if (exists(folder / metricsFileName))
+    results.insert(results.begin(), folder / metricsFileName);
+  if (!overwrite && !isOwn && !results.empty())
+    throw badInput("--out {}: already holds a run or a model ({}). Name "
+                   "another folder, or give --overwrite.",
+                   folder.string(),
+                   printable(results.front().filename().string()));
 
-  if (auto free = static_cast<int64_t>(space(existing).available); free < bytes)
+  if (auto free =
+          static_cast<int64_t>(space(findExistingParent(folder)).available);
+      free < bytes)
     throw badInput("--out {}: the tuned model and any checkpoints take {}, and "
                    "the disk has {} free",
                    folder.string(), formatBytes(bytes), formatBytes(free));
-}
-
-void lockRunFolder(const Path &folder) {
-  create_directories(folder);
-  // Never closed. Where the file system has no locks, the run goes on without.
-  int descriptor = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-  // The ranks of a job that was just killed may take a moment to end.
-  constexpr int attempts = 50;
-  for (int attempt = 1;
-       ::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-       ++attempt) {
-    if (attempt == attempts)
-      throw badInput("--out {}: another run is writing to it", folder.string());
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  }
-  std::vector<Path> paths(std::filesystem::directory_iterator(folder), {});
-  for (const Path &path : paths)
-    if (AtomicFile::isLeftover(path))
-      remove(path);
 }
 
 /// Nothing for a line that a kill has cut short.

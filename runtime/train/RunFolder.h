@@ -13,13 +13,12 @@ constexpr std::string_view runFileName = "run.json";
 constexpr std::string_view checkpointsFolderName = "checkpoints";
 constexpr std::string_view eventsFolderName = "tensorboard";
 
+/// Refuses a folder that can be neither written nor created.
+void checkFolderIsWritable(const Path &folder);
+
 /// Refuses a folder that cannot take a run of `bytes`, or that holds another.
 void checkRunFolder(const Path &folder, int64_t bytes, bool overwrite,
                     bool resume);
-
-/// Creates the folder, keeps other runs out while this process lives, and
-/// removes the files that a killed one left half written.
-void lockRunFolder(const Path &folder);
 
 /// Removes the logs' lines of later steps.
 void rewindLogs(const Path &folder, int64_t step);

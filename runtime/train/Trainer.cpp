@@ -28,7 +28,8 @@ Trainer::Trainer(const TrainOptions &options, const Plan &plan, World &world,
       reference(openReference()),
       corpus(plan, world, *weights, options, options.data, Corpus::Training,
              *options.seed),
-      course(options, BatchShape(plan), corpus.source(), saved.globalBatch),
+      course(options, BatchShape(plan), corpus.source(), world,
+             saved.globalBatch),
       resumption(options, world, course, [&] {
         Json settings = describeRun(options, plan, *weights, corpus, course);
         if (!reference.fingerprint.empty())
@@ -58,6 +59,8 @@ ReferenceChoice Trainer::openReference() const {
 }
 
 ExitStatus Trainer::run() {
+  if (!*options.dryRun)
+    resumption.takeFolder();
   if (resumption.isFinished()) {
     console.say(
         fmt::format("finished {} holds the whole run", options.out.text()));
@@ -125,8 +128,7 @@ bool Trainer::replacesReference() const {
 /// Returns whether the root has warned of anything.
 bool Trainer::warnOfMistakes() const {
   bool hasWarned = false;
-  // Hashing a store's inputs may take longer than the timeout.
-  togetherPatiently(world, "the check of the data", [&] {
+  together(world, "the check of the data", [&] {
     if (!world.isRoot())
       return;
     std::vector<std::string> lines =
@@ -169,6 +171,7 @@ void Trainer::startRun() {
       "devices  {}, each with {} and {}", formatCount(world.size(), "rank"),
       engine->executor().describeDevice(), formatBytes(plan.arena_bytes)));
   resumption.start(*engine);
+  Working working(world);
   if (world.isRoot())
     log.emplace(*options.out, engine->stepsDone());
   if (*options.profile)
@@ -214,10 +217,7 @@ bool Trainer::takeSteps() {
     if (traces)
       finishTrace(engine->executor(), world, *options.trace,
                   console.notifier());
-    if (log)
-      log->add(report);
-    double pace = elapsed.seconds() / static_cast<double>(step - resumedAt);
-    console.say(formatProgress(report, course.stepCount(), pace));
+    logStep(report, elapsed.seconds() / static_cast<double>(step - resumedAt));
     if (step == 1 && options.saveGrads)
       engine->exportGradients(*options.saveGrads);
     resumption.afterStep(*batch);
@@ -240,6 +240,14 @@ StepReport Trainer::takeStep(const SharedBatch &batch, const SharedBatch &next,
   return {result, optimizer.learningRate, stopwatch.seconds(), peakRate};
 }
 
+void Trainer::logStep(const StepReport &report, double pace) {
+  if (!log)
+    return;
+  Working working(world);
+  log->add(report);
+  console.say(formatProgress(report, course.stepCount(), pace));
+}
+
 void Trainer::noteSkip(const StepResult &result) {
   console.notice(fmt::format(
       "step {} has loss {} and gradient norm {}, so its update is skipped",
@@ -251,6 +259,7 @@ void Trainer::noteSkip(const StepResult &result) {
 }
 
 void Trainer::finish() {
+  Working working(world);
   int64_t steps = engine->stepsDone();
   if (steps > 0 && engine->tally().skippedUpdates == steps)
     giveUp("every update was skipped");
@@ -261,9 +270,7 @@ void Trainer::finish() {
   }
   if (*options.profile)
     console.say(formatProfile(engine->executor().profile()));
-  checkFirstWeights();
-  engine->exportModel(*options.out,
-                      {*options.mergeLora, resumption.replacesModel()});
+  exportModel();
   console.say("wrote    " + options.out.text());
   if (const std::optional<Error> &error = course.dataError())
     throw SharedError(error->status(),
@@ -272,29 +279,30 @@ void Trainer::finish() {
   resumption.afterExport(steps);
 }
 
-/// The export reads frozen weights from their files again, and an adapter or a
-/// record of the reference model names those files.
-void Trainer::checkFirstWeights() {
-  bool hasFrozen = std::ranges::any_of(plan.parameters, &Parameter::is_frozen);
-  if (!hasFrozen && plan.model->reference == Reference::None)
-    return;
-  bool exportsFrozen =
-      hasFrozen && (*options.mergeLora || !peft::hasAdapters(plan));
-  std::optional<ChangedFile> change =
-      world.isRoot() ? weights->findChange() : std::nullopt;
-  std::string path = change ? change->path.string() : "a file of weights";
-  if (broadcastNumber(world, change && change->isOverwritten && exportsFrozen,
-                      "the check of the weights")) {
-    resumption.stop(*engine);
-    throw SharedError(failure(
-        "{} was overwritten during the run, and the export needs its frozen "
-        "weights. Put the first weights back, and give --resume.",
-        path));
-  }
-  if (change && !exportsFrozen)
+/// The export may read frozen weights from their files again, and an adapter or
+/// a record of the reference model names those files.
+void Trainer::exportModel() {
+  ExportSettings how{*options.mergeLora, resumption.replacesModel(),
+                     *options.maxShardSize};
+  bool readsWeights = Exporter(plan, *weights, how, {}).readsFirstWeights();
+  bool namesWeights = plan.model->reference != Reference::None ||
+                      (peft::hasAdapters(plan) && !how.mergesAdapters);
+  std::optional<ChangedFile> change = weights->findChange();
+  if (change && namesWeights && !(readsWeights && change->isOverwritten))
     console.warn(fmt::format("{} has changed during the run. The export names "
                              "that model, and needs it as it was.",
-                             path));
+                             change->path.string()));
+  try {
+    engine->exportModel(*options.out, how);
+  } catch (const SharedError &error) {
+    change = weights->findChange();
+    if (!anyRank(world, readsWeights && change && change->isOverwritten,
+                 "the check of the weights"))
+      throw;
+    resumption.stop(*engine);
+    throw SharedError(
+        failure("{} Then give --resume, which exports the run.", error.what()));
+  }
 }
 
 void Trainer::giveUp(std::string_view reason) {
@@ -329,6 +337,7 @@ void Trainer::makeUpForEvaluation(bool isLast) {
 
 void Trainer::evaluateNow() {
   Evaluation evaluation = evaluate(*engine, evalCorpus->source(), length);
+  Working working(world);
   if (log)
     log->add(engine->stepsDone(), evaluation);
   console.say("eval     " + formatMetrics(evaluation.metrics));

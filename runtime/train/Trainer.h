@@ -33,9 +33,11 @@ private:
   bool takeSteps();
   StepReport takeStep(const SharedBatch &batch, const SharedBatch &next,
                       const Stopwatch &stopwatch);
+  /// `pace` is in seconds a step.
+  void logStep(const StepReport &report, double pace);
   void noteSkip(const StepResult &result);
   void finish();
-  void checkFirstWeights();
+  void exportModel();
   [[noreturn]] void giveUp(std::string_view reason);
 
   bool isStopDue(int64_t stepsDone) const;

@@ -3,7 +3,9 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/StopRequest.h"
+#include "world/RankProcess.h"
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -54,13 +56,15 @@ static bool shareDescriptors() {
 
 /// mpirun kills its ranks a moment after a SIGTERM or a SIGINT, which is too
 /// soon for a checkpoint, and a scheduler sends them to every process. So
-/// mpirun has them blocked, and learns of this process's end by SIGHUP.
+/// mpirun has them blocked, and learns of this process's end by SIGHUP. It
+/// would end the job for a closed pipe too.
 static void shieldFromStopRequests(pid_t supervisor) {
   ::setsid();
   sigset_t requests;
   ::sigemptyset(&requests);
   ::sigaddset(&requests, SIGTERM);
   ::sigaddset(&requests, SIGINT);
+  ::sigaddset(&requests, SIGPIPE);
   ::sigprocmask(SIG_SETMASK, &requests, nullptr);
   std::signal(SIGHUP, SIG_DFL);
   ::prctl(PR_SET_PDEATHSIG, SIGHUP);
@@ -68,20 +72,42 @@ static void shieldFromStopRequests(pid_t supervisor) {
     std::_Exit(1);
 }
 
+/// mpirun does not tell whether it could write the ranks' output, so that comes
+/// through here. What cannot be written is dropped.
+static void relayOutput(int from) {
+  std::array<char, 1 << 16> block;
+  for (ssize_t count = 0;
+       (count = ::read(from, block.data(), block.size())) > 0;) {
+    std::fwrite(block.data(), 1, count, stdout);
+    std::fflush(stdout);
+  }
+}
+
 /// Only a child returns. This process stays to take the signals, and to exit
 /// with one of sprun's own statuses.
-static void leaveSupervisor() {
+static void leaveSupervisor(bool printsResult) {
   shareStopRequests();
   std::fflush(nullptr);
-  pid_t supervisor = ::getpid(), child = ::fork();
+  std::array<int, 2> output = {};
+  pid_t supervisor = ::getpid();
+  pid_t child = ::pipe2(output.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
   if (child < 0)
     throw failure("cannot start the ranks: {}", std::strerror(errno));
-  if (child == 0)
+  if (child == 0) {
+    ::dup2(output[1], STDOUT_FILENO);
     return shieldFromStopRequests(supervisor);
+  }
+  ::close(output[1]);
+  relayOutput(output[0]);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0)
     if (errno != EINTR)
       std::_Exit(1);
+  if (WIFSIGNALED(status))
+    throw failure("mpirun was killed by signal {}, so the ranks end too",
+                  WTERMSIG(status));
+  if (status == 0 && printsResult)
+    checkResultIsPrinted();
   for (ExitStatus known :
        {ExitStatus::Done, ExitStatus::BadInput, ExitStatus::Stopped})
     if (WIFEXITED(status) && WEXITSTATUS(status) == static_cast<int>(known))
@@ -101,20 +127,28 @@ static std::string findMpirun() {
   return "mpirun";
 }
 
+void checkResultIsPrinted() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout))
+    throw failure(
+        "cannot write the result to standard output, which is closed or full");
+}
+
 void launchRanks(int ranks, std::span<const char *const> arguments,
-                 bool readsInput) {
-  bool forwardInput = readsInput && !shareDescriptors();
+                 JobStreams streams) {
+  bool forwardInput = streams.readsInput && !shareDescriptors();
   std::string mpirun = findMpirun(), count = std::to_string(ranks);
   Path self = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<const char *> command = {mpirun.c_str(), "-n", count.c_str()};
   command.insert(command.end(),
                  {"--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--stdin",
                   forwardInput ? "0" : "none", self.c_str()});
-  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<std::string> words = protectArguments(arguments);
+  for (const std::string &word : words)
+    command.push_back(word.c_str());
   command.push_back(nullptr);
 
   setOpenMpiDefaults();
-  leaveSupervisor();
+  leaveSupervisor(streams.printsResult);
   ::execvp(mpirun.c_str(), const_cast<char *const *>(command.data()));
   throw failure("cannot start {} ranks with {}: {}. Set SPRUN_MPIRUN to Open "
                 "MPI's mpirun.",

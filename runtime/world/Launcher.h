@@ -5,10 +5,19 @@
 
 namespace sprun {
 
+struct JobStreams {
+  bool readsInput = false;
+  /// The job fails if its standard output cannot be written.
+  bool printsResult = false;
+};
+
+/// Throws if anything that was printed to standard output has been lost.
+void checkResultIsPrinted();
+
 /// Has mpirun start `ranks` copies of this process on this host, each with
 /// `arguments`, and exits as they do. No process outlives the job.
 [[noreturn]] void launchRanks(int ranks, std::span<const char *const> arguments,
-                              bool readsInput);
+                              JobStreams streams);
 
 } // namespace sprun
 

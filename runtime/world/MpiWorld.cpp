@@ -1,5 +1,6 @@
 // The mpi module.
 
+#include "world/Heartbeat.h"
 #include "world/RollCall.h"
 
 #include <mpi.h>
@@ -46,10 +47,13 @@ public:
         rollCall(options, ownRank, gatherSeats()) {
     // MPI's own handler would end the job with no word of the layer.
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    heartbeat.emplace([this] { rollCall.showWork(); });
   }
 
   ~MpiWorld() override {
     Alarm alarm = limitBlocking(timeout, "the end of MPI");
+    heartbeat.reset();
+    rollCall.takeMessages();
     MPI_Wait(&ballot, MPI_STATUS_IGNORE);
     MPI_Finalize();
   }
@@ -61,6 +65,7 @@ public:
   void exchange(std::span<const Outgoing> sends,
                 std::span<const Incoming> receives,
                 std::string_view purpose) override {
+    std::unique_lock paused = heartbeat->pause();
     for (const Incoming &receive : receives)
       post(MPI_Irecv, receive, purpose);
     for (const Outgoing &send : sends)
@@ -70,6 +75,7 @@ public:
 
   std::vector<std::string> allGather(const std::string &own,
                                      std::string_view purpose) override {
+    std::unique_lock paused = heartbeat->pause();
     int ownSize = static_cast<int>(own.size());
     std::vector<int> sizes(rankCount), starts(rankCount);
     check(MPI_Iallgather(&ownSize, 1, MPI_INT, sizes.data(), 1, MPI_INT,
@@ -92,6 +98,7 @@ public:
   }
 
   bool vote(bool own, std::string_view purpose) override {
+    std::unique_lock paused = heartbeat->pause();
     await(ballot, {purpose});
     if (anyYes)
       return true;
@@ -102,9 +109,13 @@ public:
     return false;
   }
 
-  void watch(const Wait &wait) override { rollCall.watch(wait); }
+  void watch(const Wait &wait) override {
+    std::unique_lock paused = heartbeat->pause();
+    rollCall.watch(wait);
+  }
 
   void abort(ExitStatus status) override {
+    std::unique_lock paused = heartbeat->pause();
     rollCall.announceEnd(status);
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
   }
@@ -114,6 +125,9 @@ private:
     std::optional<int> peer;
     MPI_Request request = MPI_REQUEST_NULL;
   };
+
+  void beginWork() override { heartbeat->begin(); }
+  void endWork() override { heartbeat->end(); }
 
   MPI_Request *newRequest(std::optional<int> peer = {}) {
     return &pending.emplace_back(Pending{peer}).request;
@@ -168,6 +182,8 @@ private:
   std::vector<Pending> pending;
   MPI_Request ballot = MPI_REQUEST_NULL;
   int ownYes = 0, anyYes = 0;
+  /// It calls MPI from its thread, so every other call is made in a pause.
+  std::optional<Heartbeat> heartbeat;
 };
 
 } // namespace
@@ -178,7 +194,7 @@ sprunJoinMpi(const sprun::JoinOptions &options) {
   sprun::Alarm alarm =
       sprun::limitBlocking(options.timeout, "the start of MPI");
   int provided = 0;
-  if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) !=
+  if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) !=
       MPI_SUCCESS)
     throw sprun::failure("MPI did not start");
   return new sprun::MpiWorld(options);

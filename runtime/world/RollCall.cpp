@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Messages have no bytes, and the job's own have the tag 0.
-enum Tag { Call = 1, Here, End };
+enum Tag { Call = 1, Here, End, Busy };
 
 constexpr double secondsBetweenLooks = 0.05, secondsToAnswer = 1.5,
                  secondsToEnd = 10;
@@ -89,7 +89,9 @@ void RollCall::watch(const Wait &wait) {
   }
   if (isLinkBroken)
     fail(wait, "lost a connection");
-  if (options.timeout > 0 && wait.stopwatch.seconds() > options.timeout)
+  if (options.timeout > 0 &&
+      std::min(wait.stopwatch.seconds(), sinceOthersWork.seconds()) >
+          options.timeout)
     fail(wait, fmt::format("waited {:g} s (--timeout)", options.timeout));
   noteStop(wait);
 }
@@ -98,6 +100,17 @@ void RollCall::fail(const Wait &wait, std::string_view reason) {
   awaitAnswers(wait, secondsToAnswer);
   giveUp(failure("{}. This rank {} in {}.", describeSilent(), reason,
                  wait.purpose));
+}
+
+void RollCall::showWork() {
+  if (sinceLook.seconds() > secondsBetweenLooks) {
+    sinceLook = {};
+    takeMessages();
+  }
+  if (options.timeout > 0 && sinceOwnWork.seconds() > options.timeout / 4) {
+    sinceOwnWork = {};
+    sendToOthers(Busy, ownRank, seats.size());
+  }
 }
 
 void RollCall::announceEnd(ExitStatus status) {
@@ -114,6 +127,8 @@ void RollCall::takeMessages() {
     hasAnswered[*peer] = true;
   while (std::optional<int> peer = receive(End))
     ender = peer;
+  while (receive(Busy))
+    sinceOthersWork = {};
 }
 
 void RollCall::awaitAnswers(const Wait &wait, double seconds) {
@@ -167,8 +182,10 @@ void RollCall::noteStop(const Wait &wait) {
       !options.isStopRequested())
     return;
   hasNotedStop = true;
-  fmt::print(stderr, "sprun: note: asked to stop while waiting for {} in {}\n",
-             wait.peer ? nameOf(*wait.peer) : "the other ranks", wait.purpose);
+  std::string line = fmt::format(
+      "sprun: note: asked to stop while waiting for {} in {}\n",
+      wait.peer ? nameOf(*wait.peer) : "the other ranks", wait.purpose);
+  std::fputs(line.c_str(), stderr);
 }
 
 void RollCall::leaveReportTo(int reporter, const Wait &wait) {

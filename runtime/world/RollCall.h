@@ -1,7 +1,8 @@
 // Finds which rank a wait is stuck on. Most ranks wait for a healthy one that
 // itself waits for the lost one, so a wait's peer is no guide. Instead, a rank
 // whose time is up calls on all, and every rank that is in a wait answers. Only
-// the first caller reports, so the job ends with one message.
+// the first caller reports, so the job ends with one message. A rank that is
+// working tells all so, and their time starts again.
 
 #ifndef SPRUN_WORLD_ROLLCALL_H
 #define SPRUN_WORLD_ROLLCALL_H
@@ -36,11 +37,15 @@ public:
   /// Throws for a wait that MPI has given up.
   [[noreturn]] void fail(const Wait &wait, std::string_view reason);
 
+  /// Call it often while this rank is `Working`.
+  void showWork();
+  /// Answers calls, and notes what the other ranks have said.
+  void takeMessages();
+
   /// This rank has printed why the job ends, so the others need not.
   void announceEnd(ExitStatus status);
 
 private:
-  void takeMessages();
   void awaitAnswers(const Wait &wait, double seconds);
   std::optional<int> findDeadNeighbour() const;
   std::string describeSilent() const;
@@ -54,7 +59,7 @@ private:
   std::vector<bool> hasAnswered;
   /// The lowest rank that has called this one, and one that has reported.
   std::optional<int> caller, ender;
-  Stopwatch sinceLook;
+  Stopwatch sinceLook, sinceOwnWork, sinceOthersWork;
   bool hasNotedStop = false;
   /// Ending can hang too, on a stuck GPU or with the launcher cut off.
   std::optional<Alarm> lastResort;

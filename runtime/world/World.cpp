@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <future>
 
 namespace sprun {
 namespace {
@@ -48,8 +47,8 @@ std::unique_ptr<World> joinWorld(double timeout) {
   return std::unique_ptr<World>(join({timeout, isStopRequested}));
 }
 
-void together(World &world, std::string_view purpose,
-              const std::function<void()> &work) {
+void togetherPromptly(World &world, std::string_view purpose,
+                      const std::function<void()> &work) {
   // The exit status as one byte, then the message.
   std::string outcome;
   try {
@@ -67,14 +66,12 @@ void together(World &world, std::string_view purpose,
               failed.substr(1));
 }
 
-void togetherPatiently(World &world, std::string_view purpose,
-                       const std::function<void()> &work) {
-  using namespace std::chrono_literals;
-  std::future<void> working = std::async(std::launch::async, work);
-  while (anyRank(world, working.wait_for(50ms) != std::future_status::ready,
-                 purpose))
-    continue;
-  together(world, purpose, [&] { working.get(); });
+void together(World &world, std::string_view purpose,
+              const std::function<void()> &work) {
+  togetherPromptly(world, purpose, [&] {
+    Working working(world);
+    work();
+  });
 }
 
 bool anyRank(World &world, bool own, std::string_view purpose) {

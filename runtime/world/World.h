@@ -31,8 +31,8 @@ struct Wait {
   Stopwatch stopwatch;
 };
 
-/// Nothing here blocks for good: a wait past the timeout throws, and names the
-/// lost rank and the wait's `purpose`.
+/// A wait throws once the timeout has passed with no rank `Working`, and names
+/// the lost rank and the wait's `purpose`.
 class World {
 public:
   virtual ~World() = default;
@@ -65,6 +65,25 @@ public:
 
   /// Ends every rank, for an error that the others do not know of.
   virtual void abort(ExitStatus status) = 0;
+
+private:
+  friend class Working;
+  virtual void beginWork() {}
+  virtual void endWork() {}
+};
+
+/// While this lives, the other ranks wait for this one past their timeout,
+/// unless its process stops or is cut off. It is for work that a slow disk can
+/// stretch, and not for work on a device, which may hang. It may communicate.
+class Working {
+public:
+  explicit Working(World &world) : world(world) { world.beginWork(); }
+  Working(const Working &) = delete;
+  Working &operator=(const Working &) = delete;
+  ~Working() { world.endWork(); }
+
+private:
+  World &world;
 };
 
 /// What the mpi module needs of the program that loads it.
@@ -94,14 +113,15 @@ public:
 };
 
 /// Runs `work` on every rank. If it throws on any, throws the lowest such
-/// rank's error on all as a SharedError. `work` must not communicate.
+/// rank's error on all as a SharedError. The rank is `Working` meanwhile.
+/// `work` must not communicate.
 void together(World &world, std::string_view purpose,
               const std::function<void()> &work);
 
-/// The same for work that may take longer than the timeout, such as syncing a
-/// model to disk. It runs on a thread, while the ranks keep in touch.
-void togetherPatiently(World &world, std::string_view purpose,
-                       const std::function<void()> &work);
+/// The same for work that may hang, as a GPU's driver can. A rank that takes
+/// longer than the timeout is lost.
+void togetherPromptly(World &world, std::string_view purpose,
+                      const std::function<void()> &work);
 
 /// Gives every rank the root's `number`.
 int64_t broadcastNumber(World &world, int64_t number, std::string_view purpose);

@@ -176,6 +176,16 @@ def test_a_constant_rate_can_go_on_past_the_end(job):
     assert job.result == expected
 
 
+def test_epochs_past_counting_start_at_once(job):
+    job.options = {**job.options, "epochs": 10**9, "steps": 10**12}
+    assert "Give --steps instead, or --schedule constant" in job.refuse()
+    assert "6 steps" in job.train(steps=6, dry_run=True).stdout
+    job.options["schedule"] = "constant"
+    assert "1,000,000,000 epochs" in job.train(stop_after=2).stdout
+    job.train(resume=True, stop_after=3)
+    assert job.count_steps() == 3
+
+
 def test_nothing_is_overwritten_unasked(job, llama):
     job.train(stop_after=2)
     assert "--resume" in job.refuse()

@@ -11,7 +11,15 @@ from pathlib import Path
 import pytest
 
 from harness.models import make_llama, make_records
-from harness.programs import BIN, descendants_of, flags, own_mpirun, read_lines, run
+from harness.programs import (
+    BIN,
+    descendants_of,
+    flags,
+    is_running,
+    own_mpirun,
+    read_lines,
+    run,
+)
 
 RECORDS = make_records([9, 12, 30])
 HOST = re.escape(socket.gethostname())
@@ -167,13 +175,6 @@ def lose_a_rank(command, rank, how):
     assert job.returncode == 1
     assert not any(map(is_running, processes))
     return message
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,23 @@ protected:
   Path path = fmt::format("{}{}.safetensors", testing::TempDir(), ::getpid());
 };
 
+TEST_F(Safetensors, CopiesAnyTypeAndKeepsItAligned) {
+  StoredTensor flags{"BOOL", {3}, "abc"}, count{"I64", {}, "12345678"};
+  SafetensorsWriter writer(path, {TensorSpec::copyOf("flags", flags),
+                                  TensorSpec::copyOf("count", count)});
+  writer.copy(0, 0, 3);
+  writer.copy(1, 0, 5);
+  writer.copy(1, 5, 3);
+  writer.commit();
+
+  SafetensorsFile file(path);
+  EXPECT_EQ(file.tensors().at("flags").bytes, "abc");
+  const StoredTensor &copy = file.tensors().at("count");
+  EXPECT_EQ(copy.dtype, "I64");
+  EXPECT_EQ(copy.bytes, "12345678");
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(copy.bytes.data()) % 8, 0U);
+}
+
 TEST_F(Safetensors, RoundsToNearestEvenAndReadsBack) {
   // Halfway between two bf16 values, then between two f16 values.
   const std::vector<float> values = {1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1p-11F};

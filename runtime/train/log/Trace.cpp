@@ -64,6 +64,7 @@ void finishTrace(Executor &executor, World &world, const Path &file,
   if (!world.isRoot())
     return world.exchange({{Outgoing{0, std::as_bytes(std::span(text))}}}, {},
                           purpose);
+  Working working(world);
   Json events = Json::parse(text);
   for (int rank = 1; rank < world.size(); ++rank) {
     std::string more(std::stoull(sizes[rank]), '\0');
