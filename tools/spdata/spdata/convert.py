@@ -2,14 +2,13 @@
 
 import itertools
 import json
-import os
 import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from tqdm import tqdm
 
@@ -21,7 +20,8 @@ from .preferences import is_preference
 from .provenance import Provenance
 from .readers import RawRecord, read_inputs
 from .records import Record
-from .store import StoreWriter, check_destination
+from .store import StoreWriter
+from .store_folder import check_destination
 from .summary import Summary, show
 from .tally import Tally
 from .tokenizer import Tokenizer, load_tokenizer
@@ -139,14 +139,8 @@ def check_counts(options: Options, train: Destination, held: Destination) -> Non
         )
 
 
-def show_text(text: str, stream: TextIO, options: Options) -> None:
-    """A reader that leaves, as `head` does, must not cost the store."""
-    try:
-        tqdm.write(text, stream)
-    except BrokenPipeError:
-        if options.data in (None, "-"):
-            raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+def writes_store(options: Options) -> bool:
+    return bool(options.data and (options.data != "-" or options.eval_split))
 
 
 def convert(options: Options) -> None:
@@ -155,8 +149,7 @@ def convert(options: Options) -> None:
     tokenizer, overrides = load_tokenizer(options)
     holds_out = bool(options.data and options.eval_split)
     is_stream = options.data == "-"
-    writes_store = holds_out or options.data not in (None, "-")
-    provenance = Provenance(options) if writes_store else None
+    provenance = Provenance(options) if writes_store(options) else None
     first = list(itertools.islice(raw, 1))
     task = choose_task(options, first)
     messages = sys.stderr if is_stream else sys.stdout
@@ -180,7 +173,7 @@ def convert(options: Options) -> None:
         choices = choose_held_out(options.eval_split if holds_out else 0, options.seed)
         for number, result in enumerate(cleanup.enter_context(bar), 1):
             if number <= options.show:
-                show_text(show_result(result, number, tokenizer), messages, options)
+                tqdm.write(show_result(result, number, tokenizer), messages)
             # A chat's turns stay together, or evaluation would see trained text.
             destination = held if next(choices) else train
             for record in result.records:

@@ -1,10 +1,8 @@
 """Turns examples into records of token ids."""
 
 import copy
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +18,7 @@ from .chat.sequences import (
 from .chat.template import Span
 from .errors import InputError, RecordError
 from .fields import Fields
+from .long_texts import Encoded, check_fits_window, tokenize
 from .messages import Message, is_conversation
 from .notices import LeftOutError, Notice
 from .options import Options
@@ -57,29 +56,19 @@ class Result:
     where: str = ""
 
 
-class Encoded(NamedTuple):
-    tokens: list[int]
-    # The characters of each token. Those that the tokenizer adds have none.
-    offsets: list[Span]
-
-    def count_before(self, character: int) -> int:
-        """A token that merges across `character` counts as after it."""
-        return next(
-            (index for index, (_, end) in enumerate(self.offsets) if end > character),
-            len(self.offsets),
-        )
-
-
 def label_spans(encoded: Encoded, spans: Iterable[Span]) -> Ids:
     """Labels every token that has a character in a span."""
-    tokens, labels = (
-        ids(encoded.tokens),
-        np.full(len(encoded.tokens), IGNORED, np.int32),
+    labels = np.full(len(encoded.tokens), IGNORED, np.int32)
+    starts, ends = encoded.offsets.T
+    # Sorted, whatever offsets a tokenizer gives to the space that it trims.
+    starts, ends = (
+        np.minimum.accumulate(starts[::-1])[::-1],
+        np.maximum.accumulate(ends),
     )
-    starts, ends = np.array(encoded.offsets).T
-    for start, end in spans:
-        if len(inside := np.flatnonzero((ends > start) & (starts < end))):
-            labels[inside[0] : inside[-1] + 1] = tokens[inside[0] : inside[-1] + 1]
+    bounds = np.array(list(spans), np.int32).reshape(-1, 2)
+    firsts = np.searchsorted(ends, bounds[:, 0], "right")
+    for first, end in zip(firsts, np.searchsorted(starts, bounds[:, 1]), strict=True):
+        labels[first:end] = encoded.tokens[first:end]
     return labels
 
 
@@ -142,13 +131,20 @@ class Encoder:
             case examples.ChatPreference():
                 return [self.encode_chat_preference(example, findings)]
             case examples.LabelledText(text, pair, label):
-                encoding = self.backend.encode(text, pair)
-                types = ids(encoding.type_ids) if pair else None
-                return [Sequence(ids(encoding.ids), token_type_ids=types, label=label)]
+                return [self.encode_labelled(text, pair, label)]
 
     def tokenize(self, text: str, add_special_tokens: bool) -> Encoded:
-        encoding = self.backend.encode(text, add_special_tokens=add_special_tokens)
-        return Encoded(encoding.ids, encoding.offsets)
+        return tokenize(self.backend, text, add_special_tokens)
+
+    def encode_labelled(self, text: str, pair: str | None, label: int) -> Record:
+        if pair is None:
+            return Sequence(
+                self.tokenize(text, add_special_tokens=True).tokens, label=label
+            )
+        check_fits_window(len(text) + len(pair), "a pair of texts")
+        encoding = self.backend.encode(text, pair)
+        types = ids(encoding.type_ids) if pair else None
+        return Sequence(ids(encoding.ids), token_type_ids=types, label=label)
 
     def tokenize_document(self, text: str, findings: Findings) -> Encoded:
         """With the tokenizer's own BOS, once, and with one EOS."""
@@ -158,20 +154,20 @@ class Encoder:
             )
         findings.add_stop(self.eos_text)
         tokens, offsets = self.tokenize(text, add_special_tokens=True)
-        if tokens[:2] == [self.tokenizer.bos_token_id] * 2:
-            del tokens[0], offsets[0]
-        if tokens[-1:] == [self.eos] and offsets[-1] == (0, 0):
-            del tokens[-1], offsets[-1]
+        if tokens[:2].tolist() == [self.tokenizer.bos_token_id] * 2:
+            tokens, offsets = tokens[1:], offsets[1:]
+        if tokens[-1:].tolist() == [self.eos] and not offsets[-1].any():
+            tokens, offsets = tokens[:-1], offsets[:-1]
         # A chat template puts a newline after the EOS of a text that it has rendered.
-        if tokens[-1:] != [self.eos] and not text.rstrip().endswith(self.eos_text):
-            tokens.append(self.eos)
-            offsets.append((len(text), len(text) + 1))
+        if self.eos not in tokens[-1:] and not text.rstrip().endswith(self.eos_text):
+            tokens = np.append(tokens, ids([self.eos]))
+            offsets = np.vstack([offsets, ids([len(text), len(text) + 1])])
         return Encoded(tokens, offsets)
 
     def encode_text(self, text: str, findings: Findings) -> Record:
         if self.task == "mlm":
-            return Sequence(ids(self.backend.encode(text).ids))
-        return Sequence(ids(self.tokenize_document(text, findings).tokens))
+            return Sequence(self.tokenize(text, add_special_tokens=True).tokens)
+        return Sequence(self.tokenize_document(text, findings).tokens)
 
     def encode_segments(self, pieces: list[tuple[str, bool]]) -> Record:
         """The segments hold their own BOS and EOS, as axolotl's do."""
@@ -184,13 +180,15 @@ class Encoder:
 
     def label(self, text: str, spans: list[Span]) -> Record:
         encoded = self.tokenize(text, add_special_tokens=False)
-        if not encoded.tokens:
+        if not len(encoded.tokens):
             raise RecordError("has text of which the tokenizer makes no token")
-        return Sequence(ids(encoded.tokens), label_spans(encoded, spans))
+        return Sequence(encoded.tokens, label_spans(encoded, spans))
 
-    def share_prompt(self, sequences: list[list[int]], length: int) -> Preference:
+    def share_prompt(self, sequences: list[Ids], length: int) -> Preference:
         """Prompt and answer together are then the tokens of their joint text."""
-        shared = len(os.path.commonprefix([tokens[:length] for tokens in sequences]))
+        prompts = np.array([tokens[:length] for tokens in sequences])
+        differences = np.flatnonzero((prompts != prompts[0]).any(axis=0))
+        shared = int(differences[0]) if len(differences) else length
         if shared == 0 and self.task == "dpo":
             raise RecordError(
                 "has no prompt, and the tokenizer adds no BOS, so DPO has no token to "
@@ -199,7 +197,7 @@ class Encoder:
         if any(len(tokens) == shared for tokens in sequences):
             raise RecordError("has an empty answer")
         return Preference(
-            ids(sequences[0][:shared]), [ids(tokens[shared:]) for tokens in sequences]
+            sequences[0][:shared], [tokens[shared:] for tokens in sequences]
         )
 
     def encode_continuations(
@@ -215,9 +213,9 @@ class Encoder:
         length = min(encoded.count_before(len(prompt)) for encoded in joint)
         if len(joint) > 1:
             return self.share_prompt([encoded.tokens for encoded in joint], length)
-        labels = ids(joint[0].tokens)
+        labels = joint[0].tokens.copy()
         labels[:length] = IGNORED
-        return Sequence(ids(joint[0].tokens), labels)
+        return Sequence(joint[0].tokens, labels)
 
     def choose_format(
         self,

@@ -1,7 +1,9 @@
 """Encodes records on all cores, in order, with a bounded number in flight."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -44,6 +46,18 @@ class Worker:
         return outcomes
 
 
+def start_worker() -> None:
+    """If spdata is killed, the pool would leave its workers waiting for good."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
 def weigh(value: object) -> int:
     if isinstance(value, dict):
         return sum(map(weigh, value.values()))
@@ -79,8 +93,7 @@ def encode_all(
     pool = ProcessPoolExecutor(
         workers,
         multiprocessing.get_context("fork"),
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=start_worker,
     )
     pending: deque[Future[list[Outcome]]] = deque()
     try:

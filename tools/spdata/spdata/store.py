@@ -2,11 +2,10 @@
 
 import json
 import os
-import shutil
-import tempfile
 from array import array
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,9 @@ from safetensors.numpy import save
 
 from .errors import InputError
 from .records import Ids, Preference, Record, ids
+from .store_folder import MANIFEST, make_draft, publish
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 SHARD_TOKENS = 2**24
 
 # The lists that each record of a task has. Any may be empty.
@@ -39,22 +38,6 @@ def lists_of(record: Record) -> dict[str, Ids | None]:
     }
 
 
-def is_store(folder: Path) -> bool:
-    """Whether all that the folder holds is spdata's, and so may be replaced."""
-    return (folder / MANIFEST).exists() and all(
-        entry.name in (MANIFEST, "tokenizer") or entry.match("shard-*.safetensors")
-        for entry in folder.iterdir()
-    )
-
-
-def check_destination(name: str) -> None:
-    folder = Path(name)
-    if folder.exists() and not (
-        folder.is_dir() and (is_store(folder) or not any(folder.iterdir()))
-    ):
-        raise InputError(f"{name}: exists and is not a token store. Name a new folder.")
-
-
 def write_synced(path: Path, content: bytes) -> None:
     with path.open("wb") as file:
         file.write(content)
@@ -68,15 +51,11 @@ class StoreWriter:
     def __init__(self, folder: str, task: str) -> None:
         self.folder = Path(folder).resolve()
         self.kind = "preference" if task in ("reward", "dpo") else task
+        self.cleanup = ExitStack()
         try:
-            self.folder.parent.mkdir(parents=True, exist_ok=True)
-            self.scratch = Path(
-                tempfile.mkdtemp(prefix=f".{self.folder.name}.", dir=self.folder.parent)
-            )
+            self.draft = self.cleanup.enter_context(make_draft(self.folder))
         except OSError as error:
             raise InputError(f"{folder}: cannot write it: {error.strerror}") from None
-        self.draft = self.scratch / "new"
-        self.draft.mkdir()
         self.shards: list[dict[str, object]] = []
         self.largest_token = 0
         self.start_shard()
@@ -136,10 +115,7 @@ class StoreWriter:
         write_synced(
             self.draft / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n"
         )
-        check_destination(str(self.folder))
-        if self.folder.exists():
-            self.folder.rename(self.scratch / "old")
-        self.draft.rename(self.folder)
+        publish(self.draft, self.folder)
 
     def close(self) -> None:
-        shutil.rmtree(self.scratch)
+        self.cleanup.close()

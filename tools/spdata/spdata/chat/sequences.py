@@ -7,16 +7,21 @@ must generate, through the token that stops it.
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from ..errors import RecordError, excerpt
+from ..limits import check_turns_apart
 from ..messages import WEIGHT, Message, alternate
 from ..notices import Notice
 from ..tool_calls import Tool
 from . import losses
+from .blocks import join_blocks
 from .formats import ChatFormat
 from .template import DATE_ARGUMENT, DEFAULT_DATE, Span
 from .turns import Turn, TurnRenderer
 from .whole import WholeChat
+
+LONG_CHAT_TURNS = 32
 
 SPLIT = Notice(
     "each trained turn is a sequence of its own, because the chat template renders "
@@ -128,7 +133,7 @@ class ChatRenderer:
         self.form, self.messages, self.trained = form, messages, trained
         self.findings, self.notices = findings, findings.notices
         self.adapted = list(map(form.adapt, messages))
-        self.tools = form.tools.adapt_tools(tools)
+        self.given_tools, self.tools = tools, form.tools.adapt_tools(tools)
 
     @cached_property
     def whole(self) -> WholeChat:
@@ -227,6 +232,33 @@ class ChatRenderer:
                 return Rendered(text, [(turn.start, turn.end) for turn in turns])
         return None
 
+    def join_long_chat(self) -> Rendered | None:
+        """What `join` would give, without rendering each turn after the whole past."""
+        findings = Findings()
+
+        def render_block(messages: list[Message], trained: list[int]) -> list[Turn]:
+            part = ChatRenderer(
+                self.form, messages, self.given_tools, trained, findings
+            )
+            return part.render_turns()
+
+        try:
+            joined = join_blocks(self.messages, self.trained, render_block)
+        except RecordError:
+            return None
+        last = self.render_turn(self.trained[-1])
+        if not joined or joined[0] != last.text[: last.end]:
+            return None
+        self.notices |= findings.notices
+        self.findings.stop_tokens |= findings.stop_tokens
+        self.note_lost(self.find_lost_context())
+        return Rendered((self.join([last]) or last).text, joined[1])
+
+    def check_cost_of_turns(self) -> None:
+        if len(self.trained) > 1:
+            lengths = list(accumulate(len(str(message)) for message in self.messages))
+            check_turns_apart(len(self.trained), sum(lengths[i] for i in self.trained))
+
     def force_whole(self, turns: list[Turn]) -> Rendered:
         text, spans = self.whole.text, []
         for index, turn in zip(self.trained, turns, strict=True):
@@ -243,6 +275,10 @@ class ChatRenderer:
     def choose_texts(self, mode: str) -> list[Rendered]:
         if mode != "each" and self.is_plain() and not self.whole_loses_text():
             return [self.render_plain()]
+        is_long = len(self.trained) > LONG_CHAT_TURNS
+        if mode != "each" and is_long and (joined := self.join_long_chat()):
+            return [joined]
+        self.check_cost_of_turns()
         turns = self.render_turns()
         if mode != "each" and (joined := self.join(turns)):
             return [joined]

@@ -10,6 +10,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from ..errors import InputError, RecordError, ShapeError, excerpt
 from ..fields import as_text
+from ..limits import bound_template, check_text_length
 from ..messages import Message
 from ..tool_calls import Tool
 
@@ -83,14 +84,17 @@ class Template:
     ) -> tuple[str, list[Span]]:
         settings = self.arguments | {"tools": tools or None}
         try:
-            # transformers declares a str, and returns the texts and their spans.
-            rendered: Any = render_jinja_template(
-                [messages],
-                chat_template=self.source,
-                return_assistant_tokens_mask=markers,
-                add_generation_prompt=prompt,
-                **settings,
-            )
+            with bound_template(len(messages) + len(tools)):
+                # transformers declares a str, and returns the texts and their spans.
+                rendered: Any = render_jinja_template(
+                    [messages],
+                    chat_template=self.source,
+                    return_assistant_tokens_mask=markers,
+                    add_generation_prompt=prompt,
+                    **settings,
+                )
+        except InputError:
+            raise
         except jinja2.TemplateSyntaxError as error:
             raise InputError(
                 f"the chat template, line {error.lineno}: {error.message}"
@@ -101,6 +105,7 @@ class Template:
                 "record, or give another --chat-template."
             ) from None
         texts, spans = rendered
+        check_text_length(len(texts[0]), is_rendered=True)
         return as_text(texts[0], "the chat"), spans[0] if markers else []
 
     def render(

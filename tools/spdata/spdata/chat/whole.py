@@ -8,11 +8,13 @@ terminator that follows its words, and never into the next message.
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Container
 from contextlib import suppress
 from itertools import dropwhile
 
 from ..errors import RecordError
+from ..limits import check_turns_apart
 from ..messages import Message, turn
 from ..tool_calls import Tool
 from .formats import ChatFormat
@@ -51,6 +53,16 @@ class WholeChat:
         # Whether a turn was found to have another context than at inference.
         self.has_other_context = False
         self.prompt_ends: dict[str, int | None] = {}
+        self.turns_apart: set[int] = set()
+        self.marks = sorted((at, index) for (_, index), at in self.places.items())
+
+    def render_apart(self, index: int, chat: list[Message], prompt: bool) -> str:
+        """Renders a chat for the sake of one turn. Empty if the template refuses it."""
+        self.turns_apart.add(index)
+        check_turns_apart(len(self.turns_apart))
+        with suppress(RecordError):
+            return self.template.render(chat, self.tools, prompt)
+        return ""
 
     def render_marked(self, roles: Container[str]) -> str:
         marked = [
@@ -70,9 +82,7 @@ class WholeChat:
 
     def measure_prompt(self, index: int) -> int | None:
         """The length of the turn's prompt at inference, if the text starts with it."""
-        prompt = ""
-        with suppress(RecordError):
-            prompt = self.template.render(self.messages[:index], self.tools, True)
+        prompt = self.render_apart(index, self.messages[:index], prompt=True)
         if index and prompt and self.text.startswith(prompt):
             return len(prompt)
         self.has_other_context |= bool(index and prompt)
@@ -97,15 +107,14 @@ class WholeChat:
         """
         answer = turn("assistant", mark := MARK.format("s", index))
         later = dropwhile(lambda m: m["role"] != "user", self.messages[index:])
-        with suppress(RecordError):
-            chat = [*self.messages[:index], answer, *later]
-            other, found, _ = self.template.render(chat, self.tools).partition(mark)
-            shared = os.path.commonprefix([other, self.text])
-            start = len(UNFINISHED_TAG.sub("", shared))
-            # A change before the turn's header is one of the context.
-            header = len(other) - len(self.boundaries.joints[0])
-            if found and start >= self.places.get(("e", index - 1), header):
-                return start
+        chat = [*self.messages[:index], answer, *later]
+        other, found, _ = self.render_apart(index, chat, prompt=False).partition(mark)
+        shared = os.path.commonprefix([other, self.text])
+        start = len(UNFINISHED_TAG.sub("", shared))
+        # A change before the turn's header is one of the context.
+        header = len(other) - len(self.boundaries.joints[0])
+        if found and start >= self.places.get(("e", index - 1), header):
+            return start
         return None
 
     def find_start(self, index: int) -> int | None:
@@ -136,10 +145,11 @@ class WholeChat:
         words = self.places.get(("e", index))
         if words is not None and "tool_calls" not in self.messages[index]:
             return self.close(words)
-        later = [
-            at for (_, other), at in self.places.items() if other > index and at > start
-        ]
-        limit = min(later, default=len(self.text))
+        after = range(bisect_left(self.marks, (start + 1,)), len(self.marks))
+        later = (
+            at for at, other in map(self.marks.__getitem__, after) if other > index
+        )
+        limit = next(later, len(self.text))
         # A template may put a call's result before the words of the same turn.
         first = words if words is not None and words <= limit else start
         found = self.boundaries.terminator.search(self.text, first, limit)
