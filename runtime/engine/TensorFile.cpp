@@ -32,7 +32,7 @@ struct LowRankTerm {
   float scale;
 };
 
-/// What a rank writes in one round.
+/// A few MiB of a tensor.
 struct Chunk {
   /// Null on the other ranks.
   SafetensorsWriter *file;
@@ -42,7 +42,13 @@ struct Chunk {
   Stretch stretch;
 };
 
-/// What the writer needs from the other ranks for one.
+/// What a rank writes in one go, while the others write theirs.
+struct Round {
+  std::vector<Chunk> chunks;
+  int64_t bytes = 0;
+};
+
+/// What the writer needs from the other ranks for a chunk.
 struct Gathered {
   std::vector<float> values;
   std::optional<LowRankTerm> term;
@@ -82,7 +88,7 @@ public:
   /// A tensor that is stored transposed is one chunk, since each of its rows
   /// needs all of the parameter's.
   void split(const TensorFile &file, SafetensorsWriter *own,
-             std::vector<Chunk> &chunks) const {
+             std::vector<Round> &rounds) const {
     constexpr int64_t chunkElements = 1 << 20, chunkBytes = 4 << 20;
     for (size_t index = 0; index < file.tensors.size(); ++index) {
       const TensorSpec &spec = file.tensors[index];
@@ -90,11 +96,14 @@ public:
       int64_t step = spec.original                          ? chunkBytes
                      : partsOf(spec).front()->is_transposed ? size
                                                             : chunkElements;
-      for (int64_t start = 0; start < size; start += step)
-        chunks.push_back({own,
-                          index,
-                          &spec,
-                          {file.writer, start, std::min(step, size - start)}});
+      for (int64_t start = 0; start < size; start += step) {
+        if (rounds.empty() || rounds.back().bytes >= chunkBytes)
+          rounds.emplace_back();
+        int64_t count = std::min(step, size - start);
+        rounds.back().chunks.push_back(
+            {own, index, &spec, {file.writer, start, count}});
+        rounds.back().bytes += count * (spec.bytes() / size);
+      }
     }
   }
 
@@ -184,7 +193,7 @@ std::list<SafetensorsWriter> writeTensors(World &world,
   Working working(world);
   ChunkWriter writer(world, sources);
   std::list<SafetensorsWriter> ownFiles;
-  std::map<int, std::vector<Chunk>> queues;
+  std::map<int, std::vector<Round>> queues;
   size_t rounds = 0;
   together(world, writingTensors, [&] {
     for (const TensorFile &file : files) {
@@ -196,18 +205,19 @@ std::list<SafetensorsWriter> writeTensors(World &world,
       rounds = std::max(rounds, queues[file.writer].size());
     }
   });
-  // Every writer gets its chunk before any writes, so that their writes
-  // overlap.
+  // All writers get their chunks before any writes, so their writes overlap.
   for (size_t round = 0; round < rounds; ++round) {
-    std::optional<Gathered> own;
-    for (const auto &[rank, chunks] : queues)
-      if (round < chunks.size())
-        if (Gathered gathered = writer.gather(chunks[round]);
-            rank == world.rank())
-          own = std::move(gathered);
+    std::vector<std::pair<Chunk, Gathered>> own;
+    for (const auto &[rank, queue] : queues)
+      if (round < queue.size())
+        for (const Chunk &chunk : queue[round].chunks)
+          if (Gathered gathered = writer.gather(chunk); rank == world.rank())
+            own.emplace_back(chunk, std::move(gathered));
     together(world, writingTensors, [&] {
-      if (own)
-        writer.write(queues[world.rank()][round], std::move(*own));
+      for (auto &[chunk, gathered] : own)
+        writer.write(chunk, std::move(gathered));
+      for (SafetensorsWriter &file : ownFiles)
+        file.flush();
     });
   }
   return ownFiles;

@@ -188,7 +188,7 @@ void SafetensorsWriter::copy(size_t index, int64_t start, int64_t count) {
 }
 
 void SafetensorsWriter::put(int64_t offset, std::string_view bytes) {
-  constexpr size_t largeWrite = 4 << 20;
+  constexpr size_t largeWrite = 8 << 20;
   if (offset != pendingOffset + std::ssize(pending)) {
     flush();
     pendingOffset = offset;

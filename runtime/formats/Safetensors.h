@@ -67,11 +67,12 @@ public:
   void write(size_t index, int64_t start, std::span<const float> values);
   /// Copies `count` bytes of tensor `index`'s original, from byte `start` on.
   void copy(size_t index, int64_t start, int64_t count);
+  /// Writes what is still held back.
+  void flush();
   void commit();
 
 private:
   void put(int64_t offset, std::string_view bytes);
-  void flush();
 
   AtomicFile file;
   std::vector<TensorSpec> specs;
