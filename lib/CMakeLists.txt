@@ -130,7 +130,7 @@ target_link_libraries(spcc_compiler PUBLIC
   MLIRSideEffectInterfaces MLIRTransforms MLIRTransformUtils)
 # For generated kernels.
 target_link_libraries(spcc_compiler PRIVATE
-  MLIRArithToLLVM MLIRArithTransforms MLIRBuiltinToLLVMIRTranslation
+  MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation
   MLIRControlFlowToLLVM MLIRLLVMToLLVMIRTranslation MLIRMathToLLVM
   MLIRMathTransforms MLIRSCFToControlFlow)
 

@@ -33,6 +33,7 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/../docs ${CMAKE_CURRENT_BINARY_DIR}
 # These link MLIR, which the runtime's tests must not need.
 add_executable(compiler-tests EXCLUDE_FROM_ALL
   unit/compiler/CompileTest.cpp
+  unit/compiler/GeneratedKernelsTest.cpp
   unit/compiler/OptionsTest.cpp)
 set_target_properties(compiler-tests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

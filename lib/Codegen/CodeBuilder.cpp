@@ -80,21 +80,52 @@ Address CodeBuilder::advance(const Address &address, Value index,
           address.element, std::gcd(address.alignment, stride * bytes)};
 }
 
-Value CodeBuilder::load(const Address &address, int64_t lanes) {
-  Value stored = LLVM::LoadOp::create(*this, withLanes(address.element, lanes),
-                                      address.pointer, address.alignment);
+Value CodeBuilder::fromBf16(Value narrow) {
+  int64_t lanes = countLanes(narrow);
   Type type = withLanes(getF32Type(), lanes);
-  if (address.element.isInteger())
-    return arith::SIToFPOp::create(*this, type, stored);
-  return stored.getType() == type ? stored
-                                  : arith::ExtFOp::create(*this, type, stored);
+  if (hasBf16)
+    return arith::ExtFOp::create(*this, type, narrow);
+  Value bits =
+      arith::ExtUIOp::create(*this, withLanes(getI32Type(), lanes), narrow);
+  bits = arith::ShLIOp::create(*this, bits, integer(16, lanes));
+  return arith::BitcastOp::create(*this, type, bits);
+}
+
+Value CodeBuilder::toBf16(Value wide) {
+  int64_t lanes = countLanes(wide);
+  if (hasBf16)
+    return arith::TruncFOp::create(*this, withLanes(getBF16Type(), lanes),
+                                   wide);
+  auto upperHalf = [&](Value bits) -> Value {
+    return arith::ShRUIOp::create(*this, bits, integer(16, lanes));
+  };
+  // To the nearest, and from a tie to the even one. A NaN would carry over.
+  Value bits =
+      arith::BitcastOp::create(*this, withLanes(getI32Type(), lanes), wide);
+  Value odd = arith::AndIOp::create(*this, upperHalf(bits), integer(1, lanes));
+  bits = add(bits, add(odd, integer(0x7FFF, lanes)));
+  Value isNan =
+      arith::CmpFOp::create(*this, arith::CmpFPredicate::UNO, wide, wide);
+  bits = arith::SelectOp::create(*this, isNan, integer(-1, lanes), bits);
+  return arith::TruncIOp::create(*this, withLanes(getI16Type(), lanes),
+                                 upperHalf(bits));
+}
+
+Value CodeBuilder::load(const Address &address, int64_t lanes) {
+  bool isBf16 = address.element.isBF16();
+  Type element = isBf16 && !hasBf16 ? getI16Type() : address.element;
+  Value stored = LLVM::LoadOp::create(*this, withLanes(element, lanes),
+                                      address.pointer, address.alignment);
+  if (isBf16)
+    return fromBf16(stored);
+  if (element.isF32())
+    return stored;
+  return arith::SIToFPOp::create(*this, withLanes(getF32Type(), lanes), stored);
 }
 
 void CodeBuilder::store(Value value, const Address &address) {
-  if (Type type = withLanes(address.element, countLanes(value));
-      type != value.getType())
-    value = arith::TruncFOp::create(*this, type, value);
-  LLVM::StoreOp::create(*this, value, address.pointer, address.alignment);
+  LLVM::StoreOp::create(*this, address.element.isBF16() ? toBf16(value) : value,
+                        address.pointer, address.alignment);
 }
 
 Address CodeBuilder::reserve(int64_t count) {
@@ -106,6 +137,11 @@ Address CodeBuilder::reserve(int64_t count) {
 
 Value CodeBuilder::constant(float number, int64_t lanes) {
   return splat(arith::ConstantOp::create(*this, getF32FloatAttr(number)),
+               lanes);
+}
+
+Value CodeBuilder::integer(int32_t number, int64_t lanes) {
+  return splat(arith::ConstantOp::create(*this, getI32IntegerAttr(number)),
                lanes);
 }
 
@@ -124,6 +160,10 @@ Value CodeBuilder::splat(Value scalar, int64_t lanes) {
 }
 
 Value CodeBuilder::widen(Operation *op, const Values &operands, int64_t lanes) {
+  if (isa<arith::TruncFOp>(op))
+    return toBf16(operands[0]);
+  if (isa<arith::ExtFOp>(op))
+    return fromBf16(operands[0]);
   Operation *copy = clone(*op);
   copy->setOperands(operands);
   Value result = copy->getResult(0);

@@ -22,8 +22,12 @@ struct Address {
 /// Indices are i64. A count of 0 lanes means a scalar.
 class CodeBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
   using Value = mlir::Value;
+
+  /// Without `hasBf16`, a bf16 is held as an i16 and converted by hand. LLVM
+  /// would take such vectors apart.
+  CodeBuilder(mlir::Location loc, bool hasBf16)
+      : ImplicitLocOpBuilder(loc, loc.getContext()), hasBf16(hasBf16) {}
 
   Value index(int64_t number);
   Value add(Value a, Value b);
@@ -59,6 +63,13 @@ public:
 
   /// Calls an intrinsic of LLVM's. `result` may be null.
   Value call(llvm::StringRef name, mlir::Type result, const Values &operands);
+
+private:
+  Value fromBf16(Value narrow);
+  Value toBf16(Value wide);
+  Value integer(int32_t number, int64_t lanes);
+
+  bool hasBf16;
 };
 
 } // namespace spcc::codegen

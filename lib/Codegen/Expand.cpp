@@ -23,6 +23,10 @@ namespace {
 using Operands = ArrayRef<Scalar>;
 using Expansions = llvm::StringMap<Scalar (*)(Operands)>;
 
+Scalar fma(Scalar a, Scalar b, Scalar c) {
+  return graph::scalar::apply("math.fma", {a, b, c});
+}
+
 /// A sum with 2^23 has no bits left for a fraction.
 Scalar roundToEven(Scalar x) {
   Scalar size = abs(x);
@@ -107,13 +111,31 @@ const Expansions &getMissingInstructions() {
   return table;
 }
 
+/// 2^n e^r, where r is within ln(2)/2 of zero. It takes two thirds of the
+/// instructions of MLIR's, and gives 0 below 2e-38.
+Scalar exponentialOnCpu(Operands operands) {
+  using std::numbers::ln2, std::numbers::log2e;
+  Scalar x = select(operands[0] < -87.5, -87.5, operands[0]);
+  x = select(x > 89.5, 89.5, x);
+  // The sum's last bits are the exponent field of 2^(n - 1).
+  constexpr double rounder = 0x1.8p23 + 126, shortLn2 = 0x1.63p-1;
+  Scalar shifted = fma(x, log2e, rounder), n = shifted - rounder;
+  Scalar r = fma(n, shortLn2 - ln2, fma(n, -shortLn2, x));
+  Scalar series = 2.0 / 720;
+  for (double factorial : {120, 24, 6, 2, 1, 1})
+    series = fma(series, r, 2 / factorial);
+
+  Value sum = shifted.getValue();
+  auto b = ImplicitLocOpBuilder::atBlockEnd(sum.getLoc(), sum.getParentBlock());
+  Value bits = arith::BitcastOp::create(b, b.getI32Type(), sum);
+  bits = arith::ShLIOp::create(
+      b, bits, arith::ConstantOp::create(b, b.getI32IntegerAttr(23)));
+  return series * Scalar(arith::BitcastOp::create(b, sum.getType(), bits));
+}
+
 /// A GPU has an instruction for powers of two.
-const Expansions &getGpuInstructions() {
-  static const Expansions table = {
-      {"math.exp", [](Operands x) {
-         return graph::scalar::apply("math.exp2", x[0] * std::numbers::log2e);
-       }}};
-  return table;
+Scalar exponentialOnGpu(Operands x) {
+  return graph::scalar::apply("math.exp2", x[0] * std::numbers::log2e);
 }
 
 /// Scalars append their ops, so each op that stays moves to the end in turn.
@@ -151,12 +173,11 @@ void expandFunctions(plan::KernelOp kernel, const InstructionSet &set) {
   setFastMath(body, /*isGpu=*/false);
   expand(body, getCompositeFunctions());
   RewritePatternSet patterns(kernel.getContext());
-  populateMathPolynomialApproximationPatterns(patterns, [&](StringRef name) {
-    return name != "math.rsqrt" && !(set.isGpu && name == "math.exp");
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name != "math.rsqrt" && name != "math.exp";
   });
   (void)applyPatternsGreedily(kernel, std::move(patterns));
-  if (set.isGpu)
-    expand(body, getGpuInstructions());
+  expand(body, {{"math.exp", set.isGpu ? exponentialOnGpu : exponentialOnCpu}});
   if (!set.hasFmaAndFloor)
     expand(body, getMissingInstructions());
   setFastMath(body, set.isGpu);

@@ -134,11 +134,16 @@ void ItemBuilder::buildRow() {
 }
 
 void ItemBuilder::computeUniforms(int depth) {
-  for (Operation &op : kernel.getBody()->without_terminator())
-    if (Value result = op.getResult(0); depths[result] == depth &&
-                                        !varying.contains(result) &&
-                                        !isa<graph::AcrossOp>(op))
-      b.clone(op, uniforms);
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    Value result = op.getResult(0);
+    if (depths[result] != depth || varying.contains(result) ||
+        isa<graph::AcrossOp>(op))
+      continue;
+    Values inputs;
+    for (Value operand : op.getOperands())
+      inputs.push_back(uniforms.lookup(operand));
+    uniforms.map(result, b.widen(&op, inputs, 0));
+  }
 }
 
 void ItemBuilder::reduce(ArrayRef<graph::AcrossOp> reductions) {

@@ -8,12 +8,10 @@
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm-c/Core.h"
 #include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/IR/Module.h"
@@ -33,15 +31,9 @@ using Owned =
     std::unique_ptr<std::remove_pointer_t<Handle>,
                     std::integral_constant<decltype(dispose), dispose>>;
 
-void convertToLlvmDialect(ModuleOp module, const InstructionSet &set) {
+void convertToLlvmDialect(ModuleOp module) {
   MLIRContext *context = module.getContext();
   context->loadDialect<cf::ControlFlowDialect>();
-  // On x86, LLVM would call a library to round to bf16.
-  if (!set.isGpu) {
-    RewritePatternSet rounding(context);
-    arith::populateExpandBFloat16Patterns(rounding);
-    walkAndApplyPatterns(module, std::move(rounding));
-  }
   LLVMTypeConverter types(context);
   RewritePatternSet patterns(context);
   populateSCFToControlFlowConversionPatterns(patterns);
@@ -74,7 +66,7 @@ LLVMTargetMachineRef createMachine(const InstructionSet &set) {
 } // namespace
 
 std::string compileEntries(ModuleOp entries, const InstructionSet &set) {
-  convertToLlvmDialect(entries, set);
+  convertToLlvmDialect(entries);
   registerBuiltinDialectTranslation(*entries.getContext());
   registerLLVMDialectTranslation(*entries.getContext());
   llvm::LLVMContext context;

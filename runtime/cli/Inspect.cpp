@@ -48,6 +48,8 @@ static std::string describePlan(const Plan &plan) {
   line("memory", formatBytes(plan.arena_bytes) + " per device");
   if (plan.host_bytes > 0)
     line("host memory", formatBytes(plan.host_bytes) + " per rank");
+  if (!plan.kernels.empty())
+    line("code", formatCount(std::ssize(plan.kernels), "generated kernel"));
   for (const schema::OptionT &option : plan.options)
     line(option.name, option.value);
   for (const Program &program : plan.programs)

@@ -9,13 +9,13 @@
 // CPU-LABEL: llvm.func @generated_0(%{{.*}}: !llvm.ptr, %{{.*}}: i64, %{{.*}}: i64)
 // CPU: scf.for
 // CPU: scf.for {{.*}} -> (vector<16xf32>)
-// CPU: llvm.load {{.*}} -> vector<16xbf16>
-// CPU: llvm.load {{.*}} -> vector<8xbf16>
+// CPU: llvm.load {{.*}} -> vector<16xi16>
+// CPU: llvm.load {{.*}} -> vector<8xi16>
 // CPU: llvm.extractelement
 // CPU: math.rsqrt %{{.*}} : f32
 // CPU: scf.for
-// CPU: llvm.store {{.*}} : vector<16xbf16>
-// CPU: llvm.store {{.*}} : vector<8xbf16>
+// CPU: llvm.store {{.*}} : vector<16xi16>
+// CPU: llvm.store {{.*}} : vector<8xi16>
 
 // 65 vectors take a block of four warps.
 // GPU: llvm.mlir.global internal @exchange_0() {{.*}} : !llvm.array<4 x f32>

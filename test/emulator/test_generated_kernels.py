@@ -23,37 +23,34 @@ def test_the_manuals_example(work):
     primitives.check(work, primitives.ManualsExample(), "bf16", gpu={}, target="sm_90")
 
 
+def read_ptx(plan):
+    return re.search(rb"\.version [\t\n -~]*\n}\n", plan.read_bytes())[0].decode()
+
+
+def assert_no_spills(plan, target):
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
+    nvcc = Path(re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", cache)[1])
+    ptx = plan.with_suffix(".ptx")
+    ptx.write_text(read_ptx(plan))
+    command = [nvcc.with_name("ptxas"), "-v", "-arch", target, ptx, "-o", f"{ptx}.bin"]
+    notes = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    sizes = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill", notes)
+    assert set(sizes) == {("0", "0")}
+
+
 def test_each_scalar_op_and_its_derivative(work):
     plan = scalar_ops.compile_plan(work, target="sm_90", dtype="bf16")
     scalar_ops.check(work, plan, gpu={})
+    assert_no_spills(plan, "sm_90")
 
 
-@pytest.fixture(scope="module")
-def ptx(tmp_path_factory):
-    """That of the benchmark's SwiGLU and RMSNorm, at an 8B model's sizes."""
-    folder = tmp_path_factory.mktemp("generated")
-    generated_kernels.compile_plans(BIN / "spcc", folder, "sm_90", small=False)
-    plan = generated_kernels.find_plan(folder, "generated", "sm_90", small=False)
-    found = re.search(rb"\.version [\t\n -~]*\n}\n", plan.read_bytes())
-    (folder / "kernels.ptx").write_bytes(found[0])
-    return folder / "kernels.ptx"
-
-
-def test_machine_code_has_no_spills(ptx):
-    cache = (BIN.parent / "CMakeCache.txt").read_text()
-    nvcc = Path(re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", cache)[1])
-    command = [nvcc.with_name("ptxas"), "-v", "-arch=sm_90", ptx, "-o", f"{ptx}.cubin"]
-    notes = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-    assert (
-        re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill", notes)
-        == [("0", "0")] * 4
-    )
-
-
-def test_activations_move_in_16_bytes_with_no_atomics(ptx):
-    text = ptx.read_text()
-    accesses = set(re.findall(r"\b(?:ld|st)\.global(?:\.nc)?\.(\S+)", text))
-    # A single f32 is a row's scale.
-    assert accesses - {"b32"} <= {"v4.b32", "v2.b64"}
-    assert "v4.b32" in accesses
-    assert not re.search(r"\b(atom|red|call)\b", text)
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_swiglu_and_rms_norm_at_real_sizes(tmp_path, target):
+    generated_kernels.compile_plans(BIN / "spcc", tmp_path, target, small=False)
+    plan = generated_kernels.find_plan(tmp_path, "generated", target, small=False)
+    assert_no_spills(plan, target)
+    ptx = read_ptx(plan)
+    accesses = set(re.findall(r"\b(?:ld|st)\.global(?:\.nc)?\.(\S+)", ptx))
+    # A single f32 is a row's scale. All else moves in 16 bytes.
+    assert "v4.b32" in accesses and accesses <= {"b32", "v4.b32", "v2.b64"}
+    assert not re.search(r"\b(atom|red|call)\b", ptx)

@@ -11,7 +11,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import gpu_steps
+from bench import generated_kernels, gpu_steps
 from bench.results import save
 
 from gpu import parity
@@ -76,7 +76,9 @@ def compile_plans(spcc: Path, folder: Path) -> None:
             module.compile_plans(spcc, folder, target, small)
 
     jobs = [
-        (module, small) for module in (gpu_steps, parity) for small in (False, True)
+        (module, small)
+        for module in (generated_kernels, gpu_steps, parity)
+        for small in (False, True)
     ]
     with ThreadPoolExecutor() as pool:
         list(pool.map(compile_all, jobs))

@@ -18,7 +18,7 @@ from gpu.toolkit import ROOT, find_program, is_emulated, list_library_folders
 
 TARGETS = ["sm_90", "sm_80"]
 CHECKS = ["conformance", "memcheck", "racecheck", "parity"]
-BENCHMARKS = ["attention", "steps"]
+BENCHMARKS = ["attention", "generated", "steps"]
 PARTS = ["build", *CHECKS, *BENCHMARKS]
 DEFAULT_SECONDS = 470
 
@@ -104,6 +104,8 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     attention += [*patience(25), *["--seconds", 0] * is_emulated()]
     steps = ["bench.train_step", *programs, *plans, *small, "--target", targets[0]]
     steps += ["--work", args.work / "steps", "--steps", 2 if args.small else 8]
+    generated = ["bench.generated_kernels", *programs, *plans, *small]
+    generated += ["--target", targets[0], "--rounds", 1 if args.small else 3]
 
     sanitizer = {"skip_reason": explain_no_sanitizer()}
     preparation = {"has_results": False, "is_background": True}
@@ -122,6 +124,7 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
         Part("racecheck", [*racecheck, *patience(60)], 80, **sanitizer),
         Part("parity", [*parity, *patience(30)], 90),
         Part("attention", attention, 200),
+        Part("generated", [*generated, *patience(20)], 40),
         Part("steps", [*steps, *patience(40)], 220),
     ]
     for part in parts:
@@ -144,7 +147,8 @@ def main() -> int:
 
     benchmarks = [name for name in BENCHMARKS if name in args.only]
     with ThreadPoolExecutor(len(parts)) as pool:
-        futures = [pool.submit(runner.run, parts[f"prepare-{x}"]) for x in benchmarks]
+        preparations = filter(None, (parts.get(f"prepare-{x}") for x in benchmarks))
+        futures = [pool.submit(runner.run, part) for part in preparations]
         runner.run(parts["build"])
         futures += [pool.submit(runner.run, parts[x]) for x in CHECKS if x in args.only]
         for future in futures:

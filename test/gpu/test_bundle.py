@@ -85,6 +85,7 @@ def test_every_part_passes_or_says_why_it_cannot_run(results):
         "conformance": "passed",
         "parity": "passed",
         "attention": "passed",
+        "generated": "passed",
         "steps": "passed",
         "memcheck": "skipped",
         "racecheck": "skipped",
@@ -107,11 +108,11 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
 @pytest.mark.long
 def test_nothing_runs_beside_a_benchmark(results):
     parts = [part for part in results["parts"].values() if "started" in part]
-    for name in ("attention", "steps"):
+    for name in ("attention", "generated", "steps"):
         start = results["parts"][name]["started"]
         earlier = [part for part in parts if part["started"] < start]
         assert all(round(p["started"] + p["seconds"], 1) <= start for p in earlier)
-    assert list(results["parts"])[-2:] == ["attention", "steps"]
+    assert list(results["parts"])[-3:] == ["attention", "generated", "steps"]
 
 
 @pytest.mark.long

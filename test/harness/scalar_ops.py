@@ -46,6 +46,11 @@ CASES = {
     **same_name("acos asin atanh tan", UNIT),
     **same_name("acosh", (1.1, 9)),
     "far sin": unary("math.sin", torch.sin, (1e4, 1e5)),
+    "far exp": (
+        "%e = math.exp %a : f32\n%f = math.log %e : f32",
+        lambda a, _: a,
+        (-70, 70),
+    ),
     "absf": unary("math.absf", torch.abs),
     "cbrt": unary("math.cbrt", lambda a: a.sign() * a.abs() ** (1 / 3)),
     "negf": unary("arith.negf", torch.neg),

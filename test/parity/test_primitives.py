@@ -7,7 +7,7 @@ import torch
 
 from harness import primitives, scalar_ops
 from harness.primitives import EveryPrimitive
-from harness.programs import ROOT
+from harness.programs import ROOT, refused, run
 
 LEAN = {"recompute": "layer", "mlp_tile": 24}
 
@@ -41,6 +41,16 @@ def test_each_scalar_op_and_its_derivative(work):
     plan = scalar_ops.compile_plan(work)
     for limit in ("sse2", "avx2", None):
         scalar_ops.check(work, plan, env={"SPRUN_CPU_ISA": limit})
+
+
+def test_inspect_and_a_dry_run_load_no_code(work):
+    plan = work.compile(primitives.ManualsExample.GRAPH, seq_len=64)
+    # Only a backend loads code, and with this setting none can be opened.
+    env = {"SPRUN_CPU_ISA": "none"}
+    job = {"data": work.data(primitives.RECORDS), "init": "random", "env": env}
+    assert "SPRUN_CPU_ISA" in refused("sprun", "train", plan, out=work.path("a"), **job)
+    run("sprun", "train", plan, out=work.path("b"), dry_run=True, **job)
+    assert "generated kernels" in run("sprun", "inspect", plan, env=env).stdout
 
 
 def test_the_manual_lists_the_ops_that_there_are_and_all_are_tested():

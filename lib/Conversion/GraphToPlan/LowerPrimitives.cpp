@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace spcc::graph;
 
@@ -108,12 +110,18 @@ void lowerFused(FusedOp op, Lowering &l) {
         {.x = rows, .sum = l.accumulator(result).flat()});
 }
 
-/// Hand-written kernels need each token's features dense.
+/// Each token's features must be dense, and attention needs them aligned.
+bool suitsHandWrittenKernels(const View &view) {
+  int64_t alignment = 16 / plan::getElementBytes(view.element);
+  return view.slice(rowDim, 0, 1).slice(sequenceDim, 0, 1).isDense() &&
+         std::gcd(view.offset, view.strides[sequenceDim]) % alignment == 0;
+}
+
 void aliasOrCopy(Value result, const View &view, Lowering &l) {
-  bool isDense = view.slice(rowDim, 0, 1).slice(sequenceDim, 0, 1).isDense();
   if (view.element == tensorType(result).getElementType() &&
-      (isDense || llvm::all_of(result.getUsers(),
-                               llvm::IsaPred<ConcatOp, FusedOp, RopeOp>)))
+      (suitsHandWrittenKernels(view) ||
+       llvm::all_of(result.getUsers(),
+                    llvm::IsaPred<ConcatOp, FusedOp, RopeOp>)))
     l.alias(result, view);
   else
     l.copy(view, l.allocate(result));

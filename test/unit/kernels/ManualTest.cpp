@@ -86,6 +86,10 @@ std::string_view markOptional(Presence presence) {
 }
 
 std::string writeReference() {
+  // Of a generated kernel's numbered operands, the first stands for all.
+  auto isLater = [](const KernelSpec &kernel, const OperandSpec &operand) {
+    return kernel.name == "generated" && operand.name.substr(1) != "0";
+  };
   std::string text;
   for (const KernelSpec &kernel : allKernels()) {
     text +=
@@ -93,11 +97,12 @@ std::string writeReference() {
                     "| argument | use | type | shape |\n|---|---|---|---|\n",
                     kernel.name, kernel.summary, describeUnit(kernel.unit));
     for (const OperandSpec &operand : kernel.operands)
-      text +=
-          fmt::format("| `{}`{} | {} | {} | {} |\n", operand.name,
-                      markOptional(operand.presence), describeEffect(operand),
-                      describeElement(operand.pattern[0]),
-                      describeShape(operand.pattern.substr(2)));
+      if (!isLater(kernel, operand))
+        text +=
+            fmt::format("| `{}`{} | {} | {} | {} |\n", operand.name,
+                        markOptional(operand.presence), describeEffect(operand),
+                        describeElement(operand.pattern[0]),
+                        describeShape(operand.pattern.substr(2)));
     for (const ScalarSpec &scalar : kernel.scalars)
       text += fmt::format("| `{}`{} | scalar | {} | |\n", scalar.name,
                           markOptional(scalar.presence),

@@ -69,6 +69,12 @@ Action arithmetic(Form &form) {
     return lanewise(form, [](T a, T b) { return a * b; });
   if (name == "fma" || name == "mad")
     return lanewise(form, [](T a, T b, T c) { return std::fma(a, b, c); });
+  if ((name == "min" || name == "max") && form.take("NaN"))
+    return lanewise(form, [isMax = name == "max"](T a, T b) {
+      if (std::isnan(a) || std::isnan(b))
+        return std::numeric_limits<T>::quiet_NaN();
+      return isMax ? extreme<true>(a, b) : extreme<false>(a, b);
+    });
   if (name == "min")
     return lanewise(form, [](T a, T b) { return extreme<false>(a, b); });
   if (name == "max")
