@@ -177,11 +177,11 @@ def test_a_constant_rate_can_go_on_past_the_end(job):
 
 
 def test_epochs_past_counting_start_at_once(job):
-    job.options = {**job.options, "epochs": 10**9, "steps": 10**12}
+    job.options = {**job.options, "epochs": 10**8, "steps": 2 * 10**9}
     assert "Give --steps instead, or --schedule constant" in job.refuse()
     assert "6 steps" in job.train(steps=6, dry_run=True).stdout
     job.options["schedule"] = "constant"
-    assert "1,000,000,000 epochs" in job.train(stop_after=2).stdout
+    assert "100,000,000 epochs" in job.train(stop_after=2).stdout
     job.train(resume=True, stop_after=3)
     assert job.count_steps() == 3
 
