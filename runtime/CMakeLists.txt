@@ -84,6 +84,7 @@ add_library(sprun_runtime STATIC
   checkpoint/StateReader.cpp
   cli/Eval.cpp
   cli/Export.cpp
+  cli/GpuReport.cpp
   cli/Inspect.cpp
   cli/Main.cpp
   cli/MaskPicture.cpp
@@ -119,9 +120,11 @@ add_library(sprun_runtime STATIC
   data/tasks/Preferences.cpp
   data/tasks/RewardModel.cpp
   engine/Device.cpp
+  engine/DeviceMemory.cpp
   engine/Engine.cpp
   engine/Export.cpp
   engine/Feeder.cpp
+  engine/LinkRates.cpp
   engine/Metrics.cpp
   engine/OperationCounter.cpp
   engine/TensorFile.cpp
@@ -162,6 +165,7 @@ add_library(sprun_runtime STATIC
   train/log/RunLog.cpp
   train/log/Trace.cpp
   world/Agreement.cpp
+  world/ControlGroups.cpp
   world/Host.cpp
   world/Launcher.cpp
   world/RankProcess.cpp

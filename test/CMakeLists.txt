@@ -5,6 +5,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/BatchTest.cpp
   unit/EngineTest.cpp
   unit/HostileFilesTest.cpp
+  unit/HostTest.cpp
   unit/LoaderTest.cpp
   unit/PlanTest.cpp
   unit/SafetensorsTest.cpp
@@ -62,6 +63,7 @@ function(add_benchmark name source)
   target_link_libraries(${name} PRIVATE sprun_runtime)
 endfunction()
 add_benchmark(attention-bench bench/AttentionBench.cpp)
+add_benchmark(collective-bench bench/CollectiveBench.cpp)
 add_benchmark(loader-bench bench/LoaderBench.cpp)
 
 add_library(network_disk MODULE EXCLUDE_FROM_ALL harness/NetworkDisk.cpp)
@@ -82,7 +84,7 @@ add_dependencies(tests lit-programs unit-programs python-programs)
 
 # No default test runs these, though clang-tidy checks that they compile.
 add_custom_target(long-programs)
-add_dependencies(long-programs attention-bench loader-bench)
+add_dependencies(long-programs attention-bench collective-bench loader-bench)
 
 add_subdirectory(fuzz)
 

@@ -12,6 +12,10 @@ using namespace mlir;
 
 namespace spcc {
 
+/// A collective holds 16 multiprocessors, about an eighth of a GPU's, so a
+/// kernel on the rest takes this much longer.
+constexpr double sharingSlowdown = 1.0 / 7;
+
 CostModel::CostModel(ModuleOp module, const Hardware &hardware)
     : module(module), mesh(graph::getMesh(module)), hardware(hardware),
       inputs(llvm::to_vector(module.getOps<plan::InputOp>())) {}
@@ -151,6 +155,16 @@ Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
       bool runs =
           !collective || place.isAmong(toSchema(collective.getMicroBatches()));
       double seconds = runs ? secondsOf(work) : 0;
+      if (isa<plan::LaunchOp>(op)) {
+        // A kernel that fills the GPU takes turns with the collectives that are
+        // under way, whatever their priority.
+        double underWay = std::max(clockOf(plan::Stream::Communication) -
+                                       clockOf(plan::Stream::Compute),
+                                   0.0);
+        if (underWay > seconds * sharingSlowdown)
+          timeline.besideCollectives.push_back(&op);
+        seconds += std::min(underWay, seconds * sharingSlowdown);
+      }
       spend(work.getStream(), seconds);
       computing += work.getStream() == plan::Stream::Compute ? seconds : 0;
     }
@@ -158,6 +172,21 @@ Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
   timeline.seconds = clockOf(plan::Stream::Compute);
   timeline.exposedSeconds = std::max(timeline.seconds - computing, 0.0);
   return timeline;
+}
+
+LaunchesBesideCollectives CostModel::findLaunchesBesideCollectives() {
+  using sprun::schema::MicroBatches;
+  constexpr std::pair<MicroBatches, sprun::MicroBatchPlace> places[] = {
+      {MicroBatches::Every, {.isFirst = false, .isLast = false}},
+      {MicroBatches::First, {.isLast = false}},
+      {MicroBatches::Last, {.isFirst = false}}};
+  LaunchesBesideCollectives launches;
+  for (auto program : module.getOps<plan::ProgramOp>())
+    for (auto [which, place] : places)
+      for (Operation *op : predict(program.getName(), place).besideCollectives)
+        if (!llvm::is_contained(launches[op], MicroBatches::Every))
+          launches[op].push_back(which);
+  return launches;
 }
 
 Prediction CostModel::predictStep(int64_t rows) {

@@ -160,7 +160,7 @@ void makePlanAndReport(ModuleOp graph, const CompileOptions &options,
     if (isStockModel(graph, options))
       recorded["graph-is-stock"] = "true";
   }
-  products.plan = buildPlan(module, recorded);
+  products.plan = buildPlan(module, recorded, products.request.hardware);
   sprun::checkPlan(products.plan, "the compiled plan");
   Trial assessed = assess(module, chosen.options, products.request);
   assessed.withoutOverlap = chosen.withoutOverlap;

@@ -2,6 +2,7 @@
 
 #include "plan/TrainingContract.h"
 #include "spcc/Codegen/Codegen.h"
+#include "spcc/Cost/CostModel.h"
 #include "spcc/Dialect/Plan/IR/Schema.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 #include "spcc/Target/Declarations.h"
@@ -118,7 +119,8 @@ std::string describe(Location loc) {
 
 /// Every program numbers its events from 0.
 sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount,
-                              Buffers &buffers) {
+                              Buffers &buffers,
+                              const LaunchesBesideCollectives &sharing) {
   sprun::Program program;
   program.name = source.getName();
   DenseMap<Value, uint32_t> events;
@@ -128,6 +130,7 @@ sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount,
     instruction.stream = toSchema(op.getStream());
     instruction.location = describe(op.getLoc());
     instruction.min_targets = static_cast<int64_t>(minTargets);
+    instruction.beside_collective = sharing.lookup(op);
   };
   for (Operation &any : *source.getBody())
     llvm::TypeSwitch<Operation *>(&any)
@@ -206,7 +209,8 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
 
 } // namespace
 
-sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options) {
+sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options,
+                      const Hardware &hardware) {
   sprun::Plan plan;
   Buffers buffers{plan.buffers};
   plan.format_version = llvm::to_underlying(schema::Format::Version);
@@ -237,8 +241,11 @@ sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options) {
     plan.constants.emplace_back().view = convertView(op.getView(), buffers);
     plan.constants.back().data.assign(data.begin(), data.end());
   }
+  LaunchesBesideCollectives sharing =
+      CostModel(module, hardware).findLaunchesBesideCollectives();
   for (auto op : module.getOps<plan::ProgramOp>())
-    plan.programs.push_back(convertProgram(op, plan.event_count, buffers));
+    plan.programs.push_back(
+        convertProgram(op, plan.event_count, buffers, sharing));
   addGeneratedKernels(module, plan);
   addDeclarations(plan);
   return plan;

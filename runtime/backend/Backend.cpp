@@ -16,9 +16,6 @@ static void *findCpuBackend(const HostShare &share) {
 }
 
 static void *findCudaBackend(Target target) {
-  // Otherwise NCCL connects in a collective's first call, with no deadline, and
-  // takes memory in the middle of a step.
-  ::setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
   try {
     return loadModuleSymbol("cuda", "sprunCreateCudaBackend");
   } catch (const Error &error) {

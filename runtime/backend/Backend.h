@@ -4,6 +4,7 @@
 #define SPRUN_BACKEND_BACKEND_H
 
 #include "backend/Tensor.h"
+#include "plan/Reserve.h"
 #include "schema/kernels/AnyKernel.h"
 #include "world/Host.h"
 
@@ -43,6 +44,16 @@ struct TransferCall {
   int64_t bytes;
 };
 
+/// Where a GPU's memory has gone, in bytes.
+struct DeviceMemory {
+  /// With whatever other processes hold.
+  int64_t driver() const { return total - free - allocated - nccl; }
+
+  int64_t total, free;
+  /// What `allocate` and `connect` took.
+  int64_t allocated = 0, nccl = 0;
+};
+
 /// Work is queued on streams, and may run at any time up to the next
 /// `synchronize`. Work on one stream runs in order; only events order two.
 class Backend {
@@ -53,11 +64,22 @@ public:
   virtual std::byte *allocate(int64_t bytes) = 0;
   /// Host memory that the device can copy to and from while it computes.
   virtual std::byte *allocateOnHost(int64_t bytes) = 0;
+  /// Nothing for a device whose memory is the host's.
+  virtual std::optional<DeviceMemory> measureMemory() const { return {}; }
+
+  /// The members of each group call this together, before they prepare its
+  /// collectives.
+  virtual void connect(std::span<const CollectiveGroup> groups) {}
 
   /// Makes a plan's generated kernels ready to be prepared, and runs none. The
   /// plan must outlive the backend.
   virtual void loadCode(const Plan &plan) = 0;
   virtual Task prepare(const KernelCall &call, Stream stream) = 0;
+  /// The same, but leaves part of the device to a collective that runs
+  /// meanwhile.
+  virtual Task prepareBesideCollective(const KernelCall &call, Stream stream) {
+    return prepare(call, stream);
+  }
   virtual Task prepare(CollectiveCall call, Stream stream) = 0;
   virtual Task prepare(TransferCall call, Stream stream) = 0;
   /// One task that queues all these launches with less overhead, such as a CUDA
@@ -65,9 +87,6 @@ public:
   virtual Task combine(std::span<const Task> launches, Stream stream) {
     return {};
   }
-  /// All ranks call this together, after preparing collectives and before
-  /// running any.
-  virtual void connect() {}
 
   virtual void record(uint32_t event, Stream stream) = 0;
   /// Waits for the latest `record` of the event.

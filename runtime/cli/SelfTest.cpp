@@ -1,4 +1,5 @@
 #include "cli/Commands.h"
+#include "cli/GpuReport.h"
 #include "cli/Ranks.h"
 #include "data/PlanTask.h"
 #include "data/RandomBatch.h"
@@ -44,10 +45,16 @@ double toleranceOf(const Plan &plan) {
 /// Shows the root a run of a parameter's gradient, from a row-major index on.
 using Visitor = std::function<void(size_t, int64_t, std::span<const float>)>;
 
-/// Takes one step from seeded weights, and returns its loss.
-double visitGradients(const SelfTestOptions &options, const Plan &plan,
-                      World &world, const Batch &rows,
-                      std::span<const Parameter> order, const Visitor &visit) {
+struct TestStep {
+  double loss;
+  std::optional<DeviceMemory> memory;
+};
+
+/// Takes one step from seeded weights.
+TestStep visitGradients(const SelfTestOptions &options, const Plan &plan,
+                        World &world, const Batch &rows,
+                        std::span<const Parameter> order,
+                        const Visitor &visit) {
   std::unique_ptr<WeightSource> weights =
       makeRandomWeights(plan, *options.seed);
   Engine engine(plan, world, *weights, {.threads = options.threads.optional()});
@@ -57,7 +64,7 @@ double visitGradients(const SelfTestOptions &options, const Plan &plan,
   for (const Parameter &parameter : order)
     if (!parameter.is_frozen)
       engine.readGradient(parameter, std::bind_front(visit, index++));
-  return loss;
+  return {loss, engine.executor().measureMemory()};
 }
 
 struct Comparison {
@@ -129,13 +136,15 @@ void runSelfTest(const Request &request, World &world) {
         comparisons.push_back(
             {"the gradient of " + printable(parameter.name),
              std::vector<float>(elementCount(parameter.master->global_shape))});
-    expectedLoss = visitGradients(
-        options, reference, *makeLoneWorld(), rows, plan.parameters,
-        [&](size_t index, int64_t start, std::span<const float> values) {
-          std::ranges::copy(values, &comparisons[index].expected[start]);
-        });
+    expectedLoss =
+        visitGradients(
+            options, reference, *makeLoneWorld(), rows, plan.parameters,
+            [&](size_t index, int64_t start, std::span<const float> values) {
+              std::ranges::copy(values, &comparisons[index].expected[start]);
+            })
+            .loss;
   });
-  double loss = visitGradients(
+  TestStep step = visitGradients(
       options, plan, world, rows, plan.parameters,
       [&](size_t index, int64_t start, std::span<const float> values) {
         for (float value : values)
@@ -145,9 +154,12 @@ void runSelfTest(const Request &request, World &world) {
     if (!world.isRoot())
       return;
     raiseVanishingNorms(comparisons);
-    comparisons.emplace_back(Comparison{"the loss"}).add(loss, expectedLoss);
+    comparisons.emplace_back(Comparison{"the loss"})
+        .add(step.loss, expectedLoss);
     judge(comparisons, tolerance, world.size());
   });
+  if (step.memory)
+    reportOnGpus(plan, world, *step.memory);
 }
 
 } // namespace sprun

@@ -26,7 +26,8 @@ ExitStatus runTrain(const Request &request, World &world) {
         chooseWeights(plan, options, options, *options.seed,
                       /*needsGradients=*/true);
       }
-      checkHostMemory(hostBytesOf(plan), Mesh(plan).rankCount());
+      checkHostMemory(hostBytesOf(plan), Mesh(plan).rankCount(),
+                      /*isPinned=*/isGpu(targetOf(plan)));
       launchRanks(request, readsPipe);
     }
     checkRanks(request, world, listOptions(options), options.threads);

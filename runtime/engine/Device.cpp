@@ -1,6 +1,8 @@
 #include "engine/Device.h"
 
 #include "backend/HopperCheck.h"
+#include "engine/DeviceMemory.h"
+#include "support/Text.h"
 
 namespace sprun {
 
@@ -19,10 +21,26 @@ static void checkDevicesDiffer(const Backend &backend, World &world) {
   }
 }
 
+/// The thread that launches kernels and NCCL's proxy both poll, and another
+/// thread builds batches.
+static void warnOfFewCores(int cores, World &world) {
+  constexpr int needed = 3;
+  std::vector<std::string> lacks =
+      world.allGather(cores < needed ? "1" : "", "start-up");
+  if (std::ranges::find(lacks, "1") - lacks.begin() != world.rank())
+    return;
+  std::string line = fmt::format(
+      "sprun: warning: {} has {}, and needs {} to keep its GPU busy. Give srun "
+      "--cpus-per-task=8, or mpirun --bind-to none.\n",
+      world.nameOf(world.rank()), formatCount(cores, "CPU core"), needed);
+  std::fputs(line.c_str(), stderr);
+}
+
 std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
                                      std::optional<int64_t> threads,
                                      bool usesWholeArena) {
   HostShare share = findHostShare(world);
+  int cores = share.threads;
   std::unique_ptr<Backend> backend;
   togetherPromptly(world, "the choice of the device", [&] {
     constexpr int64_t maxThreads = 4096;
@@ -30,16 +48,22 @@ std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
       throw badInput("--threads must be at most {}", maxThreads);
     share.threads = static_cast<int>(threads.value_or(share.threads));
     if (usesWholeArena)
-      checkHostMemory(hostBytesOf(plan), share.ranks);
+      checkHostMemory(hostBytesOf(plan), share.ranks,
+                      /*isPinned=*/isGpu(targetOf(plan)));
     backend = loadBackend({findSoundTarget(plan, world, share), world, share});
+    checkDeviceMemory(plan, *backend);
   });
   checkDevicesDiffer(*backend, world);
+  if (isGpu(targetOf(plan)) && world.size() > 1)
+    warnOfFewCores(cores, world);
+  // NCCL goes first, so that the arena is checked against what it really takes.
+  backend->connect(listGroups(plan, world.rank()));
   std::unique_ptr<Executor> executor;
   togetherPromptly(world, "the preparation of the device", [&] {
+    checkDeviceMemory(plan, *backend);
     executor =
         std::make_unique<Executor>(plan, std::move(backend), world.rank());
   });
-  executor->connect();
   return executor;
 }
 

@@ -55,15 +55,8 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
       if (const Launch *launch = instruction.action.AsLaunch())
         work += workOf(*launch, plan);
     }
-  }
-}
-
-/// Communicators take their memory first, since a job can do without CUDA
-/// graphs if memory is short.
-void Executor::connect() {
-  backend->connect();
-  for (auto &[name, steps] : programs)
     combineLaunches(steps);
+  }
 }
 
 /// Combines each run of consecutive launches. A run ends wherever the host has
@@ -73,19 +66,25 @@ void Executor::combineLaunches(std::span<Step> steps) {
   constexpr size_t mostLaunches = 64;
   while (!steps.empty()) {
     const Instruction &first = *steps.front().instruction;
-    std::vector<Task> tasks;
+    std::vector<Task> tasks, sharing;
     for (const Step &step : steps.first(std::min(steps.size(), mostLaunches))) {
       const Instruction &next = *step.instruction;
       if (!next.action.AsLaunch() || next.stream != first.stream ||
           next.min_targets != first.min_targets ||
+          next.beside_collective != first.beside_collective ||
           (step.followsPause && !tasks.empty()))
         break;
       tasks.push_back(step.task);
+      if (step.taskBesideCollective)
+        sharing.push_back(step.taskBesideCollective);
     }
-    if (Task task =
-            tasks.empty() ? Task() : backend->combine(tasks, first.stream))
+    auto combine = [&](std::span<const Task> run) {
+      return run.empty() ? Task() : backend->combine(run, first.stream);
+    };
+    if (Task task = combine(tasks), shared = combine(sharing);
+        task && (shared || sharing.empty()))
       steps.front().combined = {
-          std::move(task), tasks.size(),
+          std::move(task), std::move(shared), tasks.size(),
           fmt::format("{} to {}", first.location,
                       steps[tasks.size() - 1].instruction->location)};
     steps = steps.subspan(std::max<size_t>(tasks.size(), 1));
@@ -128,6 +127,9 @@ Executor::Step Executor::prepare(const Instruction &instruction,
       if (std::optional<RowSplit> split = RowSplit::of(*matmul))
         step.parts.emplace(*matmul, *split, *backend, stream);
     step.task = backend->prepare(call, stream);
+    if (!instruction.beside_collective.empty())
+      step.taskBesideCollective =
+          backend->prepareBesideCollective(call, stream);
     step.label = launch->kernel;
   } else if (const Collective *collective = instruction.action.AsCollective()) {
     step.label = nameOf(collective->kind);
@@ -182,27 +184,30 @@ void Executor::run(std::string_view program, BatchFill fill,
       step.task();
       continue;
     }
+    bool isBesideCollective =
+        step.taskBesideCollective && place.isBesideCollective(instruction);
     if (step.combined && !queuesOneByOne) {
       layer.emplace(*backend, step.combined->name);
-      step.combined->task();
+      (isBesideCollective ? step.combined->taskBesideCollective
+                          : step.combined->task)();
       index += step.combined->length - 1;
       continue;
     }
     if (!layer || layer->name != instruction.location)
       layer.emplace(*backend, instruction.location);
-    queue(step, name, fill);
+    queue(step, name, fill, isBesideCollective);
   }
 }
 
-void Executor::queue(const Step &step, std::string_view program,
-                     BatchFill fill) {
+void Executor::queue(const Step &step, std::string_view program, BatchFill fill,
+                     bool isBesideCollective) {
   Stopwatch stopwatch;
   if (trace)
     backend->stamp(step.instruction->stream);
   if (step.parts && step.skipsRows(fill))
     step.parts->queue(fill);
   else
-    step.task();
+    (isBesideCollective ? step.taskBesideCollective : step.task)();
   if (trace) {
     backend->stamp(step.instruction->stream);
     trace->push_back({step.label, program, step.instruction});

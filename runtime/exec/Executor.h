@@ -29,12 +29,14 @@ public:
   };
 
   /// Allocates the arena and prepares every instruction. The plan has passed
-  /// its checks, and outlives this.
+  /// its checks, and outlives this. The backend has connected the plan's
+  /// groups.
   Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
 
-  /// All ranks call this together, before the first program.
-  void connect();
   std::string describeDevice() const { return backend->describe(); }
+  std::optional<DeviceMemory> measureMemory() const {
+    return backend->measureMemory();
+  }
   double peakRate() const { return backend->peakRate(); }
 
   /// Queues a program. `pause` is called at the start and after every fraction
@@ -72,7 +74,7 @@ public:
 private:
   /// Consecutive launches that the backend queues as one.
   struct Combined {
-    Task task;
+    Task task, taskBesideCollective;
     size_t length;
     std::string name;
   };
@@ -86,13 +88,16 @@ private:
     /// If set, it runs this step and the next `length - 1`.
     std::optional<Combined> combined;
     std::optional<RowParts> parts;
+    /// Only for a launch that is beside a collective in some micro-batch.
+    Task taskBesideCollective;
 
     bool skipsRows(BatchFill fill) const {
       return parts && parts->split.skipsAny(fill);
     }
   };
 
-  void queue(const Step &step, std::string_view program, BatchFill fill);
+  void queue(const Step &step, std::string_view program, BatchFill fill,
+             bool isBesideCollective);
   Tensor resolve(const View &view) const;
   KernelCall resolve(const Launch &launch) const;
   Step prepare(const Instruction &instruction, std::string_view program);

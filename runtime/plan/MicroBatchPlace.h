@@ -24,6 +24,12 @@ struct MicroBatchPlace {
     return !collective || isAmong(collective->micro_batches);
   }
 
+  bool isBesideCollective(const Instruction &launch) const {
+    return std::ranges::any_of(
+        launch.beside_collective,
+        [&](schema::MicroBatches which) { return isAmong(which); });
+  }
+
   bool isFirst = true, isLast = true;
 };
 

@@ -2,6 +2,7 @@
 
 #include "support/Hash.h"
 #include "support/Text.h"
+#include "world/ControlGroups.h"
 
 #include <algorithm>
 #include <array>
@@ -18,10 +19,8 @@ namespace {
 /// A container can see more cores than it may use; spinning on them all would
 /// spend its quota on waiting.
 int coreQuota() {
-  double quota = 0, period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)
-    return static_cast<int>(std::ceil(quota / period));
-  return INT_MAX;
+  return static_cast<int>(
+      std::min<double>(std::ceil(findCoreLimit()), INT_MAX));
 }
 
 /// Those of a socket are together, and within that the threads of a core.
@@ -45,15 +44,12 @@ std::vector<int> listByPlace(const cpu_set_t &cores) {
   return list;
 }
 
-double hostBytes() {
+double hostBytes(bool countsSwap) {
   struct sysinfo info{};
   ::sysinfo(&info);
-  double total =
-      static_cast<double>(info.totalram + info.totalswap) * info.mem_unit;
-  double limit = 0;
-  if (std::ifstream("/sys/fs/cgroup/memory.max") >> limit)
-    return std::min(total, limit);
-  return total;
+  auto units =
+      static_cast<double>(info.totalram + (countsSwap ? info.totalswap : 0));
+  return std::min(units * info.mem_unit, findMemoryLimit());
 }
 
 } // namespace
@@ -101,13 +97,18 @@ void pinToOwnCores(const HostShare &share) {
   ::sched_setaffinity(0, sizeof own, &own);
 }
 
-void checkHostMemory(int64_t bytesPerRank, int ranks) {
-  if (static_cast<double>(bytesPerRank) * ranks > hostBytes())
-    throw badInput("the plan needs {} for each of {} on this host, which has "
-                   "{}. Start the ranks on more hosts with mpirun or srun, or "
-                   "compile a smaller job.",
-                   formatBytes(bytesPerRank), formatCount(ranks, "rank"),
-                   formatBytes(static_cast<int64_t>(hostBytes())));
+void checkHostMemory(int64_t bytesPerRank, int ranks, bool isPinned) {
+  double available = hostBytes(/*countsSwap=*/!isPinned);
+  if (static_cast<double>(bytesPerRank) * ranks > available)
+    throw badInput(
+        "the plan needs {} for each of {} on this host, which has "
+        "{}{}. Start the ranks on more hosts with mpirun or srun, or "
+        "compile a smaller job.",
+        formatBytes(bytesPerRank), formatCount(ranks, "rank"),
+        formatBytes(static_cast<int64_t>(available)),
+        available == findMemoryLimit()
+            ? " for this job (Slurm's --mem, or the container's limit)"
+            : "");
 }
 
 } // namespace sprun

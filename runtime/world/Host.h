@@ -27,8 +27,9 @@ HostShare findHostShare(World &world);
 /// then be meant to have the rest.
 void pinToOwnCores(const HostShare &share);
 
-/// Refuses arenas that would end in the kernel's out-of-memory killer.
-void checkHostMemory(int64_t bytesPerRank, int ranks);
+/// Refuses arenas that would end in the kernel's out-of-memory killer. Swap
+/// does not count for memory that is pinned.
+void checkHostMemory(int64_t bytesPerRank, int ranks, bool isPinned);
 
 } // namespace sprun
 

@@ -24,7 +24,7 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-NodeName={nodes} CPUs=4
+NodeName={nodes} CPUs=8
 PartitionName=all Nodes=ALL Default=YES
 """
 

@@ -31,6 +31,7 @@ def refuse(work, plan, program="sprun", **options):
         ("sm_80", {"arch": "sm_75"}, "is sm_75, and sprun needs sm_80"),
         ("sm_90", {"arch": "sm_80"}, "is sm_80. Compile with --target sm_80"),
         ("sm_90", {"memory": "16MiB"}, "on each GPU, and"),
+        ("sm_80", {"memory": "600MiB"}, "and a reserve of 1.00 GiB on each GPU"),
     ],
 )
 def test_a_gpu_that_will_not_do(work, model, target, gpu, said):

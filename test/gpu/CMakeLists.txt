@@ -1,4 +1,4 @@
-# What a GPU node builds: the runtime with only its CUDA backend, and two test
+# What a GPU node builds: the runtime with only its CUDA backend, and three test
 # programs. They land where the whole project's build puts them.
 cmake_minimum_required(VERSION 3.25.2)
 project(spcc_gpu_bundle LANGUAGES CXX)
@@ -7,6 +7,8 @@ set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(SPRUN_WITH_CPU OFF)
 set(SPRUN_WITH_MPI OFF)
 set(SPRUN_WITH_CUDA ON)
+# The build is on the clock, so it is only for the GPUs that the targets name.
+set(CMAKE_CUDA_ARCHITECTURES 80 90-real CACHE STRING "")
 include(${root}/runtime/Settings.cmake)
 
 list(PREPEND CMAKE_PREFIX_PATH ${root}/deps)
@@ -25,3 +27,6 @@ target_compile_options(unit-tests PRIVATE -O1)
 
 add_executable(attention-bench ../bench/AttentionBench.cpp)
 target_link_libraries(attention-bench PRIVATE sprun_runtime)
+
+add_executable(collective-bench ../bench/CollectiveBench.cpp)
+target_link_libraries(collective-bench PRIVATE sprun_runtime)

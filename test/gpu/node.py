@@ -19,7 +19,7 @@ from gpu.toolkit import ROOT, find_program, is_emulated, list_library_folders
 TARGETS = ["sm_90", "sm_80"]
 CHECKS = ["conformance", "memcheck", "racecheck", "parity"]
 BENCHMARKS = ["attention", "generated", "steps"]
-PARTS = ["build", *CHECKS, *BENCHMARKS]
+PARTS = ["build", *CHECKS, "collectives", *BENCHMARKS]
 DEFAULT_SECONDS = 470
 
 
@@ -106,6 +106,10 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     steps += ["--work", args.work / "steps", "--steps", 2 if args.small else 8]
     generated = ["bench.generated_kernels", *programs, *plans, *small]
     generated += ["--target", targets[0], "--rounds", 1 if args.small else 3]
+    gpus = gpu.get("count", 1)
+    collectives = ["gpu.collectives", *programs, *small, "--target", targets[0]]
+    collectives += ["--gpus", gpus, *patience(40)]
+    needs_peers = None if gpus > 1 else "it needs 2 GPUs"
 
     sanitizer = {"skip_reason": explain_no_sanitizer()}
     preparation = {"has_results": False, "is_background": True}
@@ -123,6 +127,7 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
         Part("memcheck", memcheck, 90, **sanitizer),
         Part("racecheck", [*racecheck, *patience(60)], 80, **sanitizer),
         Part("parity", [*parity, *patience(30)], 90),
+        Part("collectives", collectives, 45, skip_reason=needs_peers),
         Part("attention", attention, 200),
         Part("generated", [*generated, *patience(20)], 40),
         Part("steps", [*steps, *patience(40)], 220),
@@ -153,6 +158,8 @@ def main() -> int:
         futures += [pool.submit(runner.run, parts[x]) for x in CHECKS if x in args.only]
         for future in futures:
             future.result()
+    if "collectives" in args.only:
+        runner.run(parts["collectives"])
     for name in benchmarks:
         runner.run(parts[name])
     return 0 if runner.finish() else 1

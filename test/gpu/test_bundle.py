@@ -41,8 +41,8 @@ def bundle(settings, tmp_path_factory):
     return made.rename(made.with_name("moved"))
 
 
-def run_bundle(bundle, out, *words, env=None):
-    emulator = [BIN / "sp-emulate", "--devices", "1"]
+def run_bundle(bundle, out, *words, env=None, gpus=1):
+    emulator = [BIN / "sp-emulate", "--devices", str(gpus)]
     options = ["--small", "--seconds", "3000", "--out", out]
     result = subprocess.run(
         [*emulator, sys.executable, bundle / "run.py", *options, *words],
@@ -87,6 +87,7 @@ def test_every_part_passes_or_says_why_it_cannot_run(results):
         "attention": "passed",
         "generated": "passed",
         "steps": "passed",
+        "collectives": "skipped",
         "memcheck": "skipped",
         "racecheck": "skipped",
         "prepare-attention": "skipped",
@@ -154,6 +155,16 @@ def test_both_sides_of_a_step_do_the_same_work(results):
         assert ours["losses"][-1] < ours["losses"][0] - 2e-2
         assert job["speed_ratio"] > 0
     assert any(line.startswith("flash_mask") for line in steps["profile"]["table"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("channels", "status"), [("16", "passed"), ("32", "failed")])
+def test_nccl_is_held_to_its_reserve(bundle, tmp_path, channels, status):
+    words = ["--only", "collectives", "--programs", BIN.parent, "--work", tmp_path]
+    out, env = tmp_path / "results.json", {"NCCL_MAX_CTAS": channels}
+    part = run_bundle(bundle, out, *words, env=env, gpus=3)["parts"]["collectives"]
+    assert part["status"] == status
+    assert len(part["results"]["seconds"]) == 5
 
 
 def test_a_fallback_fails_parity(bundle, tmp_path):

@@ -125,7 +125,7 @@ def test_the_sums_cost_the_other_passes_nothing(work, zero):
 @pytest.mark.parametrize(
     "job",
     [
-        *({"mesh": "sp=8", "seq_len": 131072, "zero": zero} for zero in (1, 2, 3)),
+        *({"mesh": "sp=8", "seq_len": 131072, "zero": zero} for zero in (1, 2)),
         {"mesh": "dp=8", "seq_len": 8192, "zero": 1},
         {"mesh": "tp=8", "seq_len": 16384},
     ],
@@ -141,8 +141,18 @@ def test_it_halves_the_predicted_waiting(work, job):
     assert sent[0] == sent[1]
 
 
+def test_hiding_is_not_free_and_is_left_out_where_it_does_not_pay(work):
+    """These all-to-alls are short beside the GEMMs that would hide them."""
+    job = {"mesh": "sp=8", "seq_len": 32768, "zero": 3, "target": "sm_90"}
+    plain = report_on(work, LLAMA_8B, **job)
+    hidden = report_on(work, LLAMA_8B, overlap=1, **job)["prediction"]
+    assert plain["options"]["overlap"] == 0
+    assert hidden[WAITING] < plain["prediction"][WAITING] / 2
+    assert hidden["step_seconds"] >= plain["prediction"]["step_seconds"]
+
+
 def test_it_gives_way_to_the_budget(work):
-    job = {"mesh": "sp=8", "seq_len": 131072, "zero": 3, "recompute": "cheap"}
+    job = {"mesh": "tp=8", "seq_len": 16384, "recompute": "none"}
     job["target"] = "sm_90"
     hidden = report_on(work, LLAMA_8B, **job)["memory"]
     budget = hidden["device_bytes"] + hidden["reserve_bytes"] - 1

@@ -20,7 +20,14 @@ struct Timeline {
   double seconds = 0;
   /// The part of that in which the compute stream waits.
   double exposedSeconds = 0;
+  /// The launches that lose less by leaving multiprocessors to a collective
+  /// than by taking turns with it.
+  llvm::SmallVector<mlir::Operation *> besideCollectives;
 };
+
+/// For each such launch, the micro-batches in which it is one.
+using LaunchesBesideCollectives =
+    llvm::DenseMap<mlir::Operation *, std::vector<sprun::schema::MicroBatches>>;
 
 struct Prediction {
   double seconds = 0, exposedSeconds = 0, tokensPerSecond = 0;
@@ -39,6 +46,7 @@ public:
   Timeline predict(llvm::StringRef program, sprun::MicroBatchPlace place = {});
   /// Of an optimizer step of `rows` rows, or of one micro-batch if that is 0.
   Prediction predictStep(int64_t rows);
+  LaunchesBesideCollectives findLaunchesBesideCollectives();
 
 private:
   double secondsOfLaunch(plan::LaunchOp op);

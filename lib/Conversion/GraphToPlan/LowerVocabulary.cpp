@@ -61,6 +61,15 @@ View allocateLogits(Lowering &l, Type element, int64_t rows, int64_t columns) {
   return l.temporary(element, {rows, stride}).slice(1, 0, columns);
 }
 
+/// cuBLASLt's fast kernels need extents that are multiples of 16 bytes. So on a
+/// GPU, the last few words of a rank's slice have small GEMMs of their own.
+SmallVector<View, 2> cutVocabulary(Lowering &l, const View &view, size_t dim) {
+  int64_t rest = view.shape[dim] % 8, aligned = view.shape[dim] - rest;
+  if (!isGpu(l.getTarget()) || rest == 0 || aligned == 0)
+    return {view};
+  return {view.slice(dim, 0, aligned), view.slice(dim, aligned, rest)};
+}
+
 template <typename OpType>
 void forEachLossTile(OpType op, Lowering &l,
                      function_ref<void(const LossTile &)> finish) {
@@ -72,8 +81,10 @@ void forEachLossTile(OpType op, Lowering &l,
         LossTile tile{targets,
                       allocateLogits(l, weight.element, count, weight.shape[0]),
                       l.temporary(l.f32(), {1, count, 2})};
-        l.launch<kernels::Matmul>(
-            {.a = tile.hidden, .b = weight.transposed(), .c = tile.logits});
+        for (auto [rows, logits] : llvm::zip_equal(
+                 cutVocabulary(l, weight, 0), cutVocabulary(l, tile.logits, 1)))
+          l.launch<kernels::Matmul>(
+              {.a = tile.hidden, .b = rows.transposed(), .c = logits});
         if (op.getBias())
           l.launch<kernels::AddBias>({.x = tile.logits,
                                       .bias = l.view(op.getBias()),
@@ -127,15 +138,21 @@ void lowerLogitGrads(OpType op, Lowering &l,
          .labels = tile.labels,
          .range = getTokenRange(l, op.getWeight()),
          .logits = tile.logits});
+    SmallVector<View, 2> logits = cutVocabulary(l, tile.logits, 1);
     if (weightGrad)
-      l.launch<kernels::Matmul>({.a = tile.logits.transposed(),
-                                 .b = tile.hidden,
-                                 .c = weightGrad,
-                                 .accumulate = true});
+      for (auto [part, rows] : llvm::enumerate(cutVocabulary(l, weightGrad, 0)))
+        l.launch<kernels::Matmul>({.a = logits[part].transposed(),
+                                   .b = tile.hidden,
+                                   .c = rows,
+                                   .accumulate = true});
     if (biasGrad)
       l.launch<kernels::SumRows>({.x = tile.logits, .sum = biasGrad});
-    l.launch<kernels::Matmul>(
-        {.a = tile.logits, .b = l.view(op.getWeight()), .c = tile.hidden});
+    for (auto [part, rows] :
+         llvm::enumerate(cutVocabulary(l, l.view(op.getWeight()), 0)))
+      l.launch<kernels::Matmul>({.a = logits[part],
+                                 .b = rows,
+                                 .c = tile.hidden,
+                                 .accumulate = part > 0});
     addRows(l, tile.hidden, tile.positions, hiddenGrad);
   });
 }

@@ -16,12 +16,15 @@ target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
 
 add_library(sprun_cuda MODULE
   Collectives.cpp
+  Communicators.cpp
   CudaBackend.cpp
   GeneratedCode.cpp
   Gpu.cpp
   Graphs.cpp
   Launch.cpp
   Matmul.cpp
+  Nccl.cpp
+  NcclSettings.cpp
   TensorMap.cpp
   Transfers.cpp
   kernels/Activation.cu
@@ -40,8 +43,6 @@ target_include_directories(sprun_cuda SYSTEM PRIVATE
 target_link_libraries(sprun_cuda PRIVATE
   sprun_cuda_options sprun_cuda_hopper ${CUBLASLT_LIBRARY} ${NCCL_LIBRARY}
   ${CMAKE_DL_LIBS} Threads::Threads)
-# Its `check`, for NCCL, would hide the one for CUDA from the rest of a batch.
-set_source_files_properties(Collectives.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 batch_by_folder(sprun_cuda)
 # nvcc takes longer over the headers of these than over their kernels.
 file(GLOB small_kernels kernels/*.cu)

@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <memory>
 
 namespace sprun::cuda {
@@ -17,11 +18,18 @@ inline void check(cudaError_t status, std::string_view doing) {
                   cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
+/// Set once a call of NCCL has not returned in time. Freeing anything may wait
+/// for the GPU, so from then on that is left to the end of the process.
+inline std::atomic<bool> isGpuStuck = false;
+
 template <auto Destroy>
 struct Destroyer {
   /// Nothing can be done about an error here, and an earlier one may be on its
   /// way out.
-  void operator()(auto *handle) const { static_cast<void>(Destroy(handle)); }
+  void operator()(auto *handle) const {
+    if (!isGpuStuck)
+      static_cast<void>(Destroy(handle));
+  }
 };
 
 template <typename Handle, auto Destroy>

@@ -3,10 +3,8 @@
 #ifndef SPRUN_BACKEND_CUDA_COLLECTIVES_H
 #define SPRUN_BACKEND_CUDA_COLLECTIVES_H
 
-#include "backend/Backend.h"
 #include "backend/cuda/Check.h"
-
-#include <nccl.h>
+#include "backend/cuda/Communicators.h"
 
 #include <deque>
 #include <optional>
@@ -15,24 +13,21 @@ namespace sprun::cuda {
 
 class Collectives {
 public:
-  explicit Collectives(World &world) : world(world) {}
+  Collectives(World &world, const Gpu &gpu)
+      : communicators(world, gpu), world(world) {}
   Collectives(const Collectives &) = delete;
   Collectives &operator=(const Collectives &) = delete;
   ~Collectives();
 
   Task prepare(CollectiveCall call, cudaStream_t stream);
-  /// Makes a communicator for each group that has been prepared.
-  void connect();
 
   /// CUDA's own waits have no deadline, and a collective whose peer is gone
   /// never ends. This one throws if a collective fails or runs out of time.
   void await(const Event &event);
 
+  Communicators communicators;
+
 private:
-  struct Group {
-    std::vector<int> ranks;
-    ncclComm_t communicator = nullptr;
-  };
   /// The timeout runs from `started`, so long kernels before it do not count.
   struct Flight {
     Event started = makeEvent(), finished = makeEvent();
@@ -40,15 +35,12 @@ private:
     std::optional<Wait> waiting;
   };
 
-  void join(Group &group);
-  void start(const CollectiveCall &call, const Group &group,
+  void start(const CollectiveCall &call, ncclComm_t communicator,
              cudaStream_t stream);
   void retireFinished();
   void checkProgress();
 
   World &world;
-  /// In the order of first use, which is the same on every rank.
-  std::deque<Group> groups;
   std::deque<CollectiveCall> calls;
   std::deque<Flight> flights;
   std::vector<Flight> spareFlights;

@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
 public:
   explicit CudaBackend(const BackendOptions &options)
       : target(options.target), gpu(takeGpu(options)), graphs(options.world),
-        collectives(std::make_unique<Collectives>(options.world)),
+        collectives(std::make_unique<Collectives>(options.world, gpu)),
         transfers(*collectives) {}
 
   /// Freeing memory waits for the GPU, so stuck collectives must end first.
@@ -53,6 +53,7 @@ public:
     void *memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocating the arena");
     allocations.emplace_back(memory);
+    allocatedBytes += bytes;
     return static_cast<std::byte *>(memory);
   }
 
@@ -67,10 +68,13 @@ public:
   void loadCode(const Plan &plan) override { generated.emplace(plan); }
 
   Task prepare(const KernelCall &call, Stream stream) override {
-    auto prepareOne = [&](const auto &kernel) {
-      return prepareKernel(kernel, get(stream));
-    };
-    return paced(std::visit(prepareOne, call), stream);
+    return prepareOn(gpu.multiprocessors, call, stream);
+  }
+
+  Task prepareBesideCollective(const KernelCall &call, Stream stream) override {
+    int spared =
+        std::min(collectives->communicators.channels, gpu.multiprocessors / 4);
+    return prepareOn(gpu.multiprocessors - spared, call, stream);
   }
 
   Task prepare(CollectiveCall call, Stream stream) override {
@@ -92,7 +96,18 @@ public:
     return graph ? paced(std::move(graph), stream, launches.size()) : Task();
   }
 
-  void connect() override { collectives->connect(); }
+  void connect(std::span<const CollectiveGroup> groups) override {
+    for (const CollectiveGroup &group : groups) {
+      int64_t before = askForMemory().free;
+      collectives->communicators.connect(group);
+      ncclBytes += before - askForMemory().free;
+    }
+  }
+
+  std::optional<DeviceMemory> measureMemory() const override {
+    DeviceMemory memory = askForMemory();
+    return {{memory.total, memory.free, allocatedBytes, ncclBytes}};
+  }
 
   void record(uint32_t event, Stream stream) override {
     cuda::record(getEvent(event), get(stream));
@@ -155,13 +170,24 @@ public:
   std::string identify() const override { return gpu.identity; }
 
 private:
-  Task prepareKernel(const kernels::Matmul<Tensor> &call, cudaStream_t stream) {
-    return matmuls.prepare(call, stream);
+  Task prepareOn(int multiprocessors, const KernelCall &call, Stream stream) {
+    auto prepareOne = [&](const auto &kernel) {
+      return prepareKernel(kernel, multiprocessors, get(stream));
+    };
+    return paced(std::visit(prepareOne, call), stream);
+  }
+
+  Task prepareKernel(const kernels::Matmul<Tensor> &call, int multiprocessors,
+                     cudaStream_t stream) {
+    return matmuls.prepare(
+        call, multiprocessors < gpu.multiprocessors ? multiprocessors : 0,
+        stream);
   }
 
   template <typename Kernel>
-  Task prepareKernel(const Kernel &call, cudaStream_t stream) {
-    Launcher launcher(std::string(Kernel::name), target, gpu.multiprocessors,
+  Task prepareKernel(const Kernel &call, int multiprocessors,
+                     cudaStream_t stream) {
+    Launcher launcher(std::string(Kernel::name), target, multiprocessors,
                       stream);
     if constexpr (std::is_same_v<Kernel, kernels::Generated<Tensor>>)
       generated->add(call, launcher);
@@ -199,13 +225,15 @@ private:
   Gpu gpu;
   std::optional<GeneratedCode> generated;
   Graphs graphs;
-  /// Communication goes first when both have blocks to start, as peers wait.
+  /// Communication goes first when both have blocks to start, as peers wait. It
+  /// pre-empts nothing, which is why some kernels leave room for it.
   std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
   std::map<uint32_t, Event> events;
   std::vector<Event> stamps;
   Event lastCatchUp = makeEvent();
   std::vector<Owned<void *, cudaFree>> allocations;
   std::vector<Owned<void *, cudaFreeHost>> pinned;
+  int64_t allocatedBytes = 0, ncclBytes = 0;
   Matmuls matmuls;
   std::unique_ptr<Collectives> collectives;
   Transfers transfers;

@@ -5,6 +5,9 @@
 #include "support/Text.h"
 
 #include <cstdlib>
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace sprun::cuda {
 namespace {
@@ -26,8 +29,7 @@ void checkDriver(Target target) {
                    driver / 1000, driver % 1000 / 10, runtime / 1000);
 }
 
-/// A launcher may show each rank a single GPU of its own.
-int chooseDevice(const BackendOptions &options) {
+int countDevices(const BackendOptions &options) {
   int count = 0;
   cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0))
@@ -42,7 +44,7 @@ int chooseDevice(const BackendOptions &options) {
         "the ranks on more hosts, or compile for a smaller --mesh.",
         formatCount(options.share.ranks, "rank"),
         formatCount(count, "visible GPU"));
-  return count == 1 ? 0 : options.share.localRank;
+  return count;
 }
 
 void checkArchitecture(const cudaDeviceProp &device, Target target) {
@@ -55,19 +57,39 @@ void checkArchitecture(const cudaDeviceProp &device, Target target) {
                    device.name, device.major, device.minor);
 }
 
+/// Copies to pinned memory on another NUMA node cross the link between the
+/// sockets. A policy that the job was started with stays. If any of this fails,
+/// those copies are only slower.
+void preferNearbyMemory(int device) {
+  constexpr int bits = 64;
+  int node = -1, policy = MPOL_DEFAULT;
+  if (cudaDeviceGetAttribute(&node, cudaDevAttrHostNumaId, device) !=
+      cudaSuccess)
+    static_cast<void>(cudaGetLastError());
+  ::syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, nullptr, 0UL);
+  if (node < 0 || node >= bits || policy != MPOL_DEFAULT)
+    return;
+  uint64_t nodes = uint64_t{1} << node;
+  ::syscall(SYS_set_mempolicy, MPOL_PREFERRED, &nodes, bits + 1UL);
+}
+
 } // namespace
 
 Gpu takeGpu(const BackendOptions &options) {
   checkDriver(options.target);
-  int index = chooseDevice(options);
+  // A launcher may show each rank a single GPU of its own.
+  bool seesOne = countDevices(options) == 1;
+  int index = seesOne ? 0 : options.share.localRank;
   cudaDeviceProp device{};
   check(cudaGetDeviceProperties(&device, index), "describing the GPU");
   checkArchitecture(device, options.target);
   check(cudaSetDevice(index), "taking the GPU");
+  preferNearbyMemory(index);
   const char *host = std::getenv("NCCL_HOSTID");
   std::string_view uuid(device.uuid.bytes, sizeof device.uuid.bytes);
   return {device.name, fmt::format("{} {}", hashBytes(uuid), host ? host : ""),
-          device.multiProcessorCount};
+          index, device.multiProcessorCount,
+          seesOne && options.share.ranks > 1};
 }
 
 double findPeakRate(const Gpu &gpu) {
@@ -81,16 +103,19 @@ double findPeakRate(const Gpu &gpu) {
   return 0;
 }
 
-void checkFreeMemory(const Gpu &gpu, int64_t bytes) {
+DeviceMemory askForMemory() {
   size_t free = 0, total = 0;
   check(cudaMemGetInfo(&free, &total), "asking for free memory");
-  if (std::cmp_greater(bytes, free))
-    throw badInput("the plan needs {} on each GPU, and {} has {} free of {}. "
-                   "Compile for more devices, or with a smaller --seq-len or "
-                   "--micro-batch.",
-                   formatBytes(bytes), gpu.name,
-                   formatBytes(static_cast<int64_t>(free)),
-                   formatBytes(static_cast<int64_t>(total)));
+  return {static_cast<int64_t>(total), static_cast<int64_t>(free)};
+}
+
+void checkFreeMemory(const Gpu &gpu, int64_t bytes) {
+  if (DeviceMemory memory = askForMemory(); bytes > memory.free)
+    throw badInput(
+        "the job needs {} more on each GPU, and {} has {} free of {}. "
+        "Another process may be using it.",
+        formatBytes(bytes), gpu.name, formatBytes(memory.free),
+        formatBytes(memory.total));
 }
 
 } // namespace sprun::cuda

@@ -2,6 +2,8 @@
 
 #include "backend/cuda/Matmul.h"
 
+#include <bit>
+
 namespace sprun::cuda {
 namespace {
 
@@ -34,18 +36,21 @@ Layout describe(const Tensor &matrix) {
   return Layout(layout);
 }
 
-Operation describeProduct(const Tensor &left, const Tensor &right) {
+Operation describeProduct(const Tensor &left, const Tensor &right,
+                          int32_t multiprocessors) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F),
         "describing a product");
   Operation operation(created);
-  auto orient = [&](cublasLtMatmulDescAttributes_t side, const Tensor &matrix) {
-    int32_t value = isRowMajor(matrix) ? CUBLAS_OP_N : CUBLAS_OP_T;
-    check(cublasLtMatmulDescSetAttribute(created, side, &value, sizeof value),
+  auto set = [&](cublasLtMatmulDescAttributes_t name, int32_t value) {
+    check(cublasLtMatmulDescSetAttribute(created, name, &value, sizeof value),
           "describing a product");
   };
-  orient(CUBLASLT_MATMUL_DESC_TRANSA, left);
-  orient(CUBLASLT_MATMUL_DESC_TRANSB, right);
+  set(CUBLASLT_MATMUL_DESC_TRANSA,
+      isRowMajor(left) ? CUBLAS_OP_N : CUBLAS_OP_T);
+  set(CUBLASLT_MATMUL_DESC_TRANSB,
+      isRowMajor(right) ? CUBLAS_OP_N : CUBLAS_OP_T);
+  set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, multiprocessors);
   return operation;
 }
 
@@ -56,10 +61,10 @@ uint32_t alignmentOf(const Tensor &matrix) {
 }
 
 struct Gemm {
-  explicit Gemm(const kernels::Matmul<Tensor> &call)
+  Gemm(const kernels::Matmul<Tensor> &call, int multiprocessors)
       : left(call.b), right(call.a), result(call.c), scratch(call.scratch.data),
         scratchBytes(call.scratch.shape[0] * sizeof(float)),
-        beta(call.accumulate ? 1 : 0) {}
+        beta(call.accumulate ? 1 : 0), multiprocessors(multiprocessors) {}
 
   Preference describeLimits() const {
     cublasLtMatmulPreference_t created = nullptr;
@@ -83,7 +88,8 @@ struct Gemm {
 
   /// All that the choice of an algorithm depends on.
   std::vector<int64_t> signature() const {
-    std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes)};
+    std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes),
+                                  multiprocessors};
     for (const Tensor *matrix : {&left, &right, &result})
       facts.insert(facts.end(),
                    {matrix->shape[0], matrix->shape[1], matrix->strides[0],
@@ -118,13 +124,53 @@ struct Gemm {
   std::byte *scratch;
   size_t scratchBytes;
   float beta;
+  int multiprocessors;
   std::string name = fmt::format("a product of {}x{} and {}x{}", right.shape[0],
                                  right.shape[1], left.shape[0], left.shape[1]);
-  Operation operation = describeProduct(left, right);
+  Operation operation = describeProduct(left, right, multiprocessors);
   Layout leftLayout = describe(left), rightLayout = describe(right),
          resultLayout = describe(result);
   cublasLtMatmulAlgo_t algorithm{};
 };
+
+/// cuBLASLt has had faults on matrices that span 2³¹ elements, as a row of 4M
+/// tokens does. Returns the halves of a product that has such a matrix.
+std::optional<std::array<kernels::Matmul<Tensor>, 2>>
+halveIfHuge(const kernels::Matmul<Tensor> &call) {
+  using Call = kernels::Matmul<Tensor>;
+  struct Side {
+    Tensor Call::*matrix;
+    size_t dim;
+  };
+  // Where m, n and k are.
+  constexpr Side dimensions[][2] = {{{&Call::a, 0}, {&Call::c, 0}},
+                                    {{&Call::b, 1}, {&Call::c, 1}},
+                                    {{&Call::a, 1}, {&Call::b, 0}}};
+  auto isTooLong = [&](Side side) {
+    const Tensor &matrix = call.*side.matrix;
+    auto reach = [&](size_t dim) {
+      return (matrix.shape[dim] - 1) * matrix.strides[dim];
+    };
+    return reach(0) + reach(1) >= INT32_MAX &&
+           reach(side.dim) >= reach(1 - side.dim);
+  };
+  for (const auto &sides : dimensions) {
+    if (std::ranges::none_of(sides, isTooLong))
+      continue;
+    std::array halves = {call, call};
+    for (auto [matrix, dim] : sides) {
+      Tensor &first = halves[0].*matrix, &second = halves[1].*matrix;
+      // A power of two keeps both halves aligned.
+      first.shape[dim] = std::bit_floor<uint64_t>(first.shape[dim] - 1);
+      second.shape[dim] -= first.shape[dim];
+      second.data +=
+          first.shape[dim] * first.strides[dim] * sizeOf(first.dtype);
+    }
+    halves[1].accumulate |= sides[1].matrix != &Call::c;
+    return halves;
+  }
+  return std::nullopt;
+}
 
 } // namespace
 
@@ -134,9 +180,15 @@ Matmuls::Matmuls() {
   handle.reset(created);
 }
 
-Task Matmuls::prepare(const kernels::Matmul<Tensor> &call,
+Task Matmuls::prepare(const kernels::Matmul<Tensor> &call, int multiprocessors,
                       cudaStream_t stream) {
-  auto gemm = std::make_shared<Gemm>(call);
+  if (auto halves = halveIfHuge(call))
+    return [first = prepare(halves->front(), multiprocessors, stream),
+            second = prepare(halves->back(), multiprocessors, stream)] {
+      first();
+      second();
+    };
+  auto gemm = std::make_shared<Gemm>(call, multiprocessors);
   std::vector<int64_t> signature = gemm->signature();
   if (!algorithms.contains(signature))
     algorithms[signature] = gemm->chooseAlgorithm(handle.get());

@@ -18,8 +18,10 @@ public:
   Matmuls();
 
   /// Takes the library's first choice of algorithm, once for each shape. Timing
-  /// the candidates would let two runs round differently.
-  Task prepare(const kernels::Matmul<Tensor> &call, cudaStream_t stream);
+  /// the candidates would let two runs round differently. It plans for that
+  /// many `multiprocessors`, or with 0 for all.
+  Task prepare(const kernels::Matmul<Tensor> &call, int multiprocessors,
+               cudaStream_t stream);
 
 private:
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;

@@ -27,6 +27,7 @@ add_library(emulator_cudart SHARED
   gpu/Stream.cpp
   nccl/Calls.cpp
   nccl/Communicator.cpp
+  nccl/Connections.cpp
   nccl/Exchange.cpp
   nccl/Group.cpp
   nccl/Lifecycle.cpp

@@ -2,53 +2,12 @@
 // GPUs.
 
 #include "Device.h"
+#include "ThreadWorld.h"
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
 #include <thread>
 
 namespace sprun {
 namespace {
-
-struct Mailboxes {
-  std::mutex mutex;
-  std::condition_variable arrived;
-  std::map<std::pair<int, int>, std::deque<std::vector<std::byte>>> queues;
-};
-
-class ThreadWorld final : public World {
-public:
-  ThreadWorld(Mailboxes &mail, int rank) : mail(mail), ownRank(rank) {}
-
-  int rank() const override { return ownRank; }
-  int size() const override { return 4; }
-
-  void exchange(std::span<const Outgoing> sends,
-                std::span<const Incoming> receives, std::string_view) override {
-    std::unique_lock lock(mail.mutex);
-    for (auto [peer, bytes] : sends)
-      mail.queues[{ownRank, peer}].emplace_back(bytes.begin(), bytes.end());
-    mail.arrived.notify_all();
-    for (auto [peer, bytes] : receives) {
-      auto &queue = mail.queues[{peer, ownRank}];
-      mail.arrived.wait(lock, [&] { return !queue.empty(); });
-      ASSERT_EQ(queue.front().size(), bytes.size());
-      std::ranges::copy(queue.front(), bytes.begin());
-      queue.pop_front();
-    }
-  }
-
-  std::vector<std::string> allGather(const std::string &,
-                                     std::string_view) override {
-    throw failure("collectives need only exchanges");
-  }
-  void abort(ExitStatus) override { std::abort(); }
-
-private:
-  Mailboxes &mail;
-  int ownRank;
-};
 
 /// Out of order, and without rank 1.
 constexpr int group[] = {2, 0, 3};
@@ -69,7 +28,7 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
            const std::function<double(int64_t, int64_t)> &expected) {
   Mailboxes mail;
   auto run = [&](int64_t member) {
-    ThreadWorld world(mail, group[member]);
+    ThreadWorld world(mail, group[member], /*size=*/4);
     Device device(variant.target, world, static_cast<int>(member));
     Values own(sent), wanted(received);
     for (int64_t index = 0; index < sent; ++index)
@@ -91,10 +50,11 @@ void check(const Variant &variant, CollectiveKind kind, int64_t sent,
     }
 
     Backend &backend = *device.backend;
+    backend.connect({{CollectiveGroup{{group, group + members},
+                                      kind == CollectiveKind::AllToAll}}});
     Task collective = backend.prepare(
         CollectiveCall{kind, {group, group + members}, send, receive, "a test"},
         Stream::Communication);
-    backend.connect();
     backend.record(0, Stream::Compute);
     backend.wait(0, Stream::Communication);
     collective();

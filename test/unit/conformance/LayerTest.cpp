@@ -1,6 +1,8 @@
 #include "Layers.h"
 #include "schema/Dropout.h"
 
+#include "support/BFloat16.h"
+
 #include <set>
 
 namespace sprun {
@@ -46,6 +48,32 @@ TEST_P(Conformance, MatmulInEveryLayout) {
                           }));
       }
     }
+  }
+}
+
+TEST_P(Conformance, MatmulOfMatricesThatSpan2To31Elements) {
+  if (!isGpu(device.target))
+    GTEST_SKIP() << "it takes 4 GiB of addresses, and the limit is cuBLASLt's";
+  constexpr int64_t size = 3, stride = int64_t{1} << 30;
+  Array near = device.random(dtype, {size, size}), far = near;
+  far.strides[0] = stride;
+  far.data =
+      device.backend->allocate(((size - 1) * stride + size) * sizeOf(dtype));
+  for (int64_t row = 0; row < size; ++row) {
+    std::vector<BFloat16> values;
+    for (int64_t column = 0; column < size; ++column)
+      values.emplace_back(static_cast<float>(near[row * size + column]));
+    device.backend->upload(far.data + row * stride * sizeOf(dtype),
+                           std::as_bytes(std::span(values)), Stream::Compute);
+  }
+  for (const auto &[a, b] : {std::pair(far, near),
+                             {far.transposed(), near},
+                             {near, far},
+                             {near, far.transposed()}}) {
+    Array c = device.nans(DType::F32, {size, size});
+    device.launch(
+        kernels::Matmul<Tensor>{.a = a, .b = b, .c = c, .accumulate = false});
+    device.expectNear(c, multiply(a, b));
   }
 }
 

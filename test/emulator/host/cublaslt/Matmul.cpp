@@ -193,6 +193,8 @@ cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
             workspaceBytes, promises.workspaceBytes);
     matmul.checkAlignments(promises);
     matmul.checkOverlaps();
+    logCall(fmt::format("cublasLtMatmul on {} multiprocessors",
+                        readMultiprocessors(operation)));
     findStreamOn(matmul.device, stream).submit({[matmul] { matmul.run(); }});
   });
 }

@@ -75,6 +75,8 @@ static Layout readLayout(char name, cublasLtMatrixLayout_t descriptor) {
           layout.leading);
   require(std::max(layout.columns, layout.leading) <= INT32_MAX, unsupported,
           "a dimension of {} does not fit in 32 bits", name);
+  if (layout.bytes() / layout.elementBytes() > INT32_MAX)
+    throw fault("{} spans 2^31 elements, where cuBLASLt has had faults", name);
   return layout;
 }
 
@@ -133,6 +135,12 @@ Problem readProblem(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
   checkTypes(problem);
   checkShapes(problem);
   return problem;
+}
+
+int readMultiprocessors(cublasLtMatmulDesc_t operation) {
+  int target = read<int32_t>(operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET);
+  require(target >= 0, invalid, "a count of multiprocessors is negative");
+  return target == 0 ? multiprocessors : target;
 }
 
 Promises readPromises(cublasLtMatmulPreference_t preference) {

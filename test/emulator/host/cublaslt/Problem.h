@@ -39,6 +39,9 @@ Problem readProblem(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
                     cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
                     cublasLtMatrixLayout_t d);
 
+/// How many the product plans to fill.
+int readMultiprocessors(cublasLtMatmulDesc_t operation);
+
 /// What a program promised the heuristic, and the algorithm may rely on.
 struct Promises {
   uint64_t workspaceBytes;

@@ -2,7 +2,19 @@
 #include "host/gpu/Memory.h"
 #include "host/gpu/Stream.h"
 
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 using namespace emulator;
+
+/// Pinned pages come from the NUMA node that the thread's policy names.
+static const char *describeMemoryPolicy() {
+  int policy = MPOL_DEFAULT;
+  if (::syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, nullptr, 0UL) != 0)
+    return "unknown";
+  return policy == MPOL_PREFERRED ? "preferred" : "other";
+}
 
 static void *allocateOutsideCapture(size_t bytes, int owner) {
   requireNoCapture();
@@ -37,6 +49,8 @@ cudaError_t cudaHostAlloc(void **start, size_t bytes, unsigned flags) {
     unsigned known = cudaHostAllocPortable | cudaHostAllocMapped |
                      cudaHostAllocWriteCombined;
     require(!(flags & ~known), cudaErrorInvalidValue, "unknown flags");
+    logCall(
+        fmt::format("cudaHostAlloc with policy {}", describeMemoryPolicy()));
     *start = allocateOutsideCapture(bytes, pinnedHost);
   });
 }
@@ -52,6 +66,6 @@ cudaError_t cudaFreeHost(void *start) {
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
   return runtimeCall([&] {
     *total = machine().memoryBytes;
-    *free = *total - bytesInUse(currentDevice());
+    *free = freeBytes(currentDevice());
   });
 }

@@ -60,6 +60,7 @@ static int readAttribute(const cudaDeviceProp &device,
        device.reservedSharedMemPerBlock},
       {cudaDevAttrMaxPitch, device.memPitch},
       {cudaDevAttrUnifiedAddressing, device.unifiedAddressing},
+      {cudaDevAttrHostNumaId, 0},
       {cudaDevAttrComputeMode, cudaComputeModeDefault}};
   auto found = values.find(attribute);
   if (found == values.end())

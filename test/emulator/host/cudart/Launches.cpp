@@ -56,6 +56,7 @@ static void launchKernel(const cudaLaunchConfig_t &config, const void *stub,
                 {config.blockDim.x, config.blockDim.y, config.blockDim.z},
                 config.dynamicSmemBytes};
   checkLimits(function, launch);
+  logCall(fmt::format("{} on {} blocks", function.name(), launch.grid[0]));
 
   const Signature &signature = function.kernel->signature();
   launch.parameters.resize(signature.parameterBytes);

@@ -1,6 +1,9 @@
 #include "host/gpu/Call.h"
 
+#include "host/Settings.h"
+
 #include <cstdio>
+#include <fstream>
 
 namespace emulator {
 namespace {
@@ -34,6 +37,11 @@ void explain(const char *call, const std::string &why) {
     return;
   threadExplanation() = why;
   std::fprintf(stderr, "sp-emulate: %s: %s\n", call, why.c_str());
+}
+
+void logCall(std::string_view line) {
+  if (const char *path = std::getenv(logVariable))
+    std::ofstream(path, std::ios::app) << line << '\n';
 }
 
 const std::string &lastExplanation() {

@@ -61,6 +61,9 @@ void explain(const char *call, const std::string &why);
 /// The last thing that was printed for this thread, or the first Fault.
 const std::string &lastExplanation();
 
+/// Adds a line to the log, if there is one.
+void logCall(std::string_view line);
+
 using Body = std::function<void()>;
 
 /// Runs the body of an entry point. Success is zero in every library.

@@ -17,6 +17,9 @@ constexpr size_t promisedAlignment = 256;
 
 using Allocations = std::map<uintptr_t, Allocation>;
 
+/// By device.
+struct SetAside : std::map<int, int64_t> {};
+
 /// A file of NaN. Memory is private mappings of it, so that a page costs
 /// nothing until it is written.
 class PoisonFile {
@@ -61,8 +64,7 @@ static std::byte *reserve(void *start, size_t bytes) {
 }
 
 void *allocate(size_t bytes, int owner) {
-  require(owner == pinnedHost ||
-              bytes <= machine().memoryBytes - bytesInUse(owner),
+  require(owner == pinnedHost || bytes <= freeBytes(owner),
           cudaErrorMemoryAllocation, "");
   std::byte *pages = reserve(nullptr, mappedBytes(bytes) + pageBytes);
   immortal<PoisonFile>().mapOver(pages, mappedBytes(bytes));
@@ -78,12 +80,18 @@ void release(const Allocation &allocation) {
   immortal<Allocations>().erase(uintptr_t(bytes.data()));
 }
 
-size_t bytesInUse(int device) {
-  size_t total = 0;
+void setAside(int device, int64_t bytes) {
+  immortal<SetAside>()[device] += bytes;
+}
+
+size_t freeBytes(int device) {
+  // About what a context takes on an H100.
+  constexpr size_t context = 520 << 20;
+  size_t total = context + immortal<SetAside>()[device];
   for (const auto &[start, allocation] : immortal<Allocations>())
     if (allocation.owner == device)
       total += allocation.bytes.size();
-  return total;
+  return machine().memoryBytes - std::min(total, machine().memoryBytes);
 }
 
 static const Allocation *findAllocation(uintptr_t address) {

@@ -21,7 +21,9 @@ struct Allocation {
 
 void *allocate(size_t bytes, int owner);
 void release(const Allocation &allocation);
-size_t bytesInUse(int device);
+/// Memory that a library holds, and no program sees. A negative count frees it.
+void setAside(int device, int64_t bytes);
+size_t freeBytes(int device);
 
 /// Null for pageable memory.
 const Allocation *findAllocation(const void *address);

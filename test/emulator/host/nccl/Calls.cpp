@@ -37,6 +37,7 @@ static ncclResult_t call(const Operation &operation, const void *send,
                          const char *name = __builtin_FUNCTION()) {
   return enter(name, ncclUnhandledCudaError, [&] {
     requireWorkingMachine();
+    stallIfAsked(name);
     Request request{Communicators::share(communicator), operation,
                     static_cast<const std::byte *>(send),
                     static_cast<std::byte *>(receive)};

@@ -1,5 +1,6 @@
 #include "host/nccl/Communicator.h"
 
+#include "host/Settings.h"
 #include "host/gpu/Machine.h"
 #include "host/gpu/Queue.h"
 #include "host/nccl/Matching.h"
@@ -52,6 +53,16 @@ ncclUniqueId makeUniqueId() {
   ncclUniqueId bytes{};
   std::memcpy(&bytes, &id, sizeof(id));
   return bytes;
+}
+
+void stallIfAsked(std::string_view call) {
+  const char *asked = std::getenv(stallVariable);
+  if (!asked ||
+      asked != fmt::format("{}:{}", call, machine().slots[currentDevice()]))
+    return;
+  Unlocked unlocked;
+  while (true)
+    std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 static void addMember(const Communicator &self) {

@@ -15,7 +15,10 @@ struct Communicator {
   std::array<int, maxRanks> members{};
   /// Alive while a graph holds calls on the communicator.
   std::weak_ptr<void> graphToken;
-  bool hasLeft = false;
+  bool hasLeft = false, hasRings = false;
+  int channels = 0;
+  /// Of device memory.
+  int64_t bytes = 0;
 
   void leave();
 };
@@ -23,6 +26,9 @@ struct Communicator {
 using Communicators = Handles<ncclComm_t, Communicator, ncclInvalidArgument>;
 
 ncclUniqueId makeUniqueId();
+
+/// Never returns if SP_EMULATE_STALL names the call and the current GPU.
+void stallIfAsked(std::string_view call);
 
 /// Joins with the current device, and waits for all the other ranks.
 Communicator joinCommunicator(const ncclUniqueId &id, int size, int rank);

@@ -1,6 +1,7 @@
 #include "host/nccl/Group.h"
 
 #include "host/gpu/Stream.h"
+#include "host/nccl/Connections.h"
 
 using namespace emulator;
 
@@ -18,6 +19,7 @@ thread_local Group group;
 } // namespace
 
 static void submit(std::vector<Request> requests, cudaStream_t handle) {
+  connectAtFirstUse(requests);
   Stream &stream = findStreamOn(requests.front().communicator->device, handle);
   if (stream.captured.isActive()) {
     for (Request &request : requests) {

@@ -1,14 +1,19 @@
 // The entry points of NCCL that make, watch and end communicators.
 
 #include "host/gpu/Machine.h"
+#include "host/gpu/Memory.h"
 #include "host/gpu/Stream.h"
+#include "host/nccl/Connections.h"
 #include "host/nccl/Group.h"
 
 using namespace emulator;
 
 static ncclResult_t ncclCall(const Body &body,
                              const char *call = __builtin_FUNCTION()) {
-  return enter(call, ncclUnhandledCudaError, body);
+  return enter(call, ncclUnhandledCudaError, [&] {
+    stallIfAsked(call);
+    body();
+  });
 }
 
 ncclResult_t ncclGetVersion(int *version) {
@@ -35,9 +40,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *communicator, int size,
     *communicator = nullptr;
     requireWorkingMachine();
     requireNoCapture();
-    if (config)
-      checkConfig(*config);
-    *communicator = Communicators::add(joinCommunicator(id, size, rank));
+    ncclConfig_t usual = NCCL_CONFIG_INITIALIZER;
+    checkConfig(config ? *config : usual);
+    Communicator joined = joinCommunicator(id, size, rank);
+    connectAtStart(joined, config ? *config : usual);
+    *communicator = Communicators::add(std::move(joined));
   });
 }
 
@@ -50,13 +57,13 @@ ncclResult_t ncclCommInitRank(ncclComm_t *communicator, int size,
 /// then free device memory, which waits for all the work of the device.
 static void end(ncclComm_t handle) {
   Communicator &communicator = Communicators::get(handle);
+  bool isAborted = communicator.hasLeft;
   // After a Fault nothing runs, and no graph can be destroyed.
   if (firstFault().empty()) {
     if (!communicator.graphToken.expired())
       throw fault("a graph still holds calls on communicator {}, so NCCL would "
                   "wait for ever to destroy or abort it",
                   communicator.id);
-    bool isAborted = communicator.hasLeft;
     if (!finish(allWorkOf(communicator.device),
                 isAborted ? std::chrono::seconds(2) : Clock::duration::max()))
       throw fault("aborting communicator {} would hang, because a call on "
@@ -64,6 +71,9 @@ static void end(ncclComm_t handle) {
                   communicator.id);
   }
   communicator.leave();
+  if (!isAborted && firstFault().empty())
+    awaitDepartures(communicator);
+  setAside(communicator.device, -communicator.bytes);
   Communicators::remove(handle);
 }
 

@@ -23,6 +23,8 @@ struct Member {
   /// NCCL_HOSTID overrides what tells one host from another.
   size_t host;
   bool hasLeft;
+  /// Those that it has begun to connect to, for sends and receives.
+  Ranks peers;
 };
 
 /// An operation that a device is in the middle of. It ends when the rank has
