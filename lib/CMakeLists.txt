@@ -100,16 +100,23 @@ add_library(spcc_compiler STATIC
   Pipeline/JobOptions.cpp
   Pipeline/Pipeline.cpp
   Pipeline/Registration.cpp
+  Search/Advice.cpp
+  Search/Bounds.cpp
+  Search/Explorer.cpp
+  Search/Ladder.cpp
   Search/Search.cpp
+  Search/Trial.cpp
+  Target/Charts.cpp
   Target/Declarations.cpp
   Target/MemoryUse.cpp
   Target/Page.cpp
   Target/PlanWriter.cpp
+  Target/Rates.cpp
   Target/Report.cpp
 )
 
 # The known devices are built in, so that spcc needs no file beside it.
-foreach(device a100 cpu h100 h200)
+foreach(device a100 b200 cpu h100 h200 l40s rtx4090)
   set(file Cost/devices/${device}.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} description)

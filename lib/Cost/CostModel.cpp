@@ -66,7 +66,7 @@ double CostModel::countVisiblePairs(plan::ViewOp mask) {
   return estimateVisiblePairs(outline);
 }
 
-double CostModel::secondsOfLaunch(plan::LaunchOp op) {
+double CostModel::workOf(plan::LaunchOp op) {
   const sprun::kernels::KernelSpec &kernel = op.getDeclaration();
   SmallVector<sprun::kernels::NamedOperand, 16> operands;
   for (OpOperand &operand : op->getOpOperands()) {
@@ -78,8 +78,12 @@ double CostModel::secondsOfLaunch(plan::LaunchOp op) {
   double pairs = kernel.maskOperand.empty()
                      ? 0
                      : countVisiblePairs(op.findArgument(kernel.maskOperand));
+  return kernel.work(operands, pairs);
+}
+
+double CostModel::secondsOfLaunch(plan::LaunchOp op) {
   return hardware.latencies.at("launch") +
-         kernel.work(operands, pairs) / hardware.getRate(kernel.name, "other");
+         workOf(op) / hardware.getRate(op.getDeclaration().name, "other");
 }
 
 /// The ranks of a group that share the first node, in the group that has the

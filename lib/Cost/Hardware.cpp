@@ -21,6 +21,10 @@ static const std::map<std::string_view, std::string_view> &getKnownDevices() {
   return devices;
 }
 
+static std::string listKnownDevices() {
+  return fmt::to_string(fmt::join(std::views::keys(getKnownDevices()), ", "));
+}
+
 static void readNumbers(const Json &section, const std::string &where,
                         bool areRates,
                         std::map<std::string, double, std::less<>> &numbers) {
@@ -35,22 +39,61 @@ static void readNumbers(const Json &section, const std::string &where,
   }
 }
 
+static Hardware findKnown(const std::string &name);
+
+/// Takes what a description may leave out from another device.
+static void borrow(Hardware &hardware, const Hardware &lender) {
+  hardware.rates = lender.rates;
+  hardware.latencies = lender.latencies;
+  for (const std::string &key : std::views::keys(lender.rates))
+    hardware.doubts[key] = "borrowed from " + lender.name;
+}
+
 static Hardware read(Json description, Hardware hardware) {
   const std::string &name = hardware.name;
   hardware.target = description["target"];
+  if (const Json &like = description["like"]; !like.is_null()) {
+    if (!like.is_string() ||
+        !getKnownDevices().contains(like.get<std::string>()))
+      throw badInput("{}: like is {}, and must be one of {}", name,
+                     sprun::excerpt(like), listKnownDevices());
+    Hardware lender = findKnown(like);
+    borrow(hardware, lender);
+    hardware.peak = lender.peak;
+  }
   if (const Json &memory = description["memory"]; !memory.is_null())
     hardware.memory =
         memory.is_string() ? memory.get<std::string>() : memory.dump();
+  if (const Json &peak = description["peak"]; !peak.is_null()) {
+    if (!peak.is_number() || peak < 1 || peak > 1e30)
+      throw badInput("{}: peak is {}, and must be a number of at least 1", name,
+                     sprun::excerpt(peak));
+    hardware.peak = peak;
+  }
   readNumbers(description["rates"], name + ": rates", /*areRates=*/true,
               hardware.rates);
   readNumbers(description["latencies"], name + ": latencies",
               /*areRates=*/false, hardware.latencies);
+  for (const auto &rate : description["rates"].items())
+    hardware.doubts.erase(rate.key());
+  for (const Json &key : description["estimated"]) {
+    if (!key.is_string() || !description["rates"].contains(key))
+      throw badInput("{}: estimated has {}, which is none of its rates", name,
+                     sprun::excerpt(key));
+    hardware.doubts[key] = "estimated";
+  }
   return hardware;
+}
+
+static Hardware findKnown(const std::string &name) {
+  return read(Json::parse(getKnownDevices().at(name)), {name});
 }
 
 /// A misspelt key would leave the usual value in force, unseen.
 static void checkKeys(const Json &description, const Hardware &usual,
                       const std::string &path) {
+  constexpr std::string_view keys[] = {
+      "target", "like", "memory", "peak", "rates", "estimated", "latencies"};
   auto refuseUnless = [&](bool isKnown, const std::string &key) {
     if (!isKnown)
       throw badInput(
@@ -58,9 +101,7 @@ static void checkKeys(const Json &description, const Hardware &usual,
           sprun::printable(key));
   };
   for (const auto &[key, section] : description.items()) {
-    refuseUnless(key == "target" || key == "memory" || key == "rates" ||
-                     key == "latencies",
-                 key);
+    refuseUnless(std::ranges::count(keys, key) > 0, key);
     for (auto entry = section.begin();
          section.is_object() && entry != section.end(); ++entry) {
       const std::string &own = entry.key();
@@ -74,22 +115,27 @@ static void checkKeys(const Json &description, const Hardware &usual,
 }
 
 Hardware Hardware::find(const std::string &name) {
-  const auto &known = getKnownDevices();
-  if (auto found = known.find(sprun::lowerCase(name)); found != known.end())
-    return read(Json::parse(found->second), {std::string(found->first)});
+  if (getKnownDevices().contains(sprun::lowerCase(name)))
+    return findKnown(sprun::lowerCase(name));
   if (!sprun::lowerCase(name).ends_with(".json"))
     throw badInput("--device: '{}' is none of {}, and no *.json file",
-                   sprun::printable(name),
-                   fmt::join(known | std::views::keys, ", "));
+                   sprun::printable(name), listKnownDevices());
   Json description = sprun::readJsonObject(name);
   const Json &target = description["target"];
   if (!target.is_string() || !sprun::findTarget(target.get<std::string>()))
     throw badInput("{}: target must be cpu, sm_80 or sm_90", name);
   Hardware usual = usualFor(target.get<std::string>());
   checkKeys(description, usual, name);
-  usual.name = name;
-  usual.memory.clear();
-  return read(description, usual);
+  Hardware hardware{name};
+  borrow(hardware, usual);
+  // Most GPUs that run sm_80's code have no NVLink.
+  if (usual.target == "sm_80") {
+    Hardware pcie = findKnown("l40s");
+    hardware.rates["node"] = pcie.rates["node"];
+    hardware.latencies["node"] = pcie.latencies["node"];
+    hardware.doubts["node"] = "estimated for PCIe";
+  }
+  return read(description, hardware);
 }
 
 Hardware Hardware::usualFor(std::string_view target) {

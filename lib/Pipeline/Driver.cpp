@@ -10,6 +10,7 @@
 #include "support/Hash.h"
 #include "support/Text.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
@@ -59,7 +60,7 @@ private:
 struct Products {
   MLIRContext context{MLIRContext::Threading::DISABLED};
   Request request;
-  OwningOpRef<ModuleOp> module;
+  OwningOpRef<ModuleOp> graph, module;
   sprun::Plan plan;
   std::optional<Report> report;
 };
@@ -92,44 +93,46 @@ std::string printModule(ModuleOp module) {
   return text;
 }
 
-/// Searches for the mesh and the recomputation, if the user left them open.
-/// Returns the finalists with the best first, or none after a diagnostic.
-std::vector<Trial> choose(ModuleOp graph, const Request &request) {
-  if (request.devices == 0 &&
-      (!request.isRecomputeOpen || request.budget == INT64_MAX))
-    return {{request.options}};
-  // The search hides its candidates' errors, so report the graph's own first.
-  if (!runStages(graph, request.options, request.hardware, "specialise"))
-    return {};
-  Search search(graph, request);
-  if (request.devices == 0) {
-    std::optional<Trial> trial = search.fit(request.options);
-    return trial ? std::vector{*trial} : std::vector<Trial>();
-  }
-  std::vector<Trial> trials = search.searchMeshes();
-  if (trials.empty() && runStages(graph, request.options, request.hardware,
-                                  getStageNames().back()))
-    throw badInput("--mesh auto: no mesh of {} divides the row, the heads, the "
-                   "MLP and the global batch",
-                   sprun::formatCount(request.devices, "device"));
-  return trials;
-}
-
-bool dependsOnOverlap(StringRef stage) {
+/// Whether the options leave anything open that would change `lastStage`.
+bool needsSearch(const Request &request, StringRef lastStage) {
   SmallVector<StringRef> names = getStageNames();
-  return llvm::find(names, stage) >= llvm::find(names, "localise");
+  return request.devices > 0 ||
+         (request.isRecomputeOpen && request.budget != INT64_MAX) ||
+         (chooseOverlap(request.options, request) > 0 &&
+          llvm::find(names, lastStage) >= llvm::find(names, "localise"));
 }
 
-/// Compiles `chosen`, after adding to it the overlap that the search for a mesh
-/// would have added. Returns null after a diagnostic.
-OwningOpRef<ModuleOp> compileChosen(ModuleOp graph, const Request &request,
-                                    Trial &chosen, StringRef lastStage) {
-  OwningOpRef<ModuleOp> module;
-  if (request.devices == 0 && dependsOnOverlap(lastStage))
-    chosen = Search(graph, request).addOverlap(chosen, &module);
-  if (module && lastStage == getStageNames().back())
-    return module;
-  return runStages(graph, chosen.options, request.hardware, lastStage);
+/// Chooses what the user left open, and compiles that up to `lastStage`. The
+/// choice is the first of `trials`. Returns null after a diagnostic.
+OwningOpRef<ModuleOp> compileBest(ModuleOp graph, const Request &request,
+                                  StringRef lastStage,
+                                  std::vector<Trial> &trials) {
+  auto run = [&](const PipelineOptions &options, StringRef stage) {
+    return runStages(graph, options, request.hardware, stage);
+  };
+  if (!needsSearch(request, lastStage))
+    return run(trials.emplace_back(request.options).options, lastStage);
+  // The search hides its candidates' errors, so report the graph's own first.
+  if (!run(request.options, "specialise"))
+    return nullptr;
+
+  SearchResult result = search(graph, request);
+  trials = std::move(result.finalists);
+  if (trials.empty()) {
+    if (!result.fallback)
+      throw badInput("--mesh auto: no mesh of {} divides the row, the heads, "
+                     "the MLP and the global batch",
+                     sprun::formatCount(request.devices, "device"));
+    result.fallback->overlap = request.overlap.value_or(0);
+    trials.push_back({*result.fallback});
+  }
+  const PipelineOptions &chosen = trials.front().options;
+  if (!result.module || lastStage != getStageNames().back())
+    return run(chosen, lastStage);
+  // The search verifies nothing. The graph's stages are quick to run again.
+  if (!run(chosen, "fuse") || failed(verify(*result.module)))
+    return nullptr;
+  return std::move(result.module);
 }
 
 /// Whether a graph is still what the importer makes of the model that it was
@@ -138,7 +141,7 @@ bool isStockModel(ModuleOp graph, const CompileOptions &options) {
   auto model = graph->getAttrOfType<graph::ModelAttr>(graph::modelAttrName);
   if (!model || model.getSource().empty())
     return false;
-  ScopedDiagnosticHandler silence(graph.getContext(), [](Diagnostic &) {});
+  Silence silence(graph.getContext());
   OwningOpRef<ModuleOp> stock =
       importModel(*graph.getContext(), model.getSource().str(), options);
   return stock && OperationEquivalence::isRegionEquivalentTo(
@@ -165,23 +168,27 @@ void makePlanAndReport(ModuleOp graph, const CompileOptions &options,
   Trial assessed = assess(module, chosen.options, products.request);
   assessed.withoutOverlap = chosen.withoutOverlap;
   chosen = assessed;
-  products.report.emplace(module, products.plan, products.request,
+  products.report.emplace(graph, module, products.plan, products.request,
                           std::move(trials));
 }
 
 void refuseIfOverBudget(ModuleOp graph, const Report &report) {
   const Trial &chosen = report.trials.front();
-  if (chosen.bytes <= report.request.budget)
-    return;
-  std::optional<Trial> nearest =
-      Search(graph, report.request).findNearest(chosen.options);
-  throw badInput(
-      "{}\n{}", formatExcess(report),
-      nearest ? fmt::format("The nearest options that fit, in {}, are:\n  {}",
-                            sprun::formatBytes(nearest->bytes),
-                            formatChoices(nearest->options))
-              : "Nothing near fits. Give a smaller --seq-len or --micro-batch, "
-                "or --lora-rank.");
+  if (chosen.bytes > report.request.budget)
+    throw badInput("{}\n{}", formatExcess(report),
+                   advise(graph, report.request, chosen.options));
+}
+
+/// The runtime warns too, but only once it meets such a document.
+void warnOfLongRows(ModuleOp graph, int64_t seqLen, Compilation &result) {
+  auto model = graph->getAttrOfType<graph::ModelAttr>(graph::modelAttrName);
+  if (int64_t trained = model ? model.getTrainedLength() : 0;
+      trained > 0 && seqLen > trained)
+    result.warnings.push_back(fmt::format(
+        "a row has {}, and the model's rotary positions are made for {}. "
+        "Shorter documents may share the row. For longer ones, extend the "
+        "context with --rope-scaling.",
+        sprun::formatCount(seqLen, "token"), sprun::formatCount(trained)));
 }
 
 /// Fails after a diagnostic of MLIR's, and throws any other error.
@@ -198,7 +205,8 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   DiagnosticCollector collector(sources, context, result.diagnostics);
-  OwningOpRef<ModuleOp> graph = readModel(options, sources, context);
+  OwningOpRef<ModuleOp> &graph = products->graph;
+  graph = readModel(options, sources, context);
   if (!graph)
     return failure();
 
@@ -213,11 +221,8 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
 
   context.loadAllAvailableDialects();
   products->request = makeRequest(options);
-  std::vector<Trial> trials = choose(*graph, products->request);
-  if (trials.empty())
-    return failure();
-  products->module =
-      compileChosen(*graph, products->request, trials.front(), lastStage);
+  std::vector<Trial> trials;
+  products->module = compileBest(*graph, products->request, lastStage, trials);
   if (!products->module)
     return failure();
   if (options.emit) {
@@ -229,6 +234,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   result.report = {products, &*products->report};
   refuseIfOverBudget(*graph, *result.report);
   result.plan = {products, &products->plan};
+  warnOfLongRows(*graph, *options.seqLen, result);
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "schema/Target.h"
 #include "spcc/Dialect/Graph/IR/GraphDialect.h"
+#include "spcc/Dialect/Plan/Transforms/Passes.h"
 #include "spcc/Import/Import.h"
 #include "support/Error.h"
 #include "support/Text.h"
@@ -20,10 +21,6 @@ namespace {
 
 bool isStoredInGraph(const sprun::OptionSpec &spec) {
   return spec.shapesPlan || spec.describesHardware;
-}
-
-sprun::TargetTraits getTargetTraits(const CompileOptions &options) {
-  return traitsOf(sprun::findTarget(options.target.text()).value());
 }
 
 Settings readGraphOptions(ModuleOp graph, const std::string &model) {
@@ -91,6 +88,10 @@ Hardware chooseHardware(const CompileOptions &options) {
   Hardware hardware = options.device
                           ? Hardware::find(*options.device)
                           : Hardware::usualFor(options.target.text());
+  if (hardware.target != options.target.text())
+    for (const char *kernel : {"flash_mask", "flash_mask_grad"})
+      hardware.doubts[kernel] =
+          "borrowed from the kernels for " + hardware.target;
   hardware.devicesPerNode = *options.devicesPerNode;
   return hardware;
 }
@@ -99,8 +100,9 @@ int64_t countTokens(const CompileOptions &options) {
   return *options.seqLen * *options.microBatch;
 }
 
-void checkPrecisionAndSize(const CompileOptions &options) {
-  if (*options.dtype == Dtype::F32 && !getTargetTraits(options).supportsF32)
+void checkPrecisionAndSize(const CompileOptions &options,
+                           sprun::Target target) {
+  if (*options.dtype == Dtype::F32 && !traitsOf(target).supportsF32)
     throw badInput("{}: f32 is for --target cpu. GPUs compute in bf16, with "
                    "sums and weights in f32.",
                    options.dtype.origin());
@@ -132,13 +134,12 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
   pipeline.zero = *options.zero;
   pipeline.zeroNodeSize =
       *options.zeroWithinNode ? request.hardware.devicesPerNode : 0;
-  pipeline.mlpTile = options.mlpTile.optional();
   Recompute recompute = options.recompute.valueOr(
       options.memory ? Recompute::Auto : Recompute::None);
   request.isRecomputeOpen = recompute == Recompute::Auto;
-  request.isZeroOpen = !options.zero.given();
-  request.isOffloadOpen =
-      !options.offload.given() && getTargetTraits(options).isGpu;
+  request.isZeroOpen = request.devices > 0 && !options.zero.given();
+  request.isOffloadOpen = request.devices > 0 && !options.offload.given() &&
+                          isGpu(pipeline.getTarget());
   pipeline.recompute = {.what = options.recompute && !request.isRecomputeOpen
                                     ? options.recompute.text()
                                     : "none",
@@ -148,11 +149,36 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
   if (*options.keepAttention > 0 && recompute != Recompute::Layer)
     throw badInput("{} needs --recompute layer",
                    options.keepAttention.origin());
-  constexpr int64_t maxTiles = 4096;
-  if (int64_t tile = options.mlpTile.valueOr(0);
-      tile > 0 && countTokens(options) / tile > maxTiles)
-    throw badInput("{} would make over {} tiles. Give a larger one.",
-                   options.mlpTile.origin(), sprun::formatCount(maxTiles));
+}
+
+/// The search leaves out any mesh that would have too many tiles.
+void readTiles(const CompileOptions &options, Request &request) {
+  PipelineOptions &pipeline = request.options;
+  int64_t tokens = countTokens(options) /
+                   std::max<int64_t>(pipeline.job.sp, request.devices);
+  for (const auto *option : {&options.mlpTile, &options.lossTile})
+    if (int64_t tile = option->valueOr(0);
+        tile > 0 && widenTile(tile, tokens) > tile)
+      throw badInput("{} would make over {} tiles of a rank's {}. Give {} or "
+                     "more.",
+                     option->origin(), sprun::formatCount(plan::maxTiles),
+                     sprun::formatCount(tokens, "token"),
+                     widenTile(tile, tokens));
+  pipeline.mlpTile = options.mlpTile.optional();
+  pipeline.lowering.lossTile = options.lossTile.valueOr(
+      widenTile(traitsOf(pipeline.getTarget()).lossTile, tokens));
+}
+
+/// A job file's value is left to sprun, which lets a resumed run keep its
+/// global batch on any mesh.
+void checkGlobalBatch(const CompileOptions &options, const Request &request) {
+  int64_t rows = request.options.job.dp * request.options.job.microBatch;
+  if (request.globalBatch % rows != 0 &&
+      (options.globalBatch.isOnCommandLine() || request.devices > 0))
+    throw badInput("{}: {} is not a multiple of {}, {}",
+                   options.globalBatch.origin(), request.globalBatch, rows,
+                   request.devices > 0 ? "the micro-batch"
+                                       : "dp times the micro-batch");
 }
 
 } // namespace
@@ -184,9 +210,6 @@ void storeGraphOptions(const CompileOptions &options, ModuleOp graph) {
 void addDerivedDefaults(CompileOptions &options) {
   if (options.device)
     takeDeviceDefaults(options);
-  if (!options.lossTile)
-    options.lossTile.set(getTargetTraits(options).lossTile,
-                         OptionSource::Inferred);
   if (options.loraAlpha && (!options.loraRank || *options.loraAlpha == 0))
     throw badInput("{} needs --lora-rank, and must be above 0",
                    options.loraAlpha.origin());
@@ -195,25 +218,25 @@ void addDerivedDefaults(CompileOptions &options) {
 }
 
 Request makeRequest(const CompileOptions &options) {
-  checkPrecisionAndSize(options);
   Request request{.options = {.task = options.task.text(),
                               .job = {.seqLen = *options.seqLen,
                                       .microBatch = *options.microBatch,
                                       .bf16 = *options.dtype == Dtype::Bf16},
-                              .lowering = {.lossTile = *options.lossTile,
-                                           .target = options.target.text()}},
+                              .lowering = {.target = options.target.text()}},
                   .hardware = chooseHardware(options),
                   .budget = options.memory.valueOr(INT64_MAX),
                   .globalBatch = options.globalBatch.valueOr(0),
                   .overlap = options.overlap.optional()};
+  checkPrecisionAndSize(options, request.options.getTarget());
   // As in PEFT, a new head is trained in full beside the adapters.
-  if (options.loraRank)
-    request.options.adapters = {.rank = *options.loraRank,
-                                .alpha = *options.loraAlpha,
-                                .trainsHead = hasNewHead(*options.task)};
+  request.options.adapters = {.rank = options.loraRank.valueOr(0),
+                              .alpha = options.loraAlpha.valueOr(0),
+                              .trainsHead = hasNewHead(*options.task)};
   request.options.job.bidirectional = isBidirectional(*options.task);
   readMesh(options, request);
+  checkGlobalBatch(options, request);
   readMemorySavings(options, request);
+  readTiles(options, request);
   constexpr int64_t maxChunks = 64;
   if (request.overlap > maxChunks)
     throw badInput("{} must be at most {}", options.overlap.origin(),
@@ -235,6 +258,7 @@ PlanOptions recordOptions(const CompileOptions &options,
   record(options.recompute, chosen.recompute.what);
   record(options.keepAttention, chosen.recompute.keptAttention);
   record(options.mlpTile, chosen.getMlpTile());
+  record(options.lossTile, chosen.lowering.lossTile);
   record(options.overlap, chosen.overlap);
   record(options.offload, chosen.recompute.offload);
   if (options.mesh->isAuto || options.recompute.optional() == Recompute::Auto)

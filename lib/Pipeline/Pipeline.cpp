@@ -8,6 +8,7 @@
 #include "mlir/Transforms/Passes.h"
 
 #include <numeric>
+#include <span>
 
 using namespace mlir;
 
@@ -141,10 +142,16 @@ constexpr Stage stages[] = {{"graph", [](const StageContext &) {}},
 
 } // namespace
 
+int64_t widenTile(int64_t tile, int64_t tokens) {
+  return std::max(tile, llvm::divideCeilSigned(tokens, plan::maxTiles));
+}
+
 int64_t PipelineOptions::getMlpTile() const {
   constexpr int64_t usual = 16384;
-  int64_t tile = mlpTile.value_or(
-      recompute.what == "layer" && getMlpTokens() > 2 * usual ? usual : 0);
+  int64_t tile =
+      mlpTile.value_or(recompute.what == "layer" && getMlpTokens() > 2 * usual
+                           ? widenTile(usual, getMlpTokens())
+                           : 0);
   return tile < getMlpTokens() ? tile : 0;
 }
 
@@ -160,22 +167,34 @@ void buildStage(OpPassManager &passes, const PipelineOptions &options,
       stage.add({passes, options, hardware});
 }
 
-OwningOpRef<ModuleOp> runStages(ModuleOp graph, const PipelineOptions &options,
-                                const Hardware &hardware, StringRef lastStage,
-                                bool verifies) {
-  OwningOpRef<ModuleOp> module = graph.clone();
-  for (const Stage &stage : stages) {
-    PassManager passes(graph.getContext());
+LogicalResult applyStages(ModuleOp module, const PipelineOptions &options,
+                          const Hardware &hardware, StringRef first,
+                          StringRef last, bool verifies) {
+  auto find = [](StringRef name) {
+    return std::ranges::find(stages, name, [](const Stage &stage) -> StringRef {
+      return stage.name;
+    });
+  };
+  for (const Stage &stage : std::span(find(first), find(last) + 1)) {
+    PassManager passes(module.getContext());
     // Verifying after every pass, as spcc-opt does, would take most of the
     // time.
     passes.enableVerifier(false);
     stage.add({passes, options, hardware});
     if (!passes.empty() &&
-        (failed(passes.run(*module)) || (verifies && failed(verify(*module)))))
-      return nullptr;
-    if (stage.name == lastStage)
-      break;
+        (failed(passes.run(module)) || (verifies && failed(verify(module)))))
+      return failure();
   }
+  return success();
+}
+
+OwningOpRef<ModuleOp> runStages(ModuleOp graph, const PipelineOptions &options,
+                                const Hardware &hardware, StringRef lastStage,
+                                bool verifies) {
+  OwningOpRef<ModuleOp> module = graph.clone();
+  if (failed(applyStages(*module, options, hardware, stages[0].name, lastStage,
+                         verifies)))
+    return nullptr;
   return module;
 }
 

@@ -10,19 +10,12 @@ using namespace mlir;
 namespace spcc {
 namespace {
 
-/// "model.layers.7.mlp" becomes "model.layers.*.mlp".
 std::string nameWithoutLayer(Location loc) {
   auto name = loc->findInstanceOf<NameLoc>();
   auto line = loc->findInstanceOf<FileLineColLoc>();
   if (!name)
     return line ? "line " + std::to_string(line.getLine()) : "";
-  SmallVector<StringRef> parts(llvm::split(name.getName().getValue(), '.'));
-  for (StringRef &part : parts)
-    if (llvm::all_of(part, llvm::isDigit))
-      part = "*";
-  return StringRef(parts.front()).starts_with("bucket/")
-             ? "ZeRO's buckets"
-             : llvm::join(parts, ".");
+  return withoutLayerNumber(name.getName());
 }
 
 std::vector<MemoryUse::Tensors> findLargest(ArrayRef<plan::BufferOp> live) {
@@ -53,6 +46,16 @@ int64_t sum(const BytesByKind &bytes) {
 }
 
 } // namespace
+
+std::string withoutLayerNumber(StringRef name) {
+  if (name.starts_with("bucket/"))
+    return "ZeRO's buckets";
+  SmallVector<StringRef> parts(llvm::split(name, '.'));
+  for (StringRef &part : parts)
+    if (!part.empty() && llvm::all_of(part, llvm::isDigit))
+      part = "*";
+  return llvm::join(parts, ".");
+}
 
 MemoryUse::MemoryUse(ModuleOp module) {
   auto atPeak = llvm::to_vector(module.getOps<plan::BufferOp>());

@@ -82,9 +82,11 @@ std::string formatSeconds(double seconds) {
                        : formatCount(std::llround(seconds)) + " s";
 }
 
-Report::Report(mlir::ModuleOp module, const sprun::Plan &plan,
-               const Request &request, std::vector<Trial> trials)
-    : module(module), plan(plan), request(request), trials(std::move(trials)),
+Report::Report(mlir::ModuleOp graph, mlir::ModuleOp module,
+               const sprun::Plan &plan, const Request &request,
+               std::vector<Trial> trials)
+    : graph(graph), module(module), plan(plan), request(request),
+      trials(std::move(trials)),
       deal(module->getAttrOfType<graph::DealAttr>(graph::dealAttrName)),
       memory(module) {
   for (const sprun::Parameter &parameter : plan.parameters) {
@@ -135,6 +137,11 @@ std::string formatJson(const Report &report) {
                                    {"count", traffic.count},
                                    {"bytes", traffic.bytes}});
   json["prediction"] = describePrediction(report, chosen.step);
+  json["step"] = {{"rows", report.countRows()},
+                  {"tokens", report.countTokens()}};
+  if (std::optional<double> mfu = predictMfu(report))
+    json["mfu"] = *mfu;
+  json["unmeasured_rates"] = listDoubtfulRates(report);
   if (chosen.withoutOverlap)
     json["prediction_without_overlap"] =
         describePrediction(report, *chosen.withoutOverlap);
@@ -155,7 +162,7 @@ std::string formatSummary(const Report &report) {
   if (report.trainedParameters != report.parameters)
     text += ", with " + formatCount(report.trainedParameters) + " to train";
   text += fmt::format("\nmesh    dp={} sp={} tp={} ({})\n", job.dp, job.sp,
-                      job.tp, formatCount(job.dp * job.sp * job.tp, "rank"));
+                      job.tp, formatCount(chosen.options.countRanks(), "rank"));
   if (report.request.isRecomputeOpen || report.request.devices > 0)
     text += fmt::format("chosen  {}\n", formatChoices(chosen.options));
   text +=
@@ -167,7 +174,7 @@ std::string formatSummary(const Report &report) {
   if (int64_t bytes = report.plan.host_bytes)
     text += fmt::format(
         "host    {} pinned per rank, and {} per node\n", formatBytes(bytes),
-        formatBytes(bytes * std::min(job.dp * job.sp * job.tp,
+        formatBytes(bytes * std::min(chosen.options.countRanks(),
                                      report.request.hardware.devicesPerNode)));
   if (graph::DealAttr deal = report.deal; deal && deal.getImbalance() > 1)
     text += fmt::format(
@@ -179,20 +186,30 @@ std::string formatSummary(const Report &report) {
         fmt::format("sends   {} in {} {} over {}\n", formatBytes(traffic.bytes),
                     traffic.count, sprun::nameOf(traffic.kind),
                     fmt::join(traffic.axes, ","));
+  text += fmt::format("step    {} in {}{}\n",
+                      formatCount(report.countTokens(), "token"),
+                      formatCount(report.countRows(), "row"),
+                      report.request.globalBatch
+                          ? ", if sprun train gets the same --global-batch"
+                          : "");
   text += fmt::format("time    predicted for {}, {}\n",
                       sprun::printable(report.request.hardware.name),
                       formatPrediction(chosen.step));
+  for (const auto &[origin, rates] : listDoubtfulRates(report))
+    text += fmt::format("rates   {}: {}\n", origin, fmt::join(rates, ", "));
   if (chosen.withoutOverlap)
     text += fmt::format("overlap {:.1f} ms of predicted waiting, and {:.1f} ms "
                         "with --overlap 0\n",
                         1e3 * chosen.step.exposedSeconds,
                         1e3 * chosen.withoutOverlap->exposedSeconds);
   if (report.request.devices > 0) {
-    text += "\nThe fastest meshes that fit, by prediction:\n";
+    text += "\nThe choice, and other meshes that fit, by prediction:\n";
     for (const Trial &trial : report.trials)
-      text +=
-          fmt::format("  {}\n    {}; {}\n", formatChoices(trial.options),
-                      formatBytes(trial.bytes), formatPrediction(trial.step));
+      text += fmt::format(
+          "  {}\n    {}; {}; {}\n", formatChoices(trial.options),
+          formatBytes(trial.bytes),
+          formatCount(report.request.countRows(trial.options), "row"),
+          formatPrediction(trial.step));
   }
   return text;
 }

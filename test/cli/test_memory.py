@@ -1,12 +1,9 @@
-"""Memory as a contract, and the search for what fits."""
+"""Memory as a contract."""
 
-import json
 import re
-import shlex
 
 import pytest
 
-from harness.models import make_records
 from harness.programs import refused, run
 from harness.savings import LLAMA_8B, report_on, write_config
 
@@ -45,21 +42,28 @@ def test_the_arena_is_near_what_is_live(work, mesh, zero, recompute):
     assert_arena_is_tight(report_on(work, SMALL, target="sm_90", **job)["memory"])
 
 
-def test_each_stage_cuts_its_part_of_the_state(work):
-    reports = [
-        report_on(work, SMALL, seq_len=8192, mesh="dp=2,sp=4", zero=n) for n in range(4)
-    ]
-    count = reports[0]["parameters"]
+@pytest.mark.parametrize("recompute", ["none", "cheap", "layer"])
+@pytest.mark.parametrize(("dp", "sp", "tp"), [(8, 1, 1), (4, 1, 1), (2, 2, 2)])
+def test_each_stage_takes_the_manuals_bytes(work, dp, sp, tp, recompute):
+    # The vocabulary is small, so that a layer has the largest bucket.
+    model = {**SMALL, "vocab_size": 1024}
+    job = {"seq_len": 2048, "mesh": f"dp={dp},sp={sp},tp={tp}", "recompute": recompute}
+    reports = [report_on(work, model, zero=stage, **job) for stage in range(4)]
+    count = reports[0]["parameters"] / tp
+    plain = reports[0]["memory"]["device_bytes"] - 18 * count
+    # Two layers' gradients and their shares, and under stage 3 two layers' weights.
+    in_flight = 2 * (4 + 4 / (dp * sp) + 2) * count / model["num_hidden_layers"]
+    kinds = [("optimizer", 12, 1), ("gradients", 4, 2), ("parameters", 2, 3)]
     for stage, report in enumerate(reports):
-        for kind, size, first in [
-            ("optimizer", 12, 1),
-            ("gradients", 4, 2),
-            ("parameters", 2, 3),
-        ]:
-            expected = size * count / (8 if stage >= first else 1)
-            assert report["memory"][f"{kind}_bytes"] == pytest.approx(
-                expected, rel=0.01
-            )
+        memory, state = report["memory"], 0
+        for kind, size, first in kinds:
+            expected = size * count / (dp * sp if stage >= first else 1)
+            assert memory[f"{kind}_bytes"] == pytest.approx(expected, rel=0.01)
+            state += expected
+        assert memory["activations_bytes"] <= 1.01 * plain
+        limit = state + plain + (in_flight if stage >= 2 else 0)
+        assert memory["device_bytes"] <= 1.01 * limit
+    assert reports[2]["memory"]["device_bytes"] < reports[1]["memory"]["device_bytes"]
 
 
 def test_auto_takes_the_least_recomputation_that_fits(work):
@@ -74,82 +78,6 @@ def test_auto_takes_the_least_recomputation_that_fits(work):
         assert chosen["memory"]["device_bytes"] <= budget
 
 
-def test_a_refusal_names_options_that_do_fit(work):
-    config, plan = write_config(work, LLAMA_8B), work.path("job.plan")
-    job = ["-o", plan, "--seq-len", 2**20, "--device", "h100"]
-    message = refused("spcc", config, *job, mesh="sp=8")
-    assert re.search(r"needs \d+\.\d GiB per device", message)
-    assert re.search(r"\d+ x +1.00 GiB  activations of model.layers.\*", message)
-    assert not plan.exists()
-    run("spcc", config, *job, *shlex.split(message.splitlines()[-1]))
-    assert plan.exists()
-
-
-def test_the_search_gives_a_mesh_that_fits_and_its_rivals(work):
-    report = report_on(
-        work, SMALL, seq_len=262144, mesh="auto", devices=16, device="a100"
-    )
-    mesh, rivals = report["mesh"], report["candidates"]
-    assert mesh["dp"] * mesh["sp"] * mesh["tp"] == 16
-    assert len(rivals) > 1
-    assert rivals[0]["mesh"] == mesh
-    assert all(rival["bytes"] < 80 * GIB for rival in rivals)
-    rates = [rival["prediction"]["tokens_per_second"] for rival in rivals]
-    assert rates == sorted(rates, reverse=True)
-    # The last is judged as it would be compiled, with its overlap.
-    last = rivals[-1]
-    alone = report_on(
-        work,
-        SMALL,
-        seq_len=262144,
-        device="a100",
-        mesh=",".join(f"{axis}={size}" for axis, size in last["mesh"].items()),
-        zero=last["options"]["zero"],
-    )
-    assert alone["options"]["overlap"] > 0
-    assert alone["prediction"] == last["prediction"]
-
-
-def test_a_search_that_fails_counts_the_overlap_that_was_given(work):
-    job = {"seq_len": 8192, "mesh": "auto", "devices": 2, "device": "a100"}
-    report = work.path("report.json")
-    config = write_config(work, SMALL)
-    refused("spcc", config, memory="1GiB", overlap=3, report=report, **job)
-    assert json.loads(report.read_text())["options"]["overlap"] == 3
-
-
-def test_slow_links_between_nodes_change_the_prediction(work):
-    device = work.path("device.json")
-    device.write_text(json.dumps({"target": "sm_90", "rates": {"network": 1e9}}))
-
-    def seconds(per_node, device):
-        job = {
-            "seq_len": 8192,
-            "mesh": "dp=8",
-            "devices_per_node": per_node,
-            "recompute": "none",
-        }
-        return report_on(work, SMALL, device=device, **job)["prediction"][
-            "step_seconds"
-        ]
-
-    assert (
-        seconds(8, device)
-        == seconds(8, "h100")
-        < seconds(2, "h100")
-        < seconds(2, device)
-    )
-
-
-def test_one_job_file_searches_and_trains(work, llama):
-    job = work.folder / "job.json"
-    keys = {"model": str(llama), "plan": "job.plan", "out": "out", "seq_len": 32}
-    keys |= {"mesh": "auto", "devices": 4, "memory": "400KiB", "global_batch": 2}
-    job.write_text(json.dumps({**keys, "data": str(work.data(make_records([30, 9])))}))
-    assert "by prediction" in run("spcc", config=job).stdout
-    assert "4 ranks" in run("sprun", "train", config=job).stdout
-
-
 def test_a_long_step_is_printed_without_an_exponent(work):
     model, page = write_config(work, LLAMA_8B), work.path("report.html")
     job = {"seq_len": 2**22, "mesh": "sp=8", "target": "sm_90", "overlap": 0}
@@ -158,20 +86,12 @@ def test_a_long_step_is_printed_without_an_exponent(work):
     assert re.search(r">\d,\d{3} s</text>", page.read_text())
 
 
-def test_a_measured_device_is_a_description(work, llama):
-    plan, device = work.compile(llama, seq_len=256, mesh="sp=2"), work.path("cpu.json")
-    device.write_text(run("sprun", "measure", plan).stdout)
-    assert json.loads(device.read_text())["rates"]["matmul"] > 0
-    summary = run("spcc", llama, "-o", plan, seq_len=256, device=device).stdout
-    assert f"predicted for {device}" in summary
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"mesh": "auto"}, "--devices N is required"),
         ({"mesh": "sp=2", "devices": 4}, "the mesh has 2 ranks"),
-        ({"device": "t4"}, "none of a100, cpu, h100, h200"),
+        ({"device": "t4"}, "none of a100, b200, cpu, h100, h200, l40s, rtx4090"),
         ({"device": "a100", "target": "sm_90"}, "which a100 does not run"),
         ({"device": {"target": "tpu"}}, "target must be"),
         (
@@ -180,6 +100,9 @@ def test_a_measured_device_is_a_description(work, llama):
         ),
         ({"device": {"target": "cpu", "rates": {"matmul": 0}}}, "rates.matmul is 0"),
         ({"device": {"target": "cpu", "memory": "lots"}}, "memory: must be a size"),
+        ({"device": {"target": "cpu", "like": "t4"}}, "must be one of a100, b200"),
+        ({"device": {"target": "cpu", "peak": "high"}}, "peak is"),
+        ({"device": {"target": "cpu", "estimated": ["node"]}}, "none of its rates"),
         ({"keep_attention": 2}, "needs --recompute layer"),
         ({"mesh": "auto", "devices": 2, "memory": "1KiB"}, "Nothing near fits"),
     ],

@@ -10,6 +10,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from harness.programs import ROOT, run
+from harness.savings import LLAMA_8B, write_config
 
 NAME = "</title></td><img src=x onerror=alert(1)>&amp;"
 
@@ -37,16 +38,11 @@ def test_the_page_shows_the_plan_and_keeps_names_as_text(work, browser):
     graph = work.path("model.mlir")
     graph.write_text(text.replace(line, f'{line} loc("{NAME}")'))
     page, numbers = work.path("job.html"), work.path("job.json")
-    for report in (page, numbers):
-        run(
-            "spcc",
-            graph,
-            seq_len=4096,
-            mesh="dp=2,sp=2",
-            zero=3,
-            device="h100",
-            report=report,
-        )
+    options = {"seq_len": 4096, "mesh": "dp=2,sp=2", "zero": 3, "device": "h100"}
+    run("spcc", graph, report=numbers, **options)
+    memory = json.loads(numbers.read_text())["memory"]
+    budget = memory["device_bytes"] + memory["reserve_bytes"]
+    run("spcc", graph, report=page, memory=budget, **options)
     browser.get(page.as_uri())
 
     def find(selector):
@@ -54,15 +50,33 @@ def test_the_page_shows_the_plan_and_keeps_names_as_text(work, browser):
 
     assert not find("img, script, link, iframe")
     rows = [row.text for row in find("#collectives tr")[1:]]
-    assert len(rows) == sum(
-        x["count"] for x in json.loads(numbers.read_text())["collectives"]
-    )
+    report = json.loads(numbers.read_text())
+    counts = [int(cell.text) for cell in find("#collectives td:nth-child(5)")]
+    assert sum(counts) == sum(x["count"] for x in report["collectives"])
     assert any(NAME in row and "Ulysses" in row for row in rows)
     assert any("ZeRO: gathers weights" in row for row in rows)
     assert "predicted for h100" in find("pre")[0].text
 
-    chart = find("#memory")[0].rect
+    assert find("h1")[0].text == str(graph)
+    job = find("#job")[0].text
+    assert "tokens a step 8,192, in 2 rows" in job
+    assert f"predicted MFU {report['mfu']:.1%}" in job
+
+    # The plan fills the budget, up to the reserve's band.
+    assert "budget" in find("#budget text")[0].text
+    band = find("#budget rect")[0].rect
     heights = [area.rect["height"] for area in find("#memory path[fill]")]
     assert heights == sorted(heights, reverse=True)
-    assert 0.7 * chart["height"] < heights[0] < chart["height"]
+    top = find("#memory path[fill]")[0].rect["y"]
+    assert top == pytest.approx(band["y"] + band["height"], abs=3)
     assert len({bar.rect["y"] for bar in find("#streams rect")}) == 2
+
+
+def test_the_page_does_not_grow_with_the_layers(work):
+    def count_rows(layers):
+        config = write_config(work, {**LLAMA_8B, "num_hidden_layers": layers})
+        page = work.path("job.html")
+        run("spcc", config, seq_len=64, mesh="sp=2,tp=2", zero=3, report=page)
+        return page.read_text().partition('id="collectives"')[2].count("<tr>")
+
+    assert 10 < count_rows(3) == count_rows(12) < 50

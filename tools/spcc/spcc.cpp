@@ -29,6 +29,8 @@ void printDiagnostics(const spcc::Compilation &result) {
     else
       printError("spcc", {result.status, text});
   }
+  for (const std::string &warning : result.warnings)
+    fmt::print(stderr, "spcc: warning: {}\n", warning);
 }
 
 /// Only -o redirects the MLIR, which must not overwrite a job file's plan.
@@ -46,9 +48,10 @@ ExitStatus run(const CompileOptions &options) {
   spcc::Compilation result = spcc::compile(options);
   printDiagnostics(result);
   if (result.report && options.report)
-    writeFile(*options.report, options.report.text().ends_with(".html")
-                                   ? spcc::formatPage(*result.report)
-                                   : spcc::formatJson(*result.report));
+    writeFile(*options.report,
+              options.report.text().ends_with(".html")
+                  ? spcc::formatPage(*result.report, *options.model)
+                  : spcc::formatJson(*result.report));
   if (result.status != ExitStatus::Done)
     return result.status;
 

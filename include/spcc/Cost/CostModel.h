@@ -38,6 +38,8 @@ public:
   /// `module` is in the plan dialect.
   CostModel(mlir::ModuleOp module, const Hardware &hardware);
 
+  /// Operations or bytes, as the kernel declares.
+  double workOf(plan::LaunchOp op);
   double secondsOf(plan::InstructionOpInterface op);
   /// The longest that anything takes to start.
   double getLongestLatency() const;

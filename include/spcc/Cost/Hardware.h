@@ -10,7 +10,8 @@ namespace spcc {
 
 struct Hardware {
   /// A known device's name, or a file of JSON. What a file leaves out is that
-  /// of the usual device for its target. Throws sprun::Error.
+  /// of the device that it is `like`, or else of the usual one for its target.
+  /// Throws sprun::Error.
   static Hardware find(const std::string &name);
   static Hardware usualFor(std::string_view target);
 
@@ -21,6 +22,11 @@ struct Hardware {
   std::string memory;
   /// Work per second, by kernel or by link; and seconds, by what is started.
   std::map<std::string, double, std::less<>> rates, latencies;
+  /// For each rate that was not measured on this device, "estimated" or
+  /// "borrowed from" somewhere.
+  std::map<std::string, std::string, std::less<>> doubts;
+  /// The maker's figure for dense bf16, in operations per second, or 0.
+  double peak = 0;
   int64_t devicesPerNode = 8;
 };
 

@@ -25,6 +25,7 @@ struct Compilation {
   sprun::ExitStatus status = sprun::ExitStatus::Done;
   /// Why the status is not Done.
   std::vector<Diagnostic> diagnostics;
+  std::vector<std::string> warnings;
 
   /// Null after an error, and under the option `emit`.
   std::shared_ptr<const sprun::Plan> plan;

@@ -3,6 +3,7 @@
 #ifndef SPCC_PIPELINE_PIPELINE_H
 #define SPCC_PIPELINE_PIPELINE_H
 
+#include "schema/Target.h"
 #include "spcc/Conversion/Passes.h"
 #include "spcc/Cost/Hardware.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
@@ -29,7 +30,14 @@ struct PipelineOptions {
   /// The tokens that pass through one rank's MLP.
   int64_t getMlpTokens() const { return job.seqLen * job.microBatch / job.sp; }
   int64_t getMlpTile() const;
+  int64_t countRanks() const { return job.dp * job.sp * job.tp; }
+  sprun::Target getTarget() const {
+    return *sprun::findTarget(lowering.target);
+  }
 };
+
+/// `tile`, or a larger one if that would cut `tokens` into too many.
+int64_t widenTile(int64_t tile, int64_t tokens);
 
 /// In order. The first, "graph", is the input itself.
 llvm::SmallVector<llvm::StringRef> getStageNames();
@@ -39,8 +47,15 @@ llvm::SmallVector<llvm::StringRef> getStageNames();
 void buildStage(mlir::OpPassManager &passes, const PipelineOptions &options,
                 const Hardware &hardware, llvm::StringRef stage);
 
+/// Runs the stages from `first` to `last` on `module`. With `verifies`, the IR
+/// is verified after each.
+mlir::LogicalResult applyStages(mlir::ModuleOp module,
+                                const PipelineOptions &options,
+                                const Hardware &hardware, llvm::StringRef first,
+                                llvm::StringRef last, bool verifies);
+
 /// A copy of `graph` after the stages up to and including `lastStage`, or null
-/// after a diagnostic. With `verifies`, the IR is verified after each stage.
+/// after a diagnostic.
 mlir::OwningOpRef<mlir::ModuleOp> runStages(mlir::ModuleOp graph,
                                             const PipelineOptions &options,
                                             const Hardware &hardware,

@@ -1,4 +1,4 @@
-// Chooses what the user left open, by compiling each candidate for real.
+// Chooses what the user left open, by compiling candidates for real.
 
 #ifndef SPCC_SEARCH_SEARCH_H
 #define SPCC_SEARCH_SEARCH_H
@@ -21,6 +21,11 @@ struct Trial {
 };
 
 struct Request {
+  /// The rows in a step of the job with these options.
+  int64_t countRows(const PipelineOptions &chosen) const {
+    return globalBatch ? globalBatch : chosen.job.dp * chosen.job.microBatch;
+  }
+
   PipelineOptions options;
   Hardware hardware;
   int64_t budget = INT64_MAX;
@@ -30,7 +35,7 @@ struct Request {
   int64_t globalBatch = 0;
   /// Whether the search may choose these.
   bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false;
-  /// What --overlap gave. The search leaves it out, and adds it at the end.
+  /// What --overlap gave. `options` leaves it out.
   std::optional<int64_t> overlap;
 };
 
@@ -41,46 +46,35 @@ Trial assess(mlir::ModuleOp module, const PipelineOptions &options,
 /// The flags that ask for these choices.
 std::string formatChoices(const PipelineOptions &options);
 
-class Search {
+/// The chunks that --overlap gave, or else those that are worth a trial.
+int64_t chooseOverlap(const PipelineOptions &options, const Request &request);
+
+struct SearchResult {
+  /// The choice, and then the best that was found on a few other meshes, the
+  /// fastest first. All of them fit.
+  std::vector<Trial> finalists;
+  /// The choice's module, not yet verified. Null if it was not kept.
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// If nothing fits, the options that need the least memory. If nothing even
+  /// compiles, options that show why, unless no mesh divides the job.
+  std::optional<PipelineOptions> fallback;
+};
+
+/// Leaves `graph` as it is, and emits no diagnostic. `meshes` is how many
+/// finalists to look for.
+SearchResult search(mlir::ModuleOp graph, const Request &request,
+                    size_t meshes = 4);
+
+/// For a job that does not fit with the options `tried`: what to do instead, on
+/// the same devices.
+std::string advise(mlir::ModuleOp graph, const Request &request,
+                   const PipelineOptions &tried);
+
+/// Hides diagnostics while it lives.
+class Silence : mlir::ScopedDiagnosticHandler {
 public:
-  /// `graph` is left as it is.
-  Search(mlir::ModuleOp graph, const Request &request)
-      : graph(graph), request(request) {}
-
-  /// The trial with the least recomputation that fits, if the search may choose
-  /// that. If none fits, the one that needs the least memory. Nothing if the
-  /// options do not compile.
-  std::optional<Trial> fit(const PipelineOptions &options) const;
-
-  /// The best trial of each of the best few meshes, with its overlap, the
-  /// fastest first. If none fits, the one that needs the least.
-  std::vector<Trial> searchMeshes() const;
-
-  /// With the overlap that was asked for; or else with the usual one, if that
-  /// fits and is predicted to be faster. If it overlaps, `compiled` gets its
-  /// verified module.
-  Trial addOverlap(const Trial &trial,
-                   mlir::OwningOpRef<mlir::ModuleOp> *compiled = nullptr) const;
-
-  /// For a job that does not fit: the nearest options that do, on its own
-  /// devices or else on more.
-  std::optional<Trial> findNearest(const PipelineOptions &options) const;
-
-private:
-  bool fits(const std::optional<Trial> &trial) const {
-    return trial && trial->bytes <= request.budget;
-  }
-  std::optional<Trial>
-  attempt(const PipelineOptions &options,
-          mlir::OwningOpRef<mlir::ModuleOp> *compiled = nullptr) const;
-  std::optional<Trial> attemptLeanest(PipelineOptions options,
-                                      bool mayRecompute) const;
-  Trial keepMostAttention(Trial fitting, const Trial &tooLarge) const;
-  std::vector<PipelineOptions> listMeshes() const;
-  Trial relax(const Trial &lean) const;
-
-  mlir::ModuleOp graph;
-  const Request &request;
+  explicit Silence(mlir::MLIRContext *context)
+      : ScopedDiagnosticHandler(context, [](mlir::Diagnostic &) {}) {}
 };
 
 } // namespace spcc

@@ -8,6 +8,7 @@
 #include "spcc/Search/Search.h"
 
 #include <array>
+#include <set>
 
 namespace spcc {
 
@@ -32,9 +33,17 @@ struct MemoryUse {
 };
 
 struct Report {
-  /// `trials` starts with the one that `module` and `plan` come from.
-  Report(mlir::ModuleOp module, const sprun::Plan &plan, const Request &request,
-         std::vector<Trial> trials);
+  /// `trials` starts with the one that made `module` and `plan` of `graph`.
+  Report(mlir::ModuleOp graph, mlir::ModuleOp module, const sprun::Plan &plan,
+         const Request &request, std::vector<Trial> trials);
+
+  /// In one optimizer step.
+  int64_t countRows() const {
+    return request.countRows(trials.front().options);
+  }
+  int64_t countTokens() const {
+    return countRows() * request.options.job.seqLen;
+  }
 
   /// Collectives of one kind over the same axes.
   struct Traffic {
@@ -43,7 +52,7 @@ struct Report {
     int64_t count = 0, bytes = 0;
   };
 
-  mlir::ModuleOp module;
+  mlir::ModuleOp graph, module;
   const sprun::Plan &plan;
   const Request &request;
   std::vector<Trial> trials;
@@ -56,13 +65,25 @@ struct Report {
   std::vector<Traffic> collectives;
 };
 
+/// The rates that the prediction uses and that were not measured on its device,
+/// by where they come from.
+std::map<std::string, std::set<std::string>>
+listDoubtfulRates(const Report &report);
+
+/// The model's own operations over the devices' peak, if that is known. This
+/// compiles the job again, for one device.
+std::optional<double> predictMfu(const Report &report);
+
+/// "model.layers.7.mlp" becomes "model.layers.*.mlp".
+std::string withoutLayerNumber(llvm::StringRef name);
+
 /// "0.249 s" or "4,519 s".
 std::string formatSeconds(double seconds);
 
 std::string formatJson(const Report &report);
 std::string formatSummary(const Report &report);
-/// One self-contained page.
-std::string formatPage(const Report &report);
+/// One self-contained page. `model` is the name that the user gave.
+std::string formatPage(const Report &report, std::string_view model);
 /// Why the plan is over its budget.
 std::string formatExcess(const Report &report);
 

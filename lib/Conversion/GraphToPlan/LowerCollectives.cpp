@@ -36,6 +36,18 @@ void exchangeChunks(Lowering &l, plan::CollectiveKind kind, AxesAttr axes,
   }
 }
 
+/// ZeRO's whole weights and gradients exist for a layer or two, only because
+/// of their collective. The report must not count them as activations.
+void markIfBucket(Operation *op, Lowering &l) {
+  for (Value value : {op->getOperand(0), Value(op->getResult(0))}) {
+    if (tensorType(value).getRank() > tokenDims || !l.hasView(value))
+      continue;
+    auto buffer = l.view(value).buffer.getDefiningOp<plan::BufferOp>();
+    if (!buffer.lasts())
+      buffer.setKind(plan::BufferKind::Communication);
+  }
+}
+
 void lowerAllToAll(AllToAllOp op, Lowering &l) {
   AllToAll exchange(op, l);
   exchange.startAll(sequenceDim, static_cast<int64_t>(op.getChunks()));
@@ -50,6 +62,7 @@ void lowerAllGather(AllGatherOp op, Lowering &l) {
   exchange(l, plan::CollectiveKind::AllGather, op.getAxes(),
            whole(l.view(op.getInput())),
            l.allocate(op).cut(op.getFrom(), groupSize(op, l)));
+  markIfBucket(op, l);
 }
 
 /// A variable's memory is there anyway, so a gradient in one is reduced in
@@ -71,6 +84,7 @@ void lowerReduceScatter(ReduceScatterOp op, Lowering &l) {
   exchange(l, plan::CollectiveKind::ReduceScatter, op.getAxes(),
            l.view(op.getInput()).cut(op.getTo(), groupSize(op, l)),
            whole(placeScattered(op, l)));
+  markIfBucket(op, l);
 }
 
 void lowerAllReduce(AllReduceOp op, Lowering &l) {

@@ -84,8 +84,8 @@ private:
         createRegion<LayerOp>(builder, loc, isOuter, /*backward=*/true);
   }
 
-  /// A layer's backward pass starts where it first brings back a value of that
-  /// layer's forward pass.
+  /// A layer's backward pass starts where it first uses or brings back a value
+  /// from inside that layer's forward pass.
   void reach(size_t layer, Location loc) {
     if (layer >= reached)
       return;
@@ -119,9 +119,11 @@ private:
       return copy;
     if (!layerOf.contains(op))
       return value;
-    if (isKept(value))
+    bool kept = isKept(value);
+    if (!kept || (activations.contains(value) && !firstReaders.contains(value)))
+      reach(layerOf[op], op->getLoc());
+    if (kept)
       return fetch(value);
-    reach(layerOf[op], op->getLoc());
     Operation *copy = op->clone();
     for (OpOperand &use : copy->getOpOperands())
       use.set(bringBack(use.get()));

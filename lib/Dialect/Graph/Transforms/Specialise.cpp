@@ -70,9 +70,12 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
                        ? BFloat16Type::get(&getContext())
                        : type.getElementType();
     value.setType(RankedTensorType::get(shape, element));
-    if (elements < 1 || elements > maxElements)
+    if (elements < 1)
+      return emitError(value.getLoc()) << "a tensor has no elements";
+    if (elements / static_cast<double>(isPerToken ? dp : 1) > maxElements)
       return emitError(value.getLoc())
-             << value.getType() << " must have from 1 to 2^42 elements";
+             << "a tensor of one micro-batch has over 2^42 elements. Give a "
+                "smaller --seq-len or --micro-batch.";
     return success();
   }
 

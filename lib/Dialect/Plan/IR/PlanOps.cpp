@@ -26,6 +26,12 @@ int64_t ViewOp::getSpanBytes() {
   return span * getElementBytes(type.getElementType());
 }
 
+// To ask a strided layout whether it is the identity builds an affine map.
+bool ViewOp::isDense() {
+  auto map = dyn_cast<AffineMapAttr>(getLayout().getLayout());
+  return map && map.isIdentity();
+}
+
 // MemRefType's own answer for a dense layout builds affine expressions, which
 // is slow enough to dominate a compilation.
 SmallVector<int64_t> plan::getStrides(MemRefType layout) {

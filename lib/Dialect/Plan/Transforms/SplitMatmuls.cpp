@@ -22,6 +22,8 @@ int64_t countChunks(ViewOp matrix, const Access &part) {
 
 /// A collective, or the copy that packs for one.
 bool sends(InstructionOpInterface op) {
+  if (matchLaunch<kernels::Matmul>(op))
+    return false;
   return isa<CollectiveOp>(op) || llvm::any_of(op.getWrites(), [](Value view) {
            return getViewOp(view).getBufferOp().getKind() ==
                   BufferKind::Communication;

@@ -1,5 +1,6 @@
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
+#include "support/Text.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -39,9 +40,20 @@ void unroll(TilesOp tiles) {
 
 struct UnrollTiles : impl::UnrollTilesPassBase<UnrollTiles> {
   void runOnOperation() override {
+    SmallVector<TilesOp> all;
     for (auto program : getOperation().getOps<ProgramOp>())
-      for (auto tiles : llvm::make_early_inc_range(program.getOps<TilesOp>()))
-        unroll(tiles);
+      llvm::append_range(all, program.getOps<TilesOp>());
+    for (TilesOp tiles : all) {
+      if (tiles.getCount() > maxTiles) {
+        emitError(tiles.getLoc())
+            << "a rank would have over " << sprun::formatCount(maxTiles, "tile")
+            << " of "
+            << sprun::formatCount(tiles.getSizeAttr().getInt(), "token")
+            << ". Give a larger --mlp-tile or --loss-tile.";
+        return signalPassFailure();
+      }
+    }
+    llvm::for_each(all, unroll);
   }
 };
 

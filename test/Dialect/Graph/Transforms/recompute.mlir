@@ -11,9 +11,15 @@
 // CHECK-LABEL: module @two_layers
 // CHECK: %[[X0:.*]]:2 = graph.layer outer {
 
-// NONE: graph.layer outer backward {
-// NONE-NOT: = graph
-// NONE: graph.output "x0"
+// With nothing to compute again, the backward pass is still in layers, for graph-prefetch.
+// NONE: graph.layer backward {
+// NONE-NEXT: graph.output "q2"
+// NONE-NEXT: graph.output "a2"
+// NONE-NEXT: graph.output "x1"
+// NONE: graph.layer backward {
+// NONE-NEXT: graph.output "q1"
+// NONE-NEXT: graph.output "a1"
+// NONE-NEXT: graph.output "x0"
 
 // Attention is kept, and the scale is computed again from the layer's input.
 // CHEAP: graph.layer backward {
@@ -51,6 +57,8 @@
 // OFFLOAD-NOT: graph.offload
 // OFFLOAD: graph.output "x1" %[[FIRST]]#3
 // OFFLOAD: graph.layer backward {
+// OFFLOAD-NEXT: graph.output "q1"
+// OFFLOAD-NEXT: graph.output "a1"
 // OFFLOAD-NEXT: %[[BACK:.*]] = graph.fetch %[[FIRST]]#1
 // OFFLOAD-NEXT: graph.output "x0" %[[BACK]]
 !h = tensor<1x8x2x2xf32>
@@ -143,7 +151,7 @@ module @reshards attributes {graph.mesh = #graph.mesh<tp = 2>} {
 // -----
 
 // CHECK-LABEL: module @mlp
-// KEPT-MLP: graph.layer outer backward {
+// KEPT-MLP: graph.layer backward {
 // KEPT-MLP-NEXT: graph.linear_weight_grad
 
 // MLP: graph.layer backward {

@@ -77,7 +77,7 @@ graph.program @forward {
 graph.program @forward {
   %table = graph.parameter <"table" [1, 1099511627776]> ["vocab", "embed"] : !table
   %tokens = graph.input tokens : tensor<?x?xi32>
-  // expected-error @+1 {{must have from 1 to 2^42 elements}}
+  // expected-error @+1 {{a tensor of one micro-batch has over 2^42 elements}}
   %x = graph.embedding %table, %tokens : (!table, tensor<?x?xi32>) -> tensor<?x?x1099511627776xf32>
 }
 

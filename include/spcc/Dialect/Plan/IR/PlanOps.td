@@ -86,7 +86,7 @@ def Plan_ViewOp : Plan_Op<"view"> {
     int64_t getSpanBytes();
     /// In elements.
     ::llvm::SmallVector<int64_t> getStrides();
-    bool isDense() { return getLayout().getLayout().isIdentity(); }
+    bool isDense();
   }];
 }
 

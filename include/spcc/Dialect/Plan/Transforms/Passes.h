@@ -12,6 +12,9 @@ namespace spcc::plan {
 #define GEN_PASS_REGISTRATION
 #include "spcc/Dialect/Plan/Transforms/Passes.h.inc"
 
+/// A plan has each tile's instructions, so its size grows with their number.
+constexpr int64_t maxTiles = 4096;
+
 /// For hardware that the caller has already read, in place of `device`.
 std::unique_ptr<mlir::Pass> createFillWaitsPass(const Hardware &hardware,
                                                 bool keepsLaunches);

@@ -1,0 +1,63 @@
+#include "spcc/Search/Search.h"
+#include "support/Text.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace spcc {
+
+/// The user's own mesh is the nearest, and any other of its size comes next.
+static std::optional<Trial> findNearest(ModuleOp graph, Request request) {
+  auto find = [&]() -> std::optional<Trial> {
+    SearchResult result = search(graph, request, /*meshes=*/1);
+    if (result.finalists.empty())
+      return std::nullopt;
+    return result.finalists.front();
+  };
+  if (request.devices > 0)
+    return find();
+  if (std::optional<Trial> trial = find())
+    return trial;
+  request.devices = request.options.countRanks();
+  return request.devices > 1 ? find() : std::nullopt;
+}
+
+std::string advise(ModuleOp graph, const Request &request,
+                   const PipelineOptions &tried) {
+  Request open = request;
+  open.options.recompute = {.what = "none",
+                            .offload = request.options.recompute.offload};
+  open.options.mlpTile.reset();
+  open.isZeroOpen = open.isRecomputeOpen = true;
+  // On the CPU, the host's memory is the device's.
+  open.isOffloadOpen =
+      isGpu(tried.getTarget()) && !open.options.recompute.offload;
+  open.overlap = request.overlap.value_or(0);
+  bool wasAllOpen = request.devices > 0 && request.isZeroOpen &&
+                    request.isRecomputeOpen && !request.options.mlpTile &&
+                    request.isOffloadOpen == open.isOffloadOpen;
+  if (std::optional<Trial> trial =
+          wasAllOpen ? std::nullopt : findNearest(graph, open))
+    return fmt::format("The nearest options that fit, in {}, are:\n  {}",
+                       sprun::formatBytes(trial->bytes),
+                       formatChoices(trial->options));
+
+  std::string devices = sprun::formatCount(tried.countRanks(), "device");
+  constexpr int64_t usualRank = 16;
+  if (graph::AddAdaptersPassOptions &adapters = open.options.adapters;
+      adapters.rank == 0) {
+    adapters.rank = usualRank;
+    adapters.alpha = 2 * usualRank;
+    if (std::optional<Trial> trial = findNearest(graph, open))
+      return fmt::format("Training all weights does not fit on {}. LoRA does, "
+                         "in {}:\n  {} --lora-rank {}",
+                         devices, sprun::formatBytes(trial->bytes),
+                         formatChoices(trial->options), usualRank);
+  }
+  return fmt::format("Nothing near fits on {}, even with LoRA. Give a smaller "
+                     "--seq-len or --micro-batch, or use more devices.",
+                     devices);
+}
+
+} // namespace spcc

@@ -1,0 +1,123 @@
+#include "Bounds.h"
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+using namespace mlir;
+
+namespace spcc {
+namespace {
+
+int64_t getLocalBytes(RankedTensorType type, graph::MeshAttr mesh) {
+  return ShapedType::getNumElements(graph::getLocalShape(type, mesh)) *
+         type.getElementTypeBitWidth() / 8;
+}
+
+/// The most bytes of activations that are live before a GEMM or an attention.
+/// Between other ops, fusion may yet leave a value unstored.
+int64_t findActivationPeak(graph::ProgramOp program, graph::MeshAttr mesh) {
+  ArrayRef<int64_t> batch;
+  for (auto input : program.getOps<graph::InputOp>())
+    if (input.getRole() == graph::InputRole::Tokens)
+      batch = input.getType().getShape();
+  auto bytesOf = [&](Value value) -> int64_t {
+    RankedTensorType type = graph::tensorType(value);
+    bool isActivation =
+        type.getRank() > graph::tokenDims &&
+        type.getShape().take_front(graph::tokenDims) == batch &&
+        !isa<graph::ReadOp, graph::UnpackOp, graph::InputOp, graph::OffloadOp>(
+            value.getDefiningOp());
+    return isActivation ? getLocalBytes(type, mesh) : 0;
+  };
+
+  DenseSet<Value> seen;
+  int64_t live = 0, peak = 0;
+  for (Operation &op : llvm::reverse(*program.getBody())) {
+    for (Value result : op.getResults())
+      live -= seen.contains(result) ? bytesOf(result) : 0;
+    op.walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        if (operand.getParentBlock() == program.getBody() &&
+            seen.insert(operand).second)
+          live += bytesOf(operand);
+    });
+    if (op.hasTrait<graph::Projection>() ||
+        isa<graph::SequenceMixingOpInterface>(op))
+      peak = std::max(peak, live);
+  }
+  return peak;
+}
+
+/// Whether a lower stage of ZeRO spends at least as long on this instruction.
+bool isInLowerStages(plan::InstructionOpInterface op) {
+  if (auto collective = dyn_cast<plan::CollectiveOp>(*op);
+      collective && collective.getKind() == plan::CollectiveKind::AllToAll)
+    return true;
+  return llvm::any_of(op->getOperands(), [](Value view) {
+    plan::BufferKind kind = plan::getViewOp(view).getBufferOp().getKind();
+    return kind == plan::BufferKind::Activations ||
+           kind == plan::BufferKind::Optimizer;
+  });
+}
+
+/// The seconds for which each stream is busy in a step.
+struct Load {
+  void add(plan::Stream stream, double seconds) {
+    busy[llvm::to_underlying(stream)] += seconds;
+  }
+
+  double getLeastSeconds(bool overlapsStreams) const {
+    auto [compute, communication, copy] = busy;
+    if (!overlapsStreams)
+      return compute + communication + copy;
+    return std::max({compute, communication, copy});
+  }
+
+  std::array<double, plan::getMaxEnumValForStream() + 1> busy{};
+};
+
+} // namespace
+
+MemoryFloor::MemoryFloor(ModuleOp graph) {
+  graph::MeshAttr mesh = graph::getMesh(graph);
+  for (auto variable : graph.getOps<graph::VariableOp>())
+    state += getLocalBytes(variable.getType(), mesh);
+  auto program =
+      graph.lookupSymbol<graph::ProgramOp>(sprun::programs::microBatch);
+  // A tenth is left out, for values that become views of one buffer.
+  activations = findActivationPeak(program, mesh) / 10 * 9;
+  for (auto mixer : program.getOps<graph::SequenceMixingOpInterface>()) {
+    int64_t bytes = 0;
+    for (Value result : mixer->getResults())
+      bytes += getLocalBytes(graph::tensorType(result), mesh);
+    attention = std::max(attention, bytes);
+  }
+}
+
+SpeedCeiling::SpeedCeiling(ModuleOp module, const PipelineOptions &options,
+                           const Request &request) {
+  using namespace sprun::programs;
+  int64_t rows = request.countRows(options);
+  auto microBatches = static_cast<double>(
+      llvm::divideCeilSigned(rows, options.job.dp * options.job.microBatch));
+  CostModel costs(module, request.hardware);
+  Load own, shared;
+  for (std::string_view name : {beginStep, microBatch, update}) {
+    for (auto op : plan::findProgram(module, name)
+                       .getOps<plan::InstructionOpInterface>()) {
+      auto collective = dyn_cast<plan::CollectiveOp>(*op);
+      bool repeats =
+          name == microBatch && (!collective || collective.getMicroBatches() ==
+                                                    plan::MicroBatches::Every);
+      double seconds = costs.secondsOf(op) * (repeats ? microBatches : 1);
+      own.add(op.getStream(), seconds);
+      if (isInLowerStages(op))
+        shared.add(op.getStream(), seconds);
+    }
+  }
+  auto tokens = static_cast<double>(rows * options.job.seqLen);
+  bool overlaps = traitsOf(options.getTarget()).overlapsStreams;
+  ownStage = tokens / own.getLeastSeconds(overlaps);
+  lowerStages = tokens / shared.getLeastSeconds(overlaps);
+}
+
+} // namespace spcc
