@@ -94,8 +94,10 @@ add_library(spcc_compiler STATIC
   Import/ModelBuilder.cpp
   Import/Qwen.cpp
   Import/Readers.cpp
+  Import/Roberta.cpp
   Import/Rope.cpp
   Import/Tasks.cpp
+  Import/Wrappers.cpp
   Pipeline/Driver.cpp
   Pipeline/JobOptions.cpp
   Pipeline/Pipeline.cpp

@@ -36,6 +36,7 @@ add_library(sprun_support STATIC
   support/Json.cpp
   support/JsonLine.cpp
   support/ModelLocation.cpp
+  support/Quantisation.cpp
   support/Text.cpp)
 target_include_directories(sprun_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(sprun_support SYSTEM PUBLIC
@@ -135,6 +136,7 @@ add_library(sprun_runtime STATIC
   formats/FileWatch.cpp
   formats/Safetensors.cpp
   model/ExportedConfig.cpp
+  model/FoundTensors.cpp
   model/ModelFolder.cpp
   model/OlderModel.cpp
   model/Peft.cpp

@@ -1,8 +1,10 @@
 #include "Config.h"
 
 #include "support/Json.h"
+#include "support/Quantisation.h"
 #include "support/Text.h"
 
+#include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringExtras.h"
 
 using sprun::Json;
@@ -15,17 +17,13 @@ Json toJson(const std::optional<Value> &value) {
   return value ? Json(*value) : Json();
 }
 
-/// transformers 5 renamed some keys. This gives them their older names, which
-/// every version reads.
-Json inOneSpelling(Json config) {
-  config.erase("transformers_version");
-  if (config.contains("dtype"))
-    config["torch_dtype"] = config["dtype"];
-  config.erase("dtype");
-
+void respellRope(Json &config) {
   const std::string section = "rope_scaling|rope_parameters";
   const Json *found = sprun::findFirst(config, {&section, 1}).value;
   Json rope = found && found->is_object() ? *found : Json::object();
+  // RoPE by layer type has no older spelling that all families read.
+  if (llvm::any_of(rope, [](const Json &value) { return value.is_object(); }))
+    return;
   config.erase("rope_scaling");
   config.erase("rope_parameters");
   if (rope.contains("rope_theta"))
@@ -36,22 +34,64 @@ Json inOneSpelling(Json config) {
     rope.emplace("rope_type", rope["type"]);
   rope.erase("rope_theta");
   rope.erase("type");
-  if (rope.contains("rope_type") && rope["rope_type"] != "default")
+  if (rope.contains("rope_type") && rope != Json{{"rope_type", "default"}})
     config["rope_scaling"] = rope;
+}
+
+/// transformers 5 renamed some keys. This gives them their older names, which
+/// every version reads.
+Json inOneSpelling(Json config) {
+  config.erase("transformers_version");
+  if (config.contains("dtype"))
+    config["torch_dtype"] = config["dtype"];
+  config.erase("dtype");
+  respellRope(config);
+  if (auto text = config.find("text_config");
+      text != config.end() && text->is_object()) {
+    *text = inOneSpelling(*text);
+    if (text->contains("torch_dtype"))
+      config.emplace("torch_dtype", text->at("torch_dtype"));
+    // To transformers, an empty section is not a missing one.
+    if (text->empty())
+      config.erase(text);
+  }
   return config;
 }
 
 } // namespace
 
 Config::Config(std::filesystem::path path, const sprun::ImportOptions &options)
-    : options(options), path(std::move(path)),
+    : path(std::move(path)), options(options),
       root(std::make_unique<Json>(sprun::readJsonObject(this->path))),
-      edits(std::make_unique<Json>()) {}
+      edits(std::make_unique<Json>()), defaults(std::make_unique<Json>()),
+      pinned(std::make_unique<Json>()), section(root.get()) {}
 
 Config::~Config() = default;
 
+void Config::enterSection(const std::string &name) {
+  checkObject({name});
+  section = &(*section)[name];
+  if (section->is_null())
+    *section = Json::object();
+  prefix += name + ".";
+}
+
+void Config::setDefaults(const Json &values) { *defaults = values; }
+
+void Config::pin(const std::string &name, const Json &value) {
+  (*pinned)[name] = value;
+}
+
+const Json *Config::findPinned(const Key &key) const {
+  auto found =
+      pinned->find(llvm::StringRef(key.paths.front()).rtrim('?').str());
+  return found == pinned->end() ? nullptr : &*found;
+}
+
 const Json *Config::peek(const Key &key) const {
-  return sprun::findFirst(*root, key.paths).value;
+  if (const Json *value = findPinned(key))
+    return value->is_null() ? nullptr : value;
+  return sprun::findFirst(*section, key.paths).value;
 }
 
 void Config::editExport(const std::string &name, const Json &value) {
@@ -60,20 +100,28 @@ void Config::editExport(const std::string &name, const Json &value) {
 
 void Config::replace(const std::string &name, const Json &value,
                      const std::string &origin) {
-  editExport(name, value);
+  editExport(prefix + name, value);
   if (value.is_null())
-    root->erase(name);
+    section->erase(name);
   else
-    (*root)[name] = value;
+    (*section)[name] = value;
   origins[name] = origin;
 }
 
 Json Config::read(const Key &key, const Json &fallback) {
+  sprun::JsonMatch usual = sprun::findFirst(*defaults, key.paths);
+  // A null is not a missing key: the getter's fallback says what it means.
+  bool isUsual = usual.value && !(section->contains(usual.key) &&
+                                  section->at(usual.key).is_null());
+  Json otherwise = sprun::canonicalNumber(isUsual ? *usual.value : fallback);
   const Json *found = peek(key);
-  Json value = sprun::canonicalNumber(found ? *found : fallback);
-  Fact fact{key.paths, sprun::canonicalNumber(fallback).dump(), value.dump(),
+  Json value = found ? sprun::canonicalNumber(*found) : otherwise;
+  Fact fact{key.paths, otherwise.dump(), value.dump(),
             matters == Matters::InTraining};
-  if (matters != Matters::Never && !llvm::is_contained(facts, fact))
+  for (std::string &place : fact.paths)
+    place.insert(0, prefix);
+  if (matters != Matters::Never && !findPinned(key) &&
+      !llvm::is_contained(facts, fact))
     facts.push_back(fact);
   return value;
 }
@@ -86,10 +134,12 @@ Json Config::require(const Key &key, const Json &fallback) {
 }
 
 sprun::Error Config::refuse(const Key &key, llvm::StringRef reason) const {
-  sprun::JsonMatch match = sprun::findFirst(*root, key.paths);
+  sprun::JsonMatch match = sprun::findFirst(*section, key.paths);
   const std::string &spelling = match.value ? match.key : key.paths.front();
   auto origin = origins.find(spelling.substr(0, spelling.find_first_of(".|")));
   std::string where = origin == origins.end() ? path.string() : origin->second;
+  if (origin == origins.end())
+    match.key.insert(0, prefix);
   if (!match.value)
     return sprun::badInput("{}: {} is missing: {}", where, match.key,
                            reason.str());
@@ -141,6 +191,8 @@ std::string Config::choice(const Key &key,
                            const std::optional<std::string> &fallback,
                            llvm::ArrayRef<llvm::StringRef> supported) {
   Json value = require(key, toJson(fallback));
+  if (value.is_string() && synonyms.contains(value))
+    value = synonyms.at(value);
   if (!value.is_string() ||
       !llvm::is_contained(supported, value.get<std::string>()))
     throw refuse(key, "that is not supported. Supported: " +
@@ -169,10 +221,16 @@ graph::ModelAttr Config::describe(mlir::MLIRContext *context,
     attrs.push_back(graph::FactAttr::get(context, paths, fact.fallback,
                                          fact.value, fact.isForTraining));
   }
+  auto list = [&](llvm::ArrayRef<llvm::StringRef> names) {
+    return names.empty() ? nullptr
+                         : mlir::Builder(context).getStrArrayAttr(names);
+  };
+  Json config = *root;
+  sprun::describeAsWidened(config);
   return graph::ModelAttr::get(
-      context, source, inOneSpelling(*root).dump(), attrs,
+      context, source, inOneSpelling(config).dump(), attrs,
       edits->empty() ? nullptr : mlir::StringAttr::get(context, edits->dump()),
-      trainedLength);
+      trainedLength, list(carried), list(dropped));
 }
 
 } // namespace spcc::import

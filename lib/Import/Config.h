@@ -63,10 +63,22 @@ public:
     return {matters, howMuch};
   }
 
-  /// Sets a key of the exported model's config, or removes it with null.
+  /// Later reads look only in this section, which may be absent.
+  void enterSection(const std::string &name);
+  /// Where the section lacks one of these keys, a getter takes its value here
+  /// in place of the fallback.
+  void setDefaults(const nlohmann::json &values);
+  /// Makes a key read as `value`, or with null as absent, whatever the file
+  /// has.
+  void pin(const std::string &name, const nlohmann::json &value);
+  /// The whole file, whichever section is being read.
+  const nlohmann::json &whole() const { return *root; }
+
+  /// Sets a top-level key of the exported model's config, or removes it with
+  /// null.
   void editExport(const std::string &name, const nlohmann::json &value);
-  /// Like `editExport`, but later reads also get the new value. Messages about
-  /// it name `origin` in place of the file.
+  /// Like `editExport`, but in the section, and later reads also get the new
+  /// value. Messages about it name `origin` in place of the file.
   void replace(const std::string &name, const nlohmann::json &value,
                const std::string &origin);
   bool isReplaced(const std::string &name) const {
@@ -79,9 +91,15 @@ public:
   graph::ModelAttr describe(mlir::MLIRContext *context,
                             llvm::StringRef source) const;
 
+  const std::filesystem::path path;
   const sprun::ImportOptions &options;
   /// The context length that the model's RoPE is made for, or 0 without RoPE.
   int64_t trainedLength = 0;
+  /// Other spellings of the values that `choice` is asked for.
+  std::map<std::string, std::string> synonyms;
+  /// Which unused tensors the export keeps; see graph::ModelAttr. transformers
+  /// ignores the layers for multi-token prediction, but servers use them.
+  llvm::SmallVector<llvm::StringRef> carried = {"mtp."}, dropped;
 
 private:
   struct Fact {
@@ -93,9 +111,12 @@ private:
   };
 
   nlohmann::json require(const Key &key, const nlohmann::json &fallback);
+  const nlohmann::json *findPinned(const Key &key) const;
 
-  std::filesystem::path path;
-  std::unique_ptr<nlohmann::json> root, edits;
+  std::unique_ptr<nlohmann::json> root, edits, defaults, pinned;
+  /// What reads look in, and what goes before their keys to give a whole path.
+  nlohmann::json *section;
+  std::string prefix;
   std::vector<Fact> facts;
   Matters matters = Matters::Always;
   std::map<std::string, std::string> origins;

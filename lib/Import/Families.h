@@ -27,10 +27,19 @@ struct Family {
   DecoderBuilder *decoder = nullptr;
   EncoderBuilder *maskedModel = nullptr, *classifier = nullptr;
   llvm::StringRef languageModelSuffix = "ForCausalLM";
+  /// Whether transformers has a class that could load a decoder's reward model.
+  bool hasScoringClass = true;
+  std::optional<Nesting> nesting;
 };
 
 DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2;
-EncoderBuilder buildMaskedBert, buildBertClassifier;
+EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
+    buildRobertaClassifier;
+
+/// A classifier's last layer and its loss. A head runs on every token, and the
+/// runtime labels only the first token of each document.
+graph::LinearCrossEntropyOp predictClass(Config &config, ModelBuilder &model,
+                                         llvm::StringRef name, mlir::Value x);
 
 /// Builds the whole forward graph for the options' task.
 void buildTask(const Family &family, Config &config, ModelBuilder &model);

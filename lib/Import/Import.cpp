@@ -1,7 +1,9 @@
 #include "spcc/Import/Import.h"
 
 #include "Families.h"
+#include "Wrappers.h"
 #include "support/ModelLocation.h"
+#include "support/Quantisation.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -12,6 +14,30 @@ using namespace mlir;
 
 namespace spcc {
 namespace {
+
+/// What no family has yet, by the keys that show it in a config.
+constexpr std::pair<const char *, StringRef> unbuiltFeatures[] = {
+    {"num_local_experts|num_experts|n_routed_experts", "mixtures of experts"},
+    {"kv_lora_rank", "latent attention layers"},
+    {"linear_conv_kernel_dim", "linear attention layers"},
+    {"ssm_state_size|mamba_d_state", "Mamba layers"},
+    {"conv_L_cache", "convolution layers"}};
+
+/// Says what an unknown model would need, as far as its config shows.
+std::string readModelType(import::Config &config, ArrayRef<StringRef> known) {
+  SmallVector<StringRef> needs;
+  for (auto [key, feature] : unbuiltFeatures)
+    if (config.peek({key, std::string("text_config.") + key}))
+      needs.push_back(feature);
+  const sprun::Json *type = config.peek("model_type");
+  if (!needs.empty() && type && type->is_string() &&
+      !llvm::is_contained(known, type->get<std::string>()))
+    throw config.refuse(
+        "model_type",
+        fmt::format("that is not supported, nor are its {}. Supported: {}.",
+                    llvm::join(needs, " and "), llvm::join(known, ", ")));
+  return config.choice("model_type", std::nullopt, known);
+}
 
 /// Matches model_type exactly. The keys cannot tell the family: a mixture of
 /// experts has all the keys of its dense sibling.
@@ -24,27 +50,34 @@ import::Family chooseFamily(import::Config &config) {
       {"ministral", {"Ministral", buildMistral}},
       {"mistral", {"Mistral", buildMistral}},
       {"qwen2", {"Qwen2", buildQwen2}},
-      {"qwen3", {"Qwen3", buildQwen3}}};
+      {"qwen3", {"Qwen3", buildQwen3}},
+      {"roberta",
+       {"Roberta", nullptr, buildMaskedRoberta, buildRobertaClassifier}},
+      {"xlm-roberta",
+       {"XLMRoberta", nullptr, buildMaskedRoberta, buildRobertaClassifier}}};
   auto names = llvm::to_vector(llvm::make_first_range(families));
-  std::string type = config.choice("model_type", std::nullopt, names);
+  llvm::append_range(names, llvm::make_first_range(getWrappers()));
+  llvm::sort(names);
+  std::string type = readModelType(config, names);
+  // No fact records it, so the plan also takes the model's export in bf16.
+  sprun::readQuantisation(config.whole(), config.path);
+  config.forbid("auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
+                "AutoModelForSequenceClassification|AutoModel",
+                "models with remote code are not supported");
 
-  const std::pair<Key, StringRef> features[] = {
-      {"num_local_experts|num_experts|n_routed_experts", "mixtures of experts"},
-      {"attn_logit_softcapping|final_logit_softcapping", "soft caps"},
-      {"quantization_config", "quantised weights"},
-      {"auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
-       "AutoModelForSequenceClassification|AutoModel",
-       "models with remote code"}};
-  for (const auto &[key, feature] : features)
-    config.forbid(key,
-                  (feature +
-                   " are not supported. Supported: the dense, unquantised " +
-                   llvm::join(names, ", ") + " of transformers itself.")
-                      .str());
-  if (families.at(type).decoder && !config.flag("is_causal", true))
+  auto wrapper = getWrappers().find(type);
+  Family family =
+      wrapper == getWrappers().end()
+          ? families.at(type)
+          : wrapper->second.wrap(families.at(wrapper->second.enter(config)));
+  for (auto [key, feature] : unbuiltFeatures)
+    config.forbid(key, (feature + " are not supported").str());
+  config.forbid("attn_logit_softcapping|final_logit_softcapping",
+                "soft caps are not supported");
+  if (family.decoder && !config.flag("is_causal", true))
     throw config.refuse("is_causal",
                         "a decoder that sees ahead is not supported");
-  return families.at(type);
+  return family;
 }
 
 double readDeviation(import::Config &config) {

@@ -1,5 +1,7 @@
 #include "ModelBuilder.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 using namespace spcc::graph;
 
@@ -33,9 +35,35 @@ ModelBuilder::ModelBuilder(ProgramOp program, double deviation)
     : builder(OpBuilder::atBlockEnd(program.getBody())), loc(program.getLoc()),
       deviation(deviation) {}
 
+std::string ModelBuilder::nest(const Twine &name) const {
+  std::string own = name.str();
+  StringRef rest = own;
+  return nesting && rest.consume_front("model.")
+             ? (nesting->prefix + rest).str()
+             : own;
+}
+
+ArrayAttr ModelBuilder::listAliases(const Twine &name, StringRef suffix,
+                                    const Storage &storage) {
+  llvm::SmallSetVector<Attribute, 4> names;
+  for (const std::string &layer : {name.str(), storage.alias.str()}) {
+    if (layer.empty())
+      continue;
+    names.insert(builder.getStringAttr(nest(layer) + suffix));
+    if (nesting && nesting->olderPrefix)
+      names.insert(
+          builder.getStringAttr(*nesting->olderPrefix + layer + suffix));
+  }
+  auto others = llvm::to_vector(llvm::drop_begin(names));
+  // Its own name after the others says that the first is the model's.
+  if (storage.isAliasFirst && !storage.alias.empty())
+    others.push_back(names.front());
+  return others.empty() ? nullptr : builder.getArrayAttr(others);
+}
+
 void ModelBuilder::enter(const Twine &scope) {
   loc = NameLoc::get(
-      builder.getStringAttr((isFrozen ? "reference." : "") + scope));
+      builder.getStringAttr((isFrozen ? "reference." : "") + nest(scope)));
 }
 
 Type ModelBuilder::activation(ArrayRef<int64_t> features) {
@@ -50,7 +78,8 @@ Value ModelBuilder::input(InputRole role, ArrayRef<int64_t> shape, Type element,
   if (!value)
     value = InputOp::create(
         builder, loc, RankedTensorType::get(shape, element), role,
-        window ? builder.getI64IntegerAttr(window) : nullptr);
+        window ? builder.getI64IntegerAttr(window) : nullptr,
+        /*pad_token=*/nullptr);
   return value;
 }
 
@@ -68,14 +97,11 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
   if (isMatrix)
     shape.insert(isTransposed ? shape.begin() : shape.end(), sizeOf(in));
   auto checkpoint = CheckpointAttr::get(
-      builder.getContext(), builder.getStringAttr(name + suffix), shape,
+      builder.getContext(), builder.getStringAttr(nest(name) + suffix), shape,
       isMatrix ? nullptr : builder.getF64FloatAttr(mean),
       isMatrix ? builder.getF64FloatAttr(deviation * storage.spread) : nullptr,
-      /*bound=*/nullptr,
-      storage.alias.empty()
-          ? nullptr
-          : builder.getArrayAttr(builder.getStringAttr(storage.alias + suffix)),
-      isHead, storage.part * sizeOf(dims), isTransposed, /*adapts=*/nullptr);
+      /*bound=*/nullptr, listAliases(name, suffix, storage), isHead,
+      storage.part * sizeOf(dims), isTransposed, /*adapts=*/nullptr);
   return ParameterOp::create(
       builder, loc,
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
@@ -100,6 +126,11 @@ Value ModelBuilder::embed(Value table, InputRole role,
       builder, loc, activation(tensorType(table).getDimSize(1)), table,
       ids(role),
       paddingIndex ? builder.getI64IntegerAttr(*paddingIndex) : nullptr);
+}
+
+Value ModelBuilder::embedPositions(Value table, int64_t padToken) {
+  ids(InputRole::Positions).getDefiningOp<InputOp>().setPadToken(padToken);
+  return embed(table, InputRole::Positions, padToken);
 }
 
 Value ModelBuilder::linear(const Twine &name, Value input, ArrayRef<Dim> out,

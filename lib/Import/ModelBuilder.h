@@ -17,11 +17,22 @@ struct Dim {
 struct Storage {
   /// The layer that is tied to this one.
   llvm::StringRef alias;
+  /// Whether named_parameters() comes to that layer first, and so uses its
+  /// name.
+  bool isAliasFirst = false;
   bool isTransposed = false;
   /// The layer's outputs are one of several equal parts of the stored layer's.
   int64_t part = 0, parts = 1;
   /// The deviation of random weights, as a multiple of the model's.
   double spread = 1;
+};
+
+/// Where a larger model keeps the family's modules.
+struct Nesting {
+  /// Takes the place of "model." at the start of a name.
+  llvm::StringRef prefix;
+  /// Older checkpoints have the family's own names, after this.
+  std::optional<llvm::StringRef> olderPrefix;
 };
 
 /// A `name` is a module's path in transformers, such as "model.norm".
@@ -43,6 +54,8 @@ public:
 
   Value embed(Value table, graph::InputRole role,
               std::optional<int64_t> paddingIndex = {});
+  /// RoBERTa's: positions start after `padToken`, and skip that token.
+  Value embedPositions(Value table, int64_t padToken);
   Value linear(const llvm::Twine &name, Value input, llvm::ArrayRef<Dim> out,
                llvm::ArrayRef<Dim> in, bool hasBias,
                const Storage &storage = {});
@@ -87,6 +100,7 @@ public:
   /// Whether what follows is a task's head, which the weights may lack.
   bool isHead = false;
   bool hasDropout = true;
+  std::optional<Nesting> nesting;
 
 private:
   /// Built once, at its first use.
@@ -99,6 +113,10 @@ private:
   Value parameter(const llvm::Twine &name, llvm::StringRef suffix,
                   llvm::ArrayRef<Dim> out, llvm::ArrayRef<Dim> in,
                   const Storage &storage, double mean = 0);
+  std::string nest(const llvm::Twine &name) const;
+  /// A tensor's other names, or null if it has none.
+  mlir::ArrayAttr listAliases(const llvm::Twine &name, llvm::StringRef suffix,
+                              const Storage &storage);
   mlir::Type activation(llvm::ArrayRef<int64_t> features);
 
   mlir::OpBuilder builder;

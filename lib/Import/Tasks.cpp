@@ -88,7 +88,8 @@ struct TaskTraits {
   bool hasDropout = true;
 
   bool suits(const Family &family) const {
-    return needsEncoder == !family.decoder;
+    return needsEncoder == !family.decoder &&
+           (!hasNewHead || family.hasScoringClass);
   }
 };
 
@@ -131,15 +132,24 @@ std::string listTasks(const Family &family, const sprun::OptionSpec &option) {
 
 } // namespace
 
+graph::LinearCrossEntropyOp predictClass(Config &config, ModelBuilder &model,
+                                         llvm::StringRef name, Value x) {
+  Dim classes = readClasses(config);
+  Dim embed{"embed", graph::tensorType(x).getShape().back()};
+  Value weight = model.matrix(name, classes, embed);
+  return model.crossEntropy(x, weight, model.bias(name, classes));
+}
+
 void buildTask(const Family &family, Config &config, ModelBuilder &model) {
   const sprun::ImportOptions &options = config.options;
   TaskTraits task = getTraits(*options.task);
   if (!task.suits(family))
-    throw config.refuse("model_type",
-                        fmt::format("that has no task {}. Give --task {}.",
-                                    options.task.text(),
-                                    listTasks(family, options.task.spec())));
+    throw sprun::badInput(
+        "{}: model_type is {}: that has no task {}. Give --task {}.",
+        config.path.string(), config.whole()["model_type"].dump(),
+        options.task.text(), listTasks(family, options.task.spec()));
   model.hasDropout = task.hasDropout;
+  model.nesting = family.nesting;
   task.build(family, config, model);
 
   llvm::StringRef suffix =

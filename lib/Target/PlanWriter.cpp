@@ -163,6 +163,14 @@ sprun::Program convertProgram(plan::ProgramOp source, uint32_t &eventCount,
   return program;
 }
 
+std::vector<std::string> convertNames(ArrayAttr attr) {
+  std::vector<std::string> names;
+  for (Attribute name : attr ? attr.getValue() : ArrayRef<Attribute>())
+    if (auto text = dyn_cast<StringAttr>(name))
+      names.push_back(text.str());
+  return names;
+}
+
 sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   auto orZero = [](FloatAttr attr) {
     return attr ? static_cast<float>(attr.getValueAsDouble()) : 0;
@@ -170,9 +178,7 @@ sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   graph::CheckpointAttr checkpoint = op.getName();
   sprun::Parameter parameter;
   parameter.name = checkpoint.getName().str();
-  if (ArrayAttr aliases = checkpoint.getAliases())
-    for (StringRef alias : aliases.getAsValueRange<StringAttr>())
-      parameter.aliases.emplace_back(alias);
+  parameter.aliases = convertNames(checkpoint.getAliases());
   parameter.checkpoint_shape = checkpoint.getShape();
   parameter.master = convertShard(op, buffers);
   parameter.init_mean = orZero(checkpoint.getMean());
@@ -194,6 +200,8 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
   model->source = attr.getSource();
   model->config = attr.getConfig();
   model->trained_length = attr.getTrainedLength();
+  model->carried = convertNames(attr.getCarried());
+  model->dropped = convertNames(attr.getDropped());
   if (attr.getEdits())
     model->export_edits = attr.getEdits().str();
   for (graph::FactAttr source : attr.getFacts()) {
@@ -235,6 +243,7 @@ sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options,
     input.shard = convertShard(op, buffers);
     input.limit = static_cast<int64_t>(op.getLimit().value_or(0));
     input.window = static_cast<int64_t>(op.getWindow().value_or(0));
+    input.pad_token = op.getPadToken() ? op.getPadTokenAttr().getInt() : -1;
   }
   for (auto op : module.getOps<plan::ConstantOp>()) {
     ArrayRef<char> data = cast<DenseArrayAttr>(op.getData()).getRawData();

@@ -88,8 +88,16 @@ void BatchBuilder::place(Field &field, int64_t count, Seat seat,
 void BatchBuilder::placeTokens(std::span<const int32_t> ids, int64_t position,
                                Seat seat) {
   place(tokens, std::ssize(ids), seat, [&](int64_t at) { return ids[at]; });
+  int64_t pad = shape.padToken;
+  if (pad < 0)
+    return place(positions, std::ssize(ids), seat,
+                 [&](int64_t at) { return position + at; });
+  // Pad tokens on an earlier rank shift this rank's positions too.
+  std::vector<int64_t> counted;
+  for (int32_t id : ids)
+    counted.push_back(id == pad ? pad : pad + ++position);
   place(positions, std::ssize(ids), seat,
-        [&](int64_t at) { return position + at; });
+        [&](int64_t at) { return counted[at]; });
 }
 
 void BatchBuilder::placeTokenTypes(std::span<const int32_t> types, Seat seat) {

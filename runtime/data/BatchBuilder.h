@@ -41,7 +41,8 @@ public:
   // A task lays out a sequence with these. Each drops what falls to other
   // ranks.
 
-  /// The tokens get consecutive positions from `position` on.
+  /// The tokens get consecutive positions from `position` on, or as the plan's
+  /// pad token makes them.
   void placeTokens(std::span<const int32_t> ids, int64_t position, Seat seat);
   void placeTokenTypes(std::span<const int32_t> types, Seat seat);
   /// `labels` are what the columns from the seat on must predict.

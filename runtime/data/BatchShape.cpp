@@ -31,7 +31,9 @@ BatchShape::BatchShape(const Plan &plan) : task(taskOf(plan)) {
   vocabulary = limitOf(Role::Tokens);
   if (task.traits.labelsAreTokens)
     vocabulary = classes = std::min(vocabulary, classes);
-  positions = limitOf(Role::Positions);
+  if (const Input *input = findInput(plan, Role::Positions))
+    padToken = input->pad_token;
+  positions = limitOf(Role::Positions) - (padToken + 1);
   tokenTypes = limitOf(Role::TokenTypes);
   for (const Input &input : plan.inputs)
     if (input.window > 0)

@@ -16,8 +16,10 @@ struct BatchShape {
   int64_t rows;
   int64_t rowsPerRank;
   int64_t rowLength;
-  /// The sizes of the model's tables.
+  /// The sizes of the model's tables, less the positions up to `padToken`.
   int64_t vocabulary, classes, positions, tokenTypes;
+  /// The token that positions skip and start after, or -1.
+  int64_t padToken = -1;
   /// The narrowest sliding window of any layer.
   int64_t attentionWindow = INT32_MAX;
 };

@@ -31,6 +31,10 @@ enum class Meaning {
   TrainedParts,
   /// For each token of a record that has answers, and so reads no labels.
   AnswerLabels,
+  /// Images, video or sound, or what a processor makes of them.
+  Media,
+  /// For each token, whether it stands for a piece of an image or a video.
+  MediaTokens,
 };
 
 std::optional<Meaning> findMeaning(std::string_view key) {
@@ -82,6 +86,21 @@ std::optional<Meaning> findMeaning(std::string_view key) {
       {"prompt_attention_mask", AttentionMask},
       {"chosen_attention_mask", AttentionMask},
       {"rejected_attention_mask", AttentionMask},
+      {"image", Media},
+      {"images", Media},
+      {"image_url", Media},
+      {"image_path", Media},
+      {"image_sizes", Media},
+      {"image_grid_thw", Media},
+      {"pixel_values", Media},
+      {"video", Media},
+      {"videos", Media},
+      {"video_grid_thw", Media},
+      {"pixel_values_videos", Media},
+      {"audio", Media},
+      {"audios", Media},
+      {"input_features", Media},
+      {"mm_token_type_ids", MediaTokens},
       {"shift_labels", ShiftedLabels}};
   auto found = meanings.find(lowerCase(key));
   return found == meanings.end() ? std::nullopt : std::optional(found->second);
@@ -145,7 +164,9 @@ void checkKey(const JsonRecord &line, std::string_view key, Meaning meaning,
       packs =
           "marks packed documents. Give each its own record, as spdata does.",
       leavesOut =
-          "says not to train on the record. Remove the record, or the key.";
+          "says not to train on the record. Remove the record, or the key.",
+      isNotText = "is for an image, a video or a sound, and only text is "
+                  "trained. Remove the record.";
   // Showing a value takes time, so a list of numbers is shown only in an error.
   std::string shown = numbers.size() > 1 ? "" : lowerCase(line.show(key));
   bool isMalformed = numbers.empty() && isMalformedList(shown);
@@ -154,6 +175,7 @@ void checkKey(const JsonRecord &line, std::string_view key, Meaning meaning,
                  (shown == "[]" || shown.starts_with('"'));
   bool needsNumbers = meaning != Meaning::Verdict &&
                       meaning != Meaning::OtherLoss &&
+                      meaning != Meaning::Media &&
                       (meaning != Meaning::Margin || task.traits.ranksAnswers);
   refuseIf(needsNumbers && isMalformed,
            "is not a flat list of numbers. Give one, or remove the key.");
@@ -211,6 +233,10 @@ void checkKey(const JsonRecord &line, std::string_view key, Meaning meaning,
     return refuseIf(std::ranges::count(numbers, ignoredLabel) > 0,
                     "leaves out tokens, and every token of an answer is "
                     "trained. Move them to prompt_ids, and remove the key.");
+  case Meaning::Media:
+    return refuseIf(shown != "[]" && shown != R"("")", isNotText);
+  case Meaning::MediaTokens:
+    return refuseIf(!areAll(0), isNotText);
   case Meaning::ShiftedLabels:
     return refuseIf(!numbers.empty(),
                     "is not read. Give labels, aligned with input_ids.");

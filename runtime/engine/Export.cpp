@@ -25,6 +25,12 @@ TensorList listTrained(const Plan &plan,
   return tensors;
 }
 
+/// named_parameters() lists a tied tensor under the first of its names.
+std::string nameInModel(const Parameter &parameter) {
+  bool isListed = std::ranges::count(parameter.aliases, parameter.name) > 0;
+  return isListed ? parameter.aliases.front() : parameter.name;
+}
+
 /// Gives the shards to ranks that are far apart, and so on different hosts.
 /// Where the ranks have no file system in common, the root gets them all.
 std::vector<TensorFile> dealShards(World &world, const Path &folder,
@@ -84,7 +90,11 @@ TensorList Exporter::listTensors() const {
   TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); first.adapts.empty())
-      tensors.add({name, weights.typeOf(first), first.checkpoint_shape}, parts);
+      tensors.add({weights.nameOf(first), weights.typeOf(first),
+                   first.checkpoint_shape},
+                  parts);
+  for (const auto &[name, tensor] : weights.carried)
+    tensors.specs.push_back(TensorSpec::copyOf(name, tensor));
   return tensors;
 }
 
@@ -101,8 +111,10 @@ ModelFiles Exporter::prepareFiles(const TrainingFacts &facts) const {
   else if (plan.model->reference != Reference::None && !writesAdapter)
     files[std::string(referenceFileName)] =
         describeReference(*viewWithoutAdapters(weights));
-  if (!writesAdapter)
+  if (!writesAdapter) {
+    removeQuantisation(files);
     return files;
+  }
   files[std::string(peft::configName)] = peft::describe(plan, weights);
   if (auto config = files.extract("config.json"))
     files[std::string(peft::modelConfigName)] = config.mapped();
@@ -144,6 +156,8 @@ void Exporter::check(const Path &folder) const {
   if (writesAdapter && weights.seed)
     notify("the model is random, and the export will have only its "
            "adapters. Give --merge-lora to keep it.");
+  else if (weights.seed && std::ranges::count(plan.model->carried, "") > 0)
+    notify("the model is random, so the export will have only its text model");
 }
 
 void Exporter::checkKeepsBase(const Path &folder) const {
@@ -213,9 +227,8 @@ void Exporter::publish(const Path &folder, std::span<const WeightFile> shards,
 
 void writeGradients(const Plan &plan, World &world, const Path &file,
                     const StretchSource &gradients) {
-  auto ownName = [](const Parameter &parameter) { return parameter.name; };
-  TensorList list =
-      listTrained(plan, peft::hasAdapters(plan) ? peft::nameInModel : ownName);
+  TensorList list = listTrained(
+      plan, peft::hasAdapters(plan) ? peft::nameInModel : nameInModel);
   std::list<SafetensorsWriter> own = writeTensors(
       world, {{TensorFile{file, list.specs}}}, {plan, list, gradients});
   commitAll(world, own);

@@ -1,5 +1,6 @@
 #include "formats/Safetensors.h"
 
+#include "formats/Fp8.h"
 #include "support/BFloat16.h"
 #include "support/Error.h"
 #include "support/Json.h"
@@ -26,6 +27,29 @@ void widen(std::string_view bytes, int64_t start, std::span<float> values,
     std::memcpy(&stored, &bytes[start * sizeof stored], sizeof stored);
     start += stride;
     value = static_cast<float>(stored);
+  }
+}
+
+/// `values` are every `stride`-th of the tensor's from `start` on.
+void applyScales(const StoredTensor &tensor, int64_t start,
+                 std::span<float> values, int64_t stride) {
+  auto [factors, blockRows, blockColumns] = tensor.scales;
+  int64_t rows = tensor.shape.rbegin()[1], columns = tensor.shape.back();
+  int64_t gridRows = (rows + blockRows - 1) / blockRows,
+          gridColumns = (columns + blockColumns - 1) / blockColumns;
+  while (!values.empty()) {
+    int64_t row = start / columns, column = start % columns;
+    int64_t gridRow = row / rows * gridRows + row % rows / blockRows;
+    float factor = 0;
+    factors->read(gridRow * gridColumns + column / blockColumns, {&factor, 1});
+    int64_t count = stride > 1
+                        ? 1
+                        : std::min({std::ssize(values), columns - column,
+                                    blockColumns - column % blockColumns});
+    for (float &value : values.first(count))
+      value *= factor;
+    values = values.subspan(count);
+    start += count * stride;
   }
 }
 
@@ -60,8 +84,9 @@ StoredTensor readEntry(const Json &entry, std::string_view data) {
   StoredTensor tensor{
       entry["dtype"], *shape,
       data.substr(range->front(), range->back() - range->front())};
-  if (std::optional<StoredType> type = tensor.floatType()) {
-    auto bytes = static_cast<double>(sizeOf(*type));
+  if (std::optional<StoredType> type = tensor.floatType();
+      type || tensor.isFp8() || tensor.holdsPowersOfTwo()) {
+    auto bytes = static_cast<double>(type ? sizeOf(*type) : 1);
     for (int64_t extent : tensor.shape)
       bytes *= static_cast<double>(extent);
     if (bytes != static_cast<double>(tensor.bytes.size()))
@@ -89,6 +114,8 @@ void checkNoOverlap(const std::map<std::string, StoredTensor> &tensors,
 } // namespace
 
 std::optional<StoredType> StoredTensor::floatType() const {
+  if (scales.factors)
+    return StoredType::BF16;
   const auto *name = std::ranges::find(typeNames, dtype);
   if (name == std::end(typeNames))
     return std::nullopt;
@@ -97,12 +124,20 @@ std::optional<StoredType> StoredTensor::floatType() const {
 
 void StoredTensor::read(int64_t start, std::span<float> values,
                         int64_t stride) const {
-  if (floatType() == StoredType::F32)
+  if (dtype == "F32")
     widen<float>(bytes, start, values, stride);
-  else if (floatType() == StoredType::F16)
+  else if (dtype == "F16")
     widen<_Float16>(bytes, start, values, stride);
-  else
+  else if (dtype == "BF16")
     widen<BFloat16>(bytes, start, values, stride);
+  else if (dtype == "F8_E4M3")
+    widen<Fp8E4M3>(bytes, start, values, stride);
+  else if (dtype == "F8_E5M2")
+    widen<Fp8E5M2>(bytes, start, values, stride);
+  else
+    widen<Fp8E8M0>(bytes, start, values, stride);
+  if (scales.factors)
+    applyScales(*this, start, values, stride);
 }
 
 SafetensorsFile::SafetensorsFile(const Path &path)
@@ -135,8 +170,8 @@ SafetensorsFile::SafetensorsFile(const Path &path)
 }
 
 int64_t TensorSpec::bytes() const {
-  return original ? std::ssize(original->bytes)
-                  : elementCount(shape) * sizeOf(type);
+  return isVerbatim() ? std::ssize(original->bytes)
+                      : elementCount(shape) * sizeOf(type);
 }
 
 SafetensorsWriter::SafetensorsWriter(const Path &path,
@@ -152,8 +187,8 @@ SafetensorsWriter::SafetensorsWriter(const Path &path,
         continue;
       offsets[index] = std::exchange(end, end + spec.bytes());
       header[spec.name] = {
-          {"dtype", spec.original ? std::string_view(spec.original->dtype)
-                                  : typeNames[fmt::underlying(spec.type)]},
+          {"dtype", spec.isVerbatim() ? std::string_view(spec.original->dtype)
+                                      : typeNames[fmt::underlying(spec.type)]},
           {"shape", spec.shape},
           {"data_offsets", {offsets[index], end}}};
     }
@@ -183,8 +218,13 @@ void SafetensorsWriter::write(size_t index, int64_t start,
 }
 
 void SafetensorsWriter::copy(size_t index, int64_t start, int64_t count) {
-  put(offsets[index] + start,
-      specs[index].original->bytes.substr(start, count));
+  const TensorSpec &spec = specs[index];
+  if (spec.isVerbatim())
+    return put(offsets[index] + start,
+               spec.original->bytes.substr(start, count));
+  std::vector<float> values(count / sizeOf(spec.type));
+  spec.original->read(start / sizeOf(spec.type), values);
+  write(index, start / sizeOf(spec.type), values);
 }
 
 void SafetensorsWriter::put(int64_t offset, std::string_view bytes) {

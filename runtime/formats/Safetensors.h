@@ -19,10 +19,20 @@ struct StoredTensor {
   Shape shape;
   std::string_view bytes;
 
-  /// Nothing for a type that weights cannot have.
+  /// What its elements are multiplied by: a row-major grid of factors, each for
+  /// a block of the last two dimensions.
+  struct Scales {
+    const StoredTensor *factors = nullptr;
+    int64_t blockRows = 1, blockColumns = 1;
+  } scales;
+
+  bool isFp8() const { return dtype == "F8_E4M3" || dtype == "F8_E5M2"; }
+  /// Whether its bytes are exponents, as a scale's may be.
+  bool holdsPowersOfTwo() const { return dtype == "F8_E8M0" || dtype == "U8"; }
+  /// Nothing for a type that weights cannot have. With scales, it is BF16.
   std::optional<StoredType> floatType() const;
   /// Widens every `stride`-th element from row-major index `start` on. Needs a
-  /// float type.
+  /// float type, or powers of two.
   void read(int64_t start, std::span<float> values, int64_t stride = 1) const;
 };
 
@@ -48,12 +58,13 @@ struct TensorSpec {
   StoredType type;
   Shape shape;
   /// If set, the tensor is a copy of this one, and has its dtype, which may be
-  /// any. `type` is then ignored.
+  /// any. Only one with scales is widened, to `type`.
   const StoredTensor *original = nullptr;
 
   static TensorSpec copyOf(std::string name, const StoredTensor &original) {
-    return {std::move(name), StoredType::F32, original.shape, &original};
+    return {std::move(name), StoredType::BF16, original.shape, &original};
   }
+  bool isVerbatim() const { return original && !original->scales.factors; }
   int64_t bytes() const;
 };
 
@@ -65,7 +76,8 @@ public:
 
   /// Rounds `values` into tensor `index`, from row-major index `start` on.
   void write(size_t index, int64_t start, std::span<const float> values);
-  /// Copies `count` bytes of tensor `index`'s original, from byte `start` on.
+  /// Fills `count` bytes of tensor `index` from its original, from byte `start`
+  /// on.
   void copy(size_t index, int64_t start, int64_t count);
   /// Writes what is still held back.
   void flush();

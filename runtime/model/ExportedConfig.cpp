@@ -1,6 +1,7 @@
 #include "model/ExportedConfig.h"
 
 #include "support/Json.h"
+#include "support/Quantisation.h"
 
 namespace sprun {
 
@@ -19,10 +20,21 @@ void editConfig(ModelFiles &files, const std::string &edits) {
     return;
   Json config = parseFile(files, configName);
   Json patch = parseJsonObject(edits, "the plan's edits of the config");
-  for (const auto &[key, value] : patch.items())
-    config.erase(key);
-  config.merge_patch(patch);
+  for (const auto &[path, value] : patch.items()) {
+    size_t dot = path.find('.');
+    Json &section =
+        dot == std::string::npos ? config : config[path.substr(0, dot)];
+    std::string key = path.substr(dot + 1);
+    if (section.is_object())
+      section.erase(key);
+    section.merge_patch(Json{{key, value}});
+  }
   files[configName] = config.dump(2) + "\n";
+}
+
+void removeQuantisation(ModelFiles &files) {
+  if (Json config = parseFile(files, configName); describeAsWidened(config))
+    files[configName] = config.dump(2) + "\n";
 }
 
 std::optional<std::string>
@@ -33,16 +45,20 @@ prepareScoring(ModelFiles &files, const std::set<int32_t> &answerEndings) {
   Json generation = parseFile(files, generationName);
   files.erase(generationName);
 
+  Json &text =
+      config.contains("text_config") && config["text_config"].is_object()
+          ? config["text_config"]
+          : config;
   Json endings = answerEndings;
-  for (const Json *source : {&config, &generation})
+  for (const Json *source : {&config, &text, &generation})
     for (const Json &id : source->value("eos_token_id", Json()))
       endings.push_back(id);
-  Json former = config["pad_token_id"];
+  Json former = text["pad_token_id"];
   bool endsAnswers =
       std::find(endings.begin(), endings.end(), former) != endings.end();
   if (!endsAnswers)
     return std::nullopt;
-  config["pad_token_id"] = nullptr;
+  text["pad_token_id"] = nullptr;
   files[configName] = config.dump(2) + "\n";
   return fmt::format("the export has no pad token, since token {} can end an "
                      "answer. To score padded batches, give spdata another "

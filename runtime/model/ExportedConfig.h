@@ -11,8 +11,11 @@
 namespace sprun {
 
 /// `edits` is a JSON object, or empty. Its keys replace the config's, and a
-/// null removes one.
+/// null removes one. "a.b" is the key b of the section a.
 void editConfig(ModelFiles &files, const std::string &edits);
+
+/// For a whole model, whose FP8 weights have been widened if it had any.
+void removeQuantisation(ModelFiles &files);
 
 /// For a model that scores its last token. transformers takes the last token
 /// that is not padding, so no answer may end with the pad token. If one does,

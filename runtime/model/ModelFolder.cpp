@@ -5,13 +5,18 @@
 
 namespace sprun {
 
+bool describesProcessor(std::string_view name) {
+  return name.ends_with("processor_config.json");
+}
+
 static bool describesModel(const std::string &name) {
   constexpr std::string_view starts[] = {
       "config.json",   "generation_config.json",
       "tokenizer",     "vocab.",
       "merges.txt",    "special_tokens_map.",
-      "added_tokens.", "chat_template."};
-  return name.ends_with(".model") ||
+      "added_tokens.", "chat_template.",
+      "tekken.json"};
+  return describesProcessor(name) || name.ends_with(".model") ||
          std::ranges::any_of(starts, [&](std::string_view start) {
            return name.starts_with(start);
          });

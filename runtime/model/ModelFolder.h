@@ -7,8 +7,11 @@
 
 namespace sprun {
 
-/// The config, the tokenizer and the chat templates. They are read at the
-/// start of a job, so that its end does not depend on the folder.
+/// Whether a file of that name says how to prepare images, video or sound.
+bool describesProcessor(std::string_view name);
+
+/// The config, the tokenizer, the processor and the chat templates. They are
+/// read at the start of a job, so that its end does not depend on the folder.
 ModelFiles readModelFiles(const Path &folder);
 
 /// Refuses a config that describes another model than the plan's.

@@ -24,15 +24,23 @@ std::string lastName(const std::string &module) {
   return module.substr(module.rfind('.') + 1);
 }
 
+/// The module that PEFT keeps a trained copy of. It always takes a classifier
+/// whole, whatever layers that has.
+std::string findSavedModule(const std::string &tensor) {
+  return tensor.starts_with("classifier.") ? "classifier" : moduleOf(tensor);
+}
+
 /// PEFT matches the ends of names, so "q_proj" serves unless it would also
 /// match a layer that has no adapter.
-std::set<std::string> listTargets(const Plan &plan) {
+std::set<std::string> listTargets(const Plan &plan, const WeightSource &base) {
   std::map<std::string, Adapter> adapters = findAdapters(plan);
   std::set<std::string> others, targets;
   for (const Parameter &parameter : plan.parameters)
     if (parameter.checkpoint_shape.size() > 1 &&
         !adapters.contains(parameter.name))
       others.insert(lastName(moduleOf(parameter.name)));
+  for (const auto &[name, tensor] : base.carried)
+    others.insert(lastName(moduleOf(name)));
   for (const auto &[tensor, adapter] : adapters) {
     std::string module = moduleOf(tensor);
     targets.insert(others.contains(lastName(module)) ? module
@@ -65,6 +73,10 @@ void checkAgreement(const Plan &plan, const Path &path) {
   if (!findNamed(plan.options, "rope-scaling") &&
       !findNamed(plan.options, "rope-theta"))
     return;
+  if (own["text_config"].is_object() && theirs["text_config"].is_object()) {
+    own = Json(own["text_config"]);
+    theirs = Json(theirs["text_config"]);
+  }
   for (const char *key : {"rope_scaling", "rope_theta"})
     if (own[key] != theirs[key])
       throw badInput("{}: {} is {}, but the plan was compiled with {}",
@@ -85,9 +97,12 @@ double scaleOf(const Plan &plan) {
 }
 
 std::string nameInModel(const Parameter &parameter) {
-  return fmt::format("{}{}.{}default.{}", prefix, moduleOf(parameter.name),
+  std::string module = parameter.adapts.empty()
+                           ? findSavedModule(parameter.name)
+                           : moduleOf(parameter.name);
+  return fmt::format("{}{}.{}default{}", prefix, module,
                      parameter.adapts.empty() ? "modules_to_save." : "",
-                     lastName(parameter.name));
+                     parameter.name.substr(module.size()));
 }
 
 std::string describe(const Plan &plan, const WeightSource &base) {
@@ -96,7 +111,7 @@ std::string describe(const Plan &plan, const WeightSource &base) {
   for (const Parameter &parameter : plan.parameters) {
     isTransposed |= parameter.is_transposed;
     if (!parameter.is_frozen && parameter.adapts.empty())
-      saved.insert(moduleOf(parameter.name));
+      saved.insert(findSavedModule(parameter.name));
   }
   double alpha = readOption(plan, "lora-alpha");
   Json config = {
@@ -110,7 +125,7 @@ std::string describe(const Plan &plan, const WeightSource &base) {
       {"bias", "none"},
       {"fan_in_fan_out", isTransposed},
       {"inference_mode", true},
-      {"target_modules", listTargets(plan)},
+      {"target_modules", listTargets(plan, base)},
       {"modules_to_save", saved.empty() ? Json() : Json(saved)}};
   // PEFT has no task type for a masked model, and so is told its class.
   if (plan.model->head == Head::MaskedToken &&

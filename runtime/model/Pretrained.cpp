@@ -1,5 +1,6 @@
-// Weights in a Hugging Face folder: one safetensors file, or an index of many.
+// Finds each of a plan's parameters among the tensors of a Hugging Face folder.
 
+#include "model/FoundTensors.h"
 #include "model/ModelFolder.h"
 #include "model/Peft.h"
 #include "plan/StoredTensors.h"
@@ -14,39 +15,6 @@
 
 namespace sprun {
 namespace {
-
-std::set<Path> readIndex(const Path &index) {
-  Json root = readJsonObject(index);
-  if (!root["weight_map"].is_object())
-    throw badInput("{}: has no weight_map", index.string());
-  std::set<Path> paths;
-  for (const Json &name : root["weight_map"]) {
-    if (!name.is_string() || !isFileName(name.get<std::string>()))
-      throw badInput("{}: weight_map has {}, which is not the name of a file "
-                     "in this folder",
-                     index.string(), excerpt(name));
-    paths.insert(index.parent_path() / name.get<std::string>());
-  }
-  return paths;
-}
-
-std::set<Path> findWeightFiles(const Path &folder) {
-  if (is_regular_file(folder))
-    return {folder};
-  if (exists(folder / "model.safetensors"))
-    return {folder / "model.safetensors"};
-  if (exists(folder / "model.safetensors.index.json"))
-    return readIndex(folder / "model.safetensors.index.json");
-  if (exists(folder / "pytorch_model.bin") ||
-      exists(folder / "pytorch_model.bin.index.json"))
-    throw badInput("{}: has only pickled weights, which are never opened. Load "
-                   "the model in transformers and call save_pretrained, which "
-                   "writes safetensors.",
-                   folder.string());
-  throw badInput("{}: has no model.safetensors and no index of shards. Give "
-                 "--weights MODEL, or --init random.",
-                 folder.string());
-}
 
 /// The names that transformers takes for a tensor's: with no prefix for the
 /// base model, as in a checkpoint with no head, and with TensorFlow's names for
@@ -70,14 +38,16 @@ class Pretrained final : public WeightSource {
 public:
   /// `adapterFolder` is one whose tensors come before the model's, or empty.
   Pretrained(const Plan &plan, const Path &folder, const Path &adapterFolder,
-             uint64_t seed)
-      : folder(folder), wasImported(!plan.model->facts.empty()),
+             std::optional<Fp8Blocks> fp8, uint64_t seed)
+      : folder(folder), wasImported(!plan.model->facts.empty()), isWidened(fp8),
         fresh(makeRandomWeights(plan, seed)) {
     files = readModelFiles(folder);
     if (!adapterFolder.empty())
       takeAdapter(plan, adapterFolder);
     for (const Path &path : findWeightFiles(folder))
       open(path, "");
+    if (fp8)
+      attachScales(unclaimed, *fp8);
     std::set<std::string> heads;
     for (const Parameter &parameter : plan.parameters) {
       if (tensors.contains(parameter.name) || claim(parameter) ||
@@ -93,7 +63,7 @@ public:
     }
     for (const Parameter &parameter : plan.parameters)
       if (!usualType && !parameter.is_head && parameter.adapts.empty())
-        usualType = tensors[parameter.name]->floatType();
+        usualType = tensors.at(parameter.name).floatType();
     if (!heads.empty())
       notices.push_back(
           fmt::format("{} has no {}, so that head starts from random weights",
@@ -101,6 +71,7 @@ public:
     std::erase_if(unclaimed, [&](const auto &entry) {
       return tensors.contains(entry.first);
     });
+    takeCarried(*plan.model);
     if (!unclaimed.empty())
       notices.push_back(fmt::format(
           "{} has {} that the model does not use, such as {}", folder.string(),
@@ -115,13 +86,13 @@ public:
       return fresh->read(parameter, start, values);
     start += parameter.checkpoint_start;
     if (!parameter.is_transposed)
-      return found->second->read(start, values);
+      return found->second.read(start, values);
     int64_t in = parameter.checkpoint_shape[0],
             out = parameter.checkpoint_shape[1];
     while (!values.empty()) {
       int64_t count = std::min(std::ssize(values), in - start % in);
-      found->second->read(start % in * out + start / in, values.first(count),
-                          out);
+      found->second.read(start % in * out + start / in, values.first(count),
+                         out);
       values = values.subspan(count);
       start += count;
     }
@@ -145,11 +116,21 @@ public:
   }
 
   StoredType typeOf(const Parameter &parameter) const override {
+    if (isWidened)
+      return StoredType::BF16;
     auto found = tensors.find(parameter.name);
     return (found == tensors.end() || (!adapter.empty() && parameter.is_head)
                 ? usualType
-                : found->second->floatType())
+                : found->second.floatType())
         .value_or(StoredType::F32);
+  }
+
+  /// Carried tensors keep their names, and a loader may not take a mixture of
+  /// older names and newer ones.
+  std::string nameOf(const Parameter &parameter) const override {
+    auto found = storedNames.find(parameter.name);
+    return carried.empty() || found == storedNames.end() ? parameter.name
+                                                         : found->second;
   }
 
 private:
@@ -160,7 +141,7 @@ private:
       if (!unclaimed
                .try_emplace(
                    name.substr(name.starts_with(prefix) ? prefix.size() : 0),
-                   &tensor, &file)
+                   tensor, &file)
                .second)
         throw badInput("{}: tensor {} is in another shard too", path.string(),
                        printable(name));
@@ -194,43 +175,60 @@ private:
           from.string(), formatCount(missing, "layer")));
   }
 
+  void takeCarried(const schema::ModelT &described) {
+    std::erase_if(unclaimed, [&](const auto &entry) {
+      auto starts = [&](const std::string &prefix) {
+        return entry.first.starts_with(prefix);
+      };
+      return std::ranges::any_of(described.carried, starts) &&
+             std::ranges::none_of(described.dropped, starts) &&
+             carried.emplace(entry).second;
+    });
+    if (!carried.empty())
+      notices.push_back(fmt::format(
+          "{} has {} outside the text model, such as {}, which an exported "
+          "model keeps untrained",
+          folder.string(), formatCount(std::ssize(carried), "tensor"),
+          printable(carried.begin()->first)));
+  }
+
   /// A tied tensor may be stored under any of its names, or under several.
   bool claim(const Parameter &parameter) {
-    const StoredTensor *chosen = nullptr;
     for (const std::string &name : listSpellings(parameter, wasImported)) {
       auto node = unclaimed.extract(name);
       if (!node)
         continue;
-      auto [tensor, file] = node.mapped();
-      std::string where =
-          fmt::format("{}: tensor {}", file->path().string(), printable(name));
-      if (tensor->shape != parameter.checkpoint_shape)
+      const FoundTensor &tensor = node.mapped();
+      std::string where = locate(name, tensor);
+      if (tensor.shape != parameter.checkpoint_shape)
         throw badInput("{} has shape {}, but the plan needs {}", where,
-                       tensor->shape, parameter.checkpoint_shape);
-      if (!tensor->floatType())
-        throw badInput("{} is {}, but weights must be F32, F16 or BF16", where,
-                       printable(tensor->dtype));
-      if (chosen && chosen->bytes != tensor->bytes)
+                       tensor.shape, parameter.checkpoint_shape);
+      if (!tensor.floatType())
+        throw badInput("{} is {}, but weights must be F32, F16 or BF16{}",
+                       where, printable(tensor.dtype),
+                       tensor.isFp8()
+                           ? " where the config has no quantization_config"
+                           : "");
+      if (tensors.try_emplace(parameter.name, tensor).first->second.bytes !=
+          tensor.bytes)
         throw badInput("{} differs from {}, which the config ties it to. Untie "
                        "them in the config, and compile again.",
                        where, printable(parameter.name));
-      chosen = tensor;
+      storedNames.try_emplace(parameter.name, name);
     }
-    if (chosen)
-      tensors[parameter.name] = chosen;
-    return chosen != nullptr;
+    return tensors.contains(parameter.name);
   }
 
   Path folder;
-  bool wasImported;
+  bool wasImported, isWidened;
   /// That of the model's first tensor, which a new head takes.
   std::optional<StoredType> usualType;
   std::unique_ptr<WeightSource> fresh;
   std::list<SafetensorsFile> opened;
-  std::map<std::string,
-           std::pair<const StoredTensor *, const SafetensorsFile *>>
-      unclaimed;
-  std::map<std::string, const StoredTensor *> tensors;
+  FoundTensors unclaimed;
+  /// These two are by the parameter's name.
+  std::map<std::string, StoredTensor> tensors;
+  std::map<std::string, std::string> storedNames;
 };
 
 } // namespace
@@ -242,6 +240,7 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
   Path adapter = peft::isAdapter(model) ? model : "";
   std::string base = adapter.empty() ? model : peft::readBase(plan, adapter);
   ModelLocation location;
+  std::optional<Fp8Blocks> fp8;
   // The weights of a graph that was written by hand need no config.
   if (std::error_code ignored;
       plan.model->facts.empty() && exists(Path(base), ignored)) {
@@ -253,9 +252,10 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                      "model's folder, or --init random.",
                      base);
     checkConfig(plan, location.config, needsGradients);
+    fp8 = readQuantisation(readJsonObject(location.config), location.config);
   }
   auto weights =
-      std::make_unique<Pretrained>(plan, location.folder, adapter, seed);
+      std::make_unique<Pretrained>(plan, location.folder, adapter, fp8, seed);
   weights->model = location.source;
   return weights;
 }

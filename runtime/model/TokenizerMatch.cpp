@@ -7,6 +7,8 @@
 
 #include <simdjson.h>
 
+#include <ranges>
+
 namespace sprun {
 namespace {
 
@@ -49,7 +51,9 @@ Json parseModelFile(const ModelFiles &files, const std::string &name) {
 }
 
 bool isTokenizerFile(const ModelFiles::value_type &file) {
-  return file.first != "config.json" && file.first != "generation_config.json";
+  return file.first != "config.json" &&
+         file.first != "generation_config.json" &&
+         !describesProcessor(file.first);
 }
 
 /// By name, from any of the places where transformers looks for them.
@@ -63,6 +67,9 @@ std::map<std::string, Json> readTemplates(const ModelFiles &files) {
   if (!templates.empty())
     return templates;
   Json stored = parseModelFile(files, "tokenizer_config.json")["chat_template"];
+  // A multimodal model may have one for its processor alone.
+  if (stored.is_null())
+    stored = parseModelFile(files, "chat_template.json")["chat_template"];
   if (stored.is_string())
     templates["default"] = stored;
   else if (stored.is_array())
@@ -157,11 +164,25 @@ void checkTokenizer(const StoreTokenizer &store, const ModelFiles &model) {
 }
 
 Masking readMasking(const ModelFiles &model) {
-  std::map<std::string, std::string> names = {{"cls_token", "[CLS]"},
-                                              {"mask_token", "[MASK]"},
-                                              {"pad_token", "[PAD]"},
-                                              {"sep_token", "[SEP]"},
-                                              {"unk_token", "[UNK]"}};
+  std::map<int64_t, std::string> vocabulary;
+  if (model.contains(tokenizerFile))
+    vocabulary = readVocabulary(model.at(tokenizerFile), tokenizerFile);
+  else if (model.contains("vocab.txt"))
+    for (std::string_view line : split(model.at("vocab.txt"), '\n'))
+      vocabulary.emplace(vocabulary.size(), trim(line));
+
+  // Older tokenizers leave the names to their class, which spells them in one
+  // of two ways.
+  auto has = [&](const char *token) {
+    return std::ranges::count(vocabulary | std::views::values, token) > 0;
+  };
+  bool isAngled = has("<mask>") && !has("[MASK]");
+  std::map<std::string, std::string> names = {
+      {"cls_token", isAngled ? "<s>" : "[CLS]"},
+      {"mask_token", isAngled ? "<mask>" : "[MASK]"},
+      {"pad_token", isAngled ? "<pad>" : "[PAD]"},
+      {"sep_token", isAngled ? "</s>" : "[SEP]"},
+      {"unk_token", isAngled ? "<unk>" : "[UNK]"}};
   for (const char *file :
        {"special_tokens_map.json", "tokenizer_config.json"}) {
     Json config = parseModelFile(model, file);
@@ -172,12 +193,6 @@ Masking readMasking(const ModelFiles &model) {
         name = entry;
   }
 
-  std::map<int64_t, std::string> vocabulary;
-  if (model.contains(tokenizerFile))
-    vocabulary = readVocabulary(model.at(tokenizerFile), tokenizerFile);
-  else if (model.contains("vocab.txt"))
-    for (std::string_view line : split(model.at("vocab.txt"), '\n'))
-      vocabulary.emplace(vocabulary.size(), trim(line));
   Masking masking;
   for (const auto &[id, token] : vocabulary) {
     for (const auto &[key, name] : names)
@@ -211,8 +226,9 @@ void addStopTokens(const StoreTokenizer &store, ModelFiles &model) {
        config = parseModelFile(model, "config.json");
   // Without a generation config, transformers takes these from the model's.
   for (const char *key : {"bos_token_id", "eos_token_id", "pad_token_id"})
-    if (!model.contains(name) && !config[key].is_null())
-      generation[key] = config[key];
+    if (const std::string places[] = {key, fmt::format("text_config.{}", key)};
+        !model.contains(name) && findFirst(config, places).value)
+      generation[key] = *findFirst(config, places).value;
   const Json before = generation;
 
   // Generation stops at any of the ids, so the model's own stay.

@@ -37,6 +37,10 @@ public:
 
   /// The type that the export gives the parameter.
   virtual StoredType typeOf(const Parameter &parameter) const = 0;
+  /// The name that the export gives it.
+  virtual std::string nameOf(const Parameter &parameter) const {
+    return parameter.name;
+  }
 
   /// The folder or hub name, if there is one.
   std::string model;
@@ -45,6 +49,9 @@ public:
   /// The folder of the adapter that is loaded over that model, or empty.
   std::string adapter;
   ModelFiles files;
+  /// By name, the tensors that are no parameters and that the export keeps,
+  /// such as a vision tower's.
+  std::map<std::string, StoredTensor> carried;
   /// What the user should know, but that is no error.
   std::vector<std::string> notices;
 };

@@ -93,6 +93,10 @@ void checkInputs(const Plan &plan) {
     if (input.limit < 0 || input.limit > INT32_MAX)
       throw badInput("its input {} indexes a table of no possible size",
                      printable(input.name));
+    if (input.pad_token < -1 ||
+        input.pad_token >= (input.limit > 0 ? input.limit : INT32_MAX) - 1)
+      throw badInput("its input {} has no position past its pad token",
+                     printable(input.name));
     if (!fitsRole(plan, input) || shard.cut || !shard.view->shift_axes.empty())
       throw badInput("its input {} is unknown, or of the wrong shape or type",
                      printable(input.name));
@@ -196,7 +200,7 @@ void checkOptimizerState(const Plan &plan) {
 } // namespace
 
 Role roleOfInput(std::string_view name) {
-  name = name.starts_with(inputs::mask) ? inputs::mask : name;
+  name = name.substr(0, name.find('/'));
   for (auto [role, known] : inputNames)
     if (name == known)
       return role;

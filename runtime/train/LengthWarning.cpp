@@ -13,6 +13,8 @@ void LengthWarning::check(const DataCounts &counts) {
   // Where the model has YaRN, the new factor replaces its own.
   Json config =
       Json::parse(plan.model->config, nullptr, /*allow_exceptions=*/false);
+  if (config.contains("text_config"))
+    config = Json(config["text_config"]);
   const std::string original = "rope_scaling.original_max_position_embeddings",
                     type = "rope_scaling.rope_type";
   const Json *scaling = findFirst(config, {&type, 1}).value,

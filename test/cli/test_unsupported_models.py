@@ -6,16 +6,14 @@ import pytest
 
 from harness.programs import refused
 
-SUPPORTED = "bert, gpt2, llama, ministral, mistral, qwen2, qwen3"
-
 
 @pytest.mark.parametrize(
     ("family", "keys", "options", "words"),
     [
-        ("mixtral", {}, {}, ['"mixtral"', SUPPORTED]),
-        ("qwen3", {"num_experts": 8}, {}, ["mixtures of experts", SUPPORTED]),
-        ("llama", {"final_logit_softcapping": 30}, {}, ["soft caps", SUPPORTED]),
-        ("gpt2", {"quantization_config": {"bits": 4}}, {}, ["quantised", SUPPORTED]),
+        ("mixtral", {}, {}, ['"mixtral"', "Supported: bert, "]),
+        ("qwen3", {"num_experts": 8}, {}, ["mixtures of experts"]),
+        ("llama", {"final_logit_softcapping": 30}, {}, ["soft caps"]),
+        ("gpt2", {"quantization_config": {"bits": 4}}, {}, ["quantised", "FP8"]),
         ("bert", {"auto_map": {"AutoModelForMaskedLM": "a.B"}}, {}, ["remote code"]),
         ("bert", {}, {}, ["no task lm", "mlm or classify"]),
         ("gpt2", {}, {"task": "mlm"}, ["no task mlm", "lm, reward or dpo"]),

@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from transformers import BertTokenizer
+from transformers import AutoTokenizer, BertTokenizer, RobertaTokenizer
 
 from harness import families
 from harness.families import load, make_data, make_model
 from harness.programs import read_lines, refused, run
+from harness.text import read_store, spdata
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = [f"w{number}" for number in range(62)]
@@ -47,6 +48,31 @@ def test_special_tokens_are_never_masked(work, bert):
     assert (
         work.evaluate(plan, [{"input_ids": [0, 1, 2, 3, 4] * 6}] * 9)[0]["labels"] == 0
     )
+
+
+def test_robertas_tokenizer_names_none_of_its_special_tokens(work):
+    folder = make_model(work.path("model"), "roberta", "mlm", type_vocab_size=1)
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *"abcdĠ"]
+    RobertaTokenizer(
+        vocab={t: i for i, t in enumerate(tokens)}, merges=[]
+    ).save_pretrained(folder)
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 512}')
+    plan = work.compile(folder, task="mlm")
+    assert (
+        work.evaluate(plan, [{"input_ids": [0, 1, 2, 3, 4] * 6}] * 9)[0]["labels"] == 0
+    )
+    words = [{"input_ids": [5, 6, 7] * 9}] * 9
+    assert work.evaluate(plan, words) == work.evaluate(plan, words, mask_token_id=4)
+
+    store = work.path("tokens")
+    pair = work.data([{"text": "a b", "text_pair": "cd", "label": 1}])
+    spdata(pair, "-o", store, "--tokenizer", folder, "--task", "classify")
+    (record,) = read_store(store)
+    assert (
+        record["input_ids"]
+        == AutoTokenizer.from_pretrained(folder)("a b", "cd").input_ids
+    )
+    assert not any(record.get("token_type_ids", []))
 
 
 def test_masking_needs_a_mask_token(work):

@@ -63,6 +63,11 @@ def test_records_that_are_marked_as_not_trained(render, key):
         (GOOD | {"sample_weight": 0.3}, "sample_weight is 0.3"),
         (GOOD | {"loss_mask": [0, 1]}, "only beside input_ids"),
         (GOOD | {"images": ["a.png"]}, "reads only text"),
+        (
+            chat(user("Q") | {"images": ["a.png"]}, assistant("A"))[0],
+            "messages[0].images is not text",
+        ),
+        (TOKENS | {"pixel_values": [[0.5]]}, "reads only text"),
         (TOKENS | {"advantages": -1.5}, "reinforcement learning"),
         (TOKENS | {"weights": [1, 1, 2, 1, 1]}, "weights the loss"),
         (TOKENS | {"loss_mask": [0, 1, 2, 1, 1]}, "only 0 and 1"),

@@ -14,6 +14,18 @@ from harness.models import TINY, make_records, save_randomised
 
 SHARED = {**TINY, "hidden_size": 32, "num_attention_heads": 4, "head_dim": 8}
 SLIDING = ["sliding_attention", "full_attention"]
+BERT = {
+    "vocab_size": 67,
+    "hidden_size": 32,
+    "intermediate_size": 72,
+    "num_attention_heads": 4,
+    "num_hidden_layers": 2,
+    "max_position_embeddings": 48,
+    "type_vocab_size": 3,
+    "hidden_dropout_prob": 0.0,
+    "attention_probs_dropout_prob": 0.0,
+}
+ENCODERS = {"bert": BERT, "roberta": BERT, "xlm-roberta": {**BERT, "pad_token_id": 3}}
 CONFIGS = {
     "llama": SHARED,
     "mistral": {**SHARED, "sliding_window": 7},
@@ -37,23 +49,12 @@ CONFIGS = {
         "eos_token_id": 1,
         **dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0.0),
     },
-    "bert": {
-        "vocab_size": 67,
-        "hidden_size": 32,
-        "intermediate_size": 72,
-        "num_attention_heads": 4,
-        "num_hidden_layers": 2,
-        "max_position_embeddings": 48,
-        "type_vocab_size": 3,
-        "hidden_dropout_prob": 0.0,
-        "attention_probs_dropout_prob": 0.0,
-    },
+    **ENCODERS,
 }
-DECODERS = [family for family in CONFIGS if family != "bert"]
+DECODERS = [family for family in CONFIGS if family not in ENCODERS]
 CASES = [
     *((family, task) for family in DECODERS for task in ("lm", "reward", "dpo")),
-    ("bert", "mlm"),
-    ("bert", "classify"),
+    *((family, task) for family in ENCODERS for task in ("mlm", "classify")),
 ]
 CLASSES = {
     "lm": transformers.AutoModelForCausalLM,
@@ -62,7 +63,15 @@ CLASSES = {
     "mlm": transformers.AutoModelForMaskedLM,
     "classify": transformers.AutoModelForSequenceClassification,
 }
+# The part of a multimodal model that is trained.
+TEXT_MODULES = ("model.language_model.", "lm_head.", "score.")
 LABELS = {"reward": {"num_labels": 1}, "classify": {"num_labels": 3}}
+
+
+def choose_class(task, is_wrapper):
+    if is_wrapper and task in ("lm", "dpo"):
+        return transformers.AutoModelForImageTextToText
+    return CLASSES[task]
 
 
 def make_config(family, task="lm", **overrides):
@@ -85,10 +94,13 @@ def edit_config(folder, drop=(), **keys):
 
 def load(folder, task="lm", **options):
     """Insists that the folder has just the tensors that the model has."""
-    model, report = CLASSES[task].from_pretrained(
+    is_wrapper = "vision_config" in json.loads((folder / "config.json").read_text())
+    model, report = choose_class(task, is_wrapper).from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True, **options
     )
     assert not any(report.values()), report
+    for name, weight in model.named_parameters() if is_wrapper else []:
+        weight.requires_grad_(name.startswith(TEXT_MODULES))
     return model
 
 

@@ -26,6 +26,8 @@ from harness.programs import refused, run
         ("gpt2", "dpo", "dp=2"),
         ("bert", "mlm", "tp=2"),
         ("bert", "classify", "sp=2,tp=2"),
+        ("roberta", "mlm", "sp=2"),
+        ("roberta", "classify", "tp=2"),
     ],
 )
 def test_gradients_and_the_merged_export(work, family, task, mesh):

@@ -1,4 +1,4 @@
-"""The hub's BERT and GPT-2, as they are."""
+"""The hub's BERT, RoBERTa and GPT-2, as they are."""
 
 import pytest
 import torch
@@ -11,7 +11,11 @@ from harness.programs import ROOT
 
 @pytest.mark.parametrize(
     ("name", "task"),
-    [("google-bert/bert-base-uncased", "mlm"), ("openai-community/gpt2", "lm")],
+    [
+        ("google-bert/bert-base-uncased", "mlm"),
+        pytest.param("FacebookAI/roberta-base", "mlm", marks=pytest.mark.long),
+        ("openai-community/gpt2", "lm"),
+    ],
 )
 def test_evaluation_agrees_and_training_lowers_the_loss(work, name, task):
     fetch(name)

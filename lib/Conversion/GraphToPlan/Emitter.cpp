@@ -81,7 +81,7 @@ View Emitter::constantByRank(ArrayRef<int32_t> values,
 }
 
 View Emitter::input(StringRef name, RankedTensorType global, IntegerAttr window,
-                    bool isBidirectional) {
+                    bool isBidirectional, IntegerAttr padToken) {
   constexpr int64_t alignment = 64;
   auto &[op, view] = inputs[name];
   if (op)
@@ -96,7 +96,8 @@ View Emitter::input(StringRef name, RankedTensorType global, IntegerAttr window,
   inputBuffer.setBytes(
       llvm::alignTo((view.offset + view.size()) * bytes, alignment));
   op = plan::InputOp::create(top, loc, name, /*limit=*/nullptr, window,
-                             isBidirectional, materialise(top, view), global,
+                             isBidirectional, padToken, materialise(top, view),
+                             global,
                              /*cut=*/nullptr);
   return view;
 }

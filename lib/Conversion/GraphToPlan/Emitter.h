@@ -62,9 +62,11 @@ public:
                       llvm::ArrayRef<graph::Axis> axes);
 
   /// All inputs share one buffer, so a micro-batch reaches the device in one
-  /// copy. `window` and `isBidirectional` describe a mask.
+  /// copy. `window` and `isBidirectional` describe a mask, and `padToken`
+  /// positions.
   View input(llvm::StringRef name, mlir::RankedTensorType global,
-             mlir::IntegerAttr window = {}, bool isBidirectional = false);
+             mlir::IntegerAttr window = {}, bool isBidirectional = false,
+             mlir::IntegerAttr padToken = {});
   /// Makes the runtime refuse values of an input that reach `limit`.
   void limitInput(llvm::StringRef name, int64_t limit);
   void parameter(graph::CheckpointAttr checkpoint, const View &view,

@@ -12,7 +12,7 @@ void lowerInput(InputOp op, Lowering &l) {
   // Targets are several arrays, which the loss asks for itself.
   if (op.getRole() != InputRole::Targets)
     l.alias(op, l.input(op.getInputName(), op.getType(), op.getWindowAttr(),
-                        op.getBidirectional()));
+                        op.getBidirectional(), op.getPadTokenAttr()));
 }
 
 void lowerOutput(OutputOp op, Lowering &l) {

@@ -26,7 +26,7 @@ from .preferences import ANSWER_KEYS, NAME_THE_QUESTION
 from .records import IGNORED, Ids, Preference, Record, Sequence, ids
 from .shapes import recognise
 from .token_records import read_token_record
-from .tokenizer import Tokenizer
+from .tokenizer import Tokenizer, is_multimodal
 from .tool_calls import link_results
 from .training_keys import check_record
 
@@ -85,6 +85,7 @@ class Encoder:
     def __init__(self, tokenizer: Tokenizer, task: str, options: Options) -> None:
         self.tokenizer, self.task, self.options = tokenizer, task, options
         self.formats = ChatFormats(tokenizer)
+        self.is_multimodal = is_multimodal(tokenizer)
         self.eos, self.eos_text = tokenizer.eos_token_id, tokenizer.eos_token
         # Its settings may come from tokenizer.json, and would lose text in silence.
         self.backend = tokenizer.backend_tokenizer
@@ -109,10 +110,10 @@ class Encoder:
             # Tokenized text often keeps the label of its class.
             has_verdict = isinstance(fields.values.get("label"), bool)
             is_answer = self.task == "lm" and (has_verdict or "labels" in fields)
-            check_record(fields, self.task, is_answer)
+            check_record(fields, self.task, is_answer, self.is_multimodal)
             return records
         is_answer = isinstance(example, examples.Chat | examples.Continuations)
-        check_record(fields, self.task, is_answer)
+        check_record(fields, self.task, is_answer, self.is_multimodal)
         if is_answer and ANSWER_COLUMNS & fields.empty_cells & fields.used:
             findings.notices.add(EMPTY_ANSWER)
         if "prompt" in fields.used and not is_conversation(fields, "prompt"):

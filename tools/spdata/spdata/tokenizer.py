@@ -1,15 +1,18 @@
 """Loads the tokenizer, with what the user gives in place of its own."""
 
+import json
 import os
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from transformers.utils import cached_file
 
 from .errors import InputError, excerpt
 from .options import Options
@@ -33,6 +36,21 @@ def list_model_files(model: str) -> list[str]:
         return []
     cached = Path(constants.HF_HUB_CACHE, folder).glob("snapshots/*/*")
     return [path.name for path in cached]
+
+
+def read_model_file(model: str, name: str) -> dict[str, Any]:
+    """A JSON object, which is empty if the model has no such file."""
+    try:
+        path = Path(cached_file(model, name, local_files_only=True) or "")
+        return dict(json.loads(path.read_bytes()))
+    except OSError:
+        return {}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{model}: {name} is not a JSON object: {error}") from None
+
+
+def is_multimodal(tokenizer: Tokenizer) -> bool:
+    return "vision_config" in read_model_file(tokenizer.name_or_path, "config.json")
 
 
 def no_tokenizer(model: str, reason: str) -> InputError:
@@ -112,6 +130,14 @@ def load_model_tokenizer(model: str) -> Tokenizer:
     return tokenizer
 
 
+def adopt_processor_template(model: str, tokenizer: Tokenizer) -> Tokenizer:
+    """An older multimodal model may keep its chat template for its processor alone."""
+    if not tokenizer.chat_template:
+        stored = read_model_file(model, "chat_template.json")
+        tokenizer.chat_template = stored.get("chat_template")
+    return tokenizer
+
+
 def read_chat_template(given: str) -> str | dict[str, str]:
     """A model may have several, such as one for tool use."""
     if "{{" in given or "{%" in given:
@@ -123,7 +149,7 @@ def read_chat_template(given: str) -> str | dict[str, str]:
             raise InputError(f"{given}: cannot read it as UTF-8: {error}") from None
     if given.endswith((".jinja", ".j2", ".txt")):
         raise InputError(f"--chat-template {given}: no such file")
-    tokenizer = load_model_tokenizer(given)
+    tokenizer = adopt_processor_template(given, load_model_tokenizer(given))
     if not tokenizer.chat_template:
         raise InputError(f"--chat-template {given}: has no chat template")
     templates: str | dict[str, str] = tokenizer.chat_template
@@ -136,7 +162,7 @@ def load_tokenizer(options: Options) -> tuple[Tokenizer, dict[str, object]]:
     if os.path.isfile(model):
         model = str(Path(model).parent)
     loaded = load_model_tokenizer(model)
-    tokenizer = mend(model, loaded)
+    tokenizer = adopt_processor_template(model, mend(model, loaded))
     overrides: dict[str, object] = {}
     if tokenizer is not loaded:
         overrides["tokenizer_class"] = True

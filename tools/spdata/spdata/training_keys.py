@@ -79,7 +79,25 @@ ANSWER_MASKS = {
     "chosen_attention_mask": 0,
     "rejected_attention_mask": 0,
 }
-MEDIA_KEYS = ("images", "image", "videos", "video", "audios", "audio")
+MEDIA_KEYS = (
+    "image",
+    "images",
+    "image_url",
+    "image_path",
+    "video",
+    "videos",
+    "audio",
+    "audios",
+)
+# What a multimodal model's processor makes of those.
+PROCESSED_MEDIA_KEYS = (
+    "pixel_values",
+    "pixel_values_videos",
+    "image_sizes",
+    "image_grid_thw",
+    "video_grid_thw",
+    "input_features",
+)
 
 
 def refuse(fields: Fields, key: str, reason: str) -> ShapeError:
@@ -116,7 +134,17 @@ def read_turn_votes(fields: Fields) -> dict[str, bool]:
     return votes
 
 
+def check_no_media(fields: Fields) -> None:
+    """For a message, or a part of one."""
+    for key in MEDIA_KEYS:
+        if fields.values.get(key):
+            raise RecordError(
+                f"{fields.prefix}{key} is not text: {excerpt(fields.values[key], 30)}"
+            )
+
+
 def is_turn_trained(fields: Fields, role: str) -> bool:
+    check_no_media(fields)
     votes = read_turn_votes(fields)
     if role == "assistant":
         return all(votes.values())
@@ -130,6 +158,7 @@ def is_turn_trained(fields: Fields, role: str) -> bool:
 
 
 def check_part(part: Fields) -> None:
+    check_no_media(part)
     for key, is_trained in read_turn_votes(part).items():
         if not is_trained:
             raise RecordError(
@@ -185,10 +214,14 @@ def check_weight(fields: Fields, key: str) -> None:
         raise refuse(fields, key, "weights the loss, where only 1 and 0 are supported")
 
 
-def check_record(fields: Fields, task: str, is_answer: bool) -> None:
+def check_record(
+    fields: Fields, task: str, is_answer: bool, is_multimodal: bool
+) -> None:
     """Looks at the keys that the record's shape has not used."""
     ranks_answers = task in ("reward", "dpo")
     has_answer = is_answer and not ranks_answers
+    # Beside plain text for a model of text, a picture is only an illustration.
+    needs_media = has_answer or ranks_answers or is_multimodal
     for key in fields.unused():
         value = fields.values[key]
         if value in ([], "", "[]"):
@@ -207,7 +240,7 @@ def check_record(fields: Fields, task: str, is_answer: bool) -> None:
         elif key in ANSWER_MASKS and isinstance(value, list):
             if ranks_answers and ANSWER_MASKS[key] in value:
                 raise refuse(fields, key, "leaves out tokens, and all of them are used")
-        elif key in MEDIA_KEYS and (has_answer or ranks_answers):
-            raise refuse(fields, key, "the model cannot see: spdata reads only text")
+        elif key in PROCESSED_MEDIA_KEYS or (key in MEDIA_KEYS and needs_media):
+            raise refuse(fields, key, "is not used: spdata reads only text")
     if has_answer:
         check_verdict(fields)

@@ -100,14 +100,19 @@ LogicalResult ProgramOp::verifyRegions() {
 }
 
 std::string InputOp::getInputName() {
+  std::optional<uint64_t> variant = getWindow() ? getWindow() : getPadToken();
   return stringifyInputRole(getRole()).str() +
-         (getWindow() ? "/" + std::to_string(*getWindow()) : "");
+         (variant ? "/" + std::to_string(*variant) : "");
 }
 
 LogicalResult InputOp::verify() {
   if (getWindow() && (getRole() != InputRole::Mask || *getWindow() < 1 ||
                       *getWindow() > INT32_MAX))
     return emitOpError("may have a window only as a mask, and of at least 1");
+  if (getPadToken() &&
+      (getRole() != InputRole::Positions || *getPadToken() >= INT32_MAX))
+    return emitOpError(
+        "may have a pad_token only as positions, and of at least 0");
   if (getBidirectional() && getRole() != InputRole::Mask)
     return emitOpError("may be bidirectional only as a mask");
   RankedTensorType type = getType();

@@ -104,7 +104,7 @@ void buildUpdate(ModuleOp module, MutableArrayRef<ParameterState> states,
   Value settings = InputOp::create(
       builder, loc,
       RankedTensorType::get({optimizerSettings}, builder.getF32Type()),
-      InputRole::Optimizer, /*window=*/nullptr);
+      InputRole::Optimizer, /*window=*/nullptr, /*pad_token=*/nullptr);
   for (auto [state, gradient] : llvm::zip_equal(states, gradients)) {
     bool isGathered =
         Sharding::of(state.weight.getType()) != Sharding::of(gradient);

@@ -114,6 +114,14 @@ graph.program @p {
 
 !ids = tensor<1x8xi32>
 graph.program @p {
+  // expected-error @+1 {{may have a pad_token only as positions, and of at least 0}}
+  %positions = graph.input positions {pad_token = -1} : !ids
+}
+
+// -----
+
+!ids = tensor<1x8xi32>
+graph.program @p {
   // expected-error @+1 {{may be bidirectional only as a mask}}
   %tokens = graph.input tokens {bidirectional} : !ids
 }

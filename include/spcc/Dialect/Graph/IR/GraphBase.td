@@ -189,15 +189,19 @@ def Graph_ModelAttr : Graph_Attr<"Model", "model"> {
   let description = [{
     `edits` is a JSON object, whose keys replace those of the exported config.
     `trained_length` is the longest document that its rotary positions are for.
+    A checkpoint's tensor that is no parameter goes into the export unchanged if
+    its name starts with one of `carried`, and with none of `dropped`.
   }];
   let parameters = (ins StringRefParameter<>:$source,
                         StringRefParameter<>:$config,
                         ArrayRefParameter<"FactAttr">:$facts,
                         OptionalParameter<"::mlir::StringAttr">:$edits,
-                        DefaultValuedParameter<"int64_t", "0">:$trained_length);
+                        DefaultValuedParameter<"int64_t", "0">:$trained_length,
+                        OptionalParameter<"::mlir::ArrayAttr">:$carried,
+                        OptionalParameter<"::mlir::ArrayAttr">:$dropped);
   let assemblyFormat = [{
     `<` $source `,` $config `,` `[` $facts `]`
-        (`,` struct($edits, $trained_length)^)? `>`
+        (`,` struct($edits, $trained_length, $carried, $dropped)^)? `>`
   }];
 }
 

@@ -31,9 +31,12 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
 
     In a mask with a `window`, a query sees that many positions, its own last.
     Specialisation marks the masks of an encoder's task as `bidirectional`.
+
+    Positions with a `pad_token` are RoBERTa's: that token has its own id as its
+    position, and a document's other tokens count on from that id.
   }];
   let arguments = (ins Graph_InputRole:$role, OptionalAttr<I64Attr>:$window,
-                       UnitAttr:$bidirectional);
+                       OptionalAttr<I64Attr>:$pad_token, UnitAttr:$bidirectional);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$role attr-dict `:` type($result)";
   let hasVerifier = 1;

@@ -218,12 +218,14 @@ class Plan_ShardOp<string mnemonic, dag own, string parent>
 
 def Plan_InputOp : Plan_ShardOp<"input",
     (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit,
-         OptionalAttr<I64Attr>:$window, UnitAttr:$bidirectional),
+         OptionalAttr<I64Attr>:$window, UnitAttr:$bidirectional,
+         OptionalAttr<I64Attr>:$pad_token),
     "::mlir::ModuleOp"> {
   let summary = "A view that the runtime fills for each micro-batch or step";
   let description = [{
     The runtime refuses a value that is not below `limit`. `window` and
-    `bidirectional` describe a mask, as in `graph.input`.
+    `bidirectional` describe a mask, and `pad_token` positions, as in
+    `graph.input`.
   }];
 }
 

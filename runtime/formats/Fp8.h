@@ -1,0 +1,48 @@
+// The 8-bit floats of the OCP's specifications, as checkpoints store them.
+
+#ifndef SPRUN_FORMATS_FP8_H
+#define SPRUN_FORMATS_FP8_H
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+namespace sprun {
+
+/// It has no infinity, and one NaN of each sign.
+struct Fp8E4M3 {
+  explicit operator float() const {
+    uint32_t magnitude = bits & 0x7FU;
+    // Subnormals count in steps of 2^-9. The rest only need f32's bias.
+    float value =
+        magnitude == 0x7F ? NAN
+        : magnitude < 8
+            ? static_cast<float>(magnitude) * 0x1p-9F
+            : std::bit_cast<float>((magnitude << 20) + ((127 - 7) << 23));
+    return bits & 0x80 ? -value : value;
+  }
+
+  uint8_t bits;
+};
+
+/// The upper half of an f16.
+struct Fp8E5M2 {
+  explicit operator float() const {
+    return std::bit_cast<_Float16>(static_cast<uint16_t>(bits << 8));
+  }
+
+  uint8_t bits;
+};
+
+/// An exponent alone.
+struct Fp8E8M0 {
+  explicit operator float() const {
+    return bits == 0xFF ? NAN : std::ldexp(1.0F, bits - 127);
+  }
+
+  uint8_t bits;
+};
+
+} // namespace sprun
+
+#endif // SPRUN_FORMATS_FP8_H

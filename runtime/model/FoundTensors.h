@@ -1,0 +1,33 @@
+// The tensors in a Hugging Face folder: one safetensors file, or an index of
+// many.
+
+#ifndef SPRUN_MODEL_FOUNDTENSORS_H
+#define SPRUN_MODEL_FOUNDTENSORS_H
+
+#include "formats/Safetensors.h"
+#include "support/Quantisation.h"
+
+#include <set>
+
+namespace sprun {
+
+/// `folder` may also be the one file itself.
+std::set<Path> findWeightFiles(const Path &folder);
+
+struct FoundTensor : StoredTensor {
+  const SafetensorsFile *file;
+};
+
+/// By name.
+using FoundTensors = std::map<std::string, FoundTensor>;
+
+/// "FILE: tensor NAME", to start a message.
+std::string locate(const std::string &name, const FoundTensor &tensor);
+
+/// Gives each FP8 tensor its scales, and takes those out of `tensors`, with all
+/// else that only quantised inference reads.
+void attachScales(FoundTensors &tensors, Fp8Blocks blocks);
+
+} // namespace sprun
+
+#endif // SPRUN_MODEL_FOUNDTENSORS_H
