@@ -87,15 +87,21 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/UnrollTiles.cpp
   Import/Bert.cpp
   Import/Config.cpp
+  Import/Gemma.cpp
   Import/Gpt2.cpp
+  Import/Granite.cpp
   Import/Import.cpp
   Import/Llama.cpp
   Import/Mistral.cpp
   Import/ModelBuilder.cpp
+  Import/Olmo.cpp
+  Import/Phi.cpp
   Import/Qwen.cpp
   Import/Readers.cpp
   Import/Roberta.cpp
   Import/Rope.cpp
+  Import/RopeSection.cpp
+  Import/SmolLm.cpp
   Import/Tasks.cpp
   Import/Wrappers.cpp
   Pipeline/Driver.cpp

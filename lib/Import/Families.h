@@ -15,6 +15,8 @@ struct Decoder {
   Dim vocab, embed;
   /// The embedding, if the output layer is tied to it.
   mlir::Value tiedTable;
+  /// The output layer's logits are scaled, and then capped unless that is 0.
+  double logitScale = 1, logitCap = 0;
 };
 
 using DecoderBuilder = Decoder(Config &, ModelBuilder &);
@@ -29,10 +31,15 @@ struct Family {
   llvm::StringRef languageModelSuffix = "ForCausalLM";
   /// Whether transformers has a class that could load a decoder's reward model.
   bool hasScoringClass = true;
+  /// What follows `className` in the name of that class, as in Gemma3Text.
+  llvm::StringRef scoringInfix;
+  bool hasSoftCaps = false;
   std::optional<Nesting> nesting;
 };
 
-DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2;
+DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2,
+    buildGemma2, buildGemma3, buildGranite, buildMinistral3, buildOlmo3,
+    buildPhi3, buildSmolLm3;
 EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
     buildRobertaClassifier;
 

@@ -39,20 +39,45 @@ std::string readModelType(import::Config &config, ArrayRef<StringRef> known) {
   return config.choice("model_type", std::nullopt, known);
 }
 
+/// Phi's configs still name the code that has since moved into transformers.
+void checkRemoteCode(import::Config &config, StringRef type) {
+  constexpr const char *key =
+      "auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
+      "AutoModelForSequenceClassification|AutoModel";
+  const sprun::Json *code = config.peek(key);
+  if (type != "phi3" ||
+      (code && !StringRef(code->dump()).contains("modeling_phi3.")))
+    config.forbid(key, "models with remote code are not supported");
+  else
+    config.editExport("auto_map", nullptr);
+}
+
 /// Matches model_type exactly. The keys cannot tell the family: a mixture of
 /// experts has all the keys of its dense sibling.
 import::Family chooseFamily(import::Config &config) {
   using namespace import;
   const std::map<StringRef, Family> families = {
       {"bert", {"Bert", nullptr, buildMaskedBert, buildBertClassifier}},
+      {"gemma2",
+       {.className = "Gemma2", .decoder = buildGemma2, .hasSoftCaps = true}},
+      {"gemma3_text",
+       {.className = "Gemma3",
+        .decoder = buildGemma3,
+        .scoringInfix = "Text",
+        .hasSoftCaps = true}},
       {"gpt2", {"GPT2", buildGpt2, nullptr, nullptr, "LMHeadModel"}},
+      {"granite", {"Granite", buildGranite}},
       {"llama", {"Llama", buildLlama}},
       {"ministral", {"Ministral", buildMistral}},
+      {"ministral3", {"Ministral3", buildMinistral3}},
       {"mistral", {"Mistral", buildMistral}},
+      {"olmo3", {"Olmo3", buildOlmo3}},
+      {"phi3", {"Phi3", buildPhi3}},
       {"qwen2", {"Qwen2", buildQwen2}},
       {"qwen3", {"Qwen3", buildQwen3}},
       {"roberta",
        {"Roberta", nullptr, buildMaskedRoberta, buildRobertaClassifier}},
+      {"smollm3", {"SmolLM3", buildSmolLm3}},
       {"xlm-roberta",
        {"XLMRoberta", nullptr, buildMaskedRoberta, buildRobertaClassifier}}};
   auto names = llvm::to_vector(llvm::make_first_range(families));
@@ -61,9 +86,7 @@ import::Family chooseFamily(import::Config &config) {
   std::string type = readModelType(config, names);
   // No fact records it, so the plan also takes the model's export in bf16.
   sprun::readQuantisation(config.whole(), config.path);
-  config.forbid("auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
-                "AutoModelForSequenceClassification|AutoModel",
-                "models with remote code are not supported");
+  checkRemoteCode(config, type);
 
   auto wrapper = getWrappers().find(type);
   Family family =
@@ -72,8 +95,9 @@ import::Family chooseFamily(import::Config &config) {
           : wrapper->second.wrap(families.at(wrapper->second.enter(config)));
   for (auto [key, feature] : unbuiltFeatures)
     config.forbid(key, (feature + " are not supported").str());
-  config.forbid("attn_logit_softcapping|final_logit_softcapping",
-                "soft caps are not supported");
+  if (!family.hasSoftCaps)
+    config.forbid("attn_logit_softcapping|final_logit_softcapping",
+                  "soft caps are not supported in this family");
   if (family.decoder && !config.flag("is_causal", true))
     throw config.refuse("is_causal",
                         "a decoder that sees ahead is not supported");

@@ -1,8 +1,5 @@
 #include "Llama.h"
 
-#include "Readers.h"
-#include "Rope.h"
-
 #include <cmath>
 
 using mlir::Value;
@@ -12,115 +9,144 @@ namespace {
 
 /// A missing key takes the family's default, but null means as many KV heads as
 /// query heads.
-int64_t readKvHeads(Config &config, const LlamaStyle &style, int64_t heads) {
+int64_t readKvHeads(Config &config, std::optional<int64_t> fallback,
+                    int64_t heads) {
   constexpr const char *key = "num_key_value_heads";
   bool isMissing = !config.peek("num_key_value_heads?");
   int64_t count =
-      config.count(key, isMissing ? style.kvHeads.value_or(heads) : heads);
+      config.count(key, isMissing ? fallback.value_or(heads) : heads);
   if (heads % count != 0)
     throw config.refuse(
         key, fmt::format("it must divide num_attention_heads, {}", heads));
   return count;
 }
 
-struct Llama : LlamaStyle {
-  Llama(Config &config, const LlamaStyle &style)
-      : LlamaStyle(style), tokens{"vocab", config.count("vocab_size", vocab)},
-        embed{"embed", config.count("hidden_size", 4096)},
-        units{"mlp", config.count("intermediate_size", mlp)},
-        heads{"heads", config.count("num_attention_heads", 32, maxHeads)},
-        keyHeads{"kv_heads", readKvHeads(config, style, heads.extent)},
-        size{"head_size",
-             config.count("head_dim",
-                          headSize.value_or(embed.extent / heads.extent),
-                          maxHeadSize)},
-        epsilon(config.real("rms_norm_eps", 1e-6)),
-        dropout(readDropout(config, "attention_dropout", 0)) {
-    if (size.extent % 2 != 0)
-      throw config.refuse(
-          {"head_dim", "hidden_size"},
-          fmt::format("RoPE needs an even head size, not {}", size.extent));
-    config.choice("hidden_act", "silu", {"silu", "swish"});
-    rope = readRope(config, size.extent, positions);
-  }
+int64_t readHeadSize(Config &config, int64_t fallback) {
+  int64_t size = config.count("head_dim", fallback, maxHeadSize);
+  if (size % 2 != 0)
+    throw config.refuse(
+        {"head_dim", "hidden_size"},
+        fmt::format("RoPE needs an even head size, not {}", size));
+  return size;
+}
 
-  Value attention(ModelBuilder &model, const std::string &name, Value x,
-                  Value rotary, int64_t window) const {
-    auto project = [&](const char *part, Dim count) {
-      return model.linear(name + part + "_proj", x, {count, size}, embed,
-                          hasQkvBias);
-    };
-    auto rotate = [&](const char *part, Dim count) {
-      Value y = project(part, count);
-      return model.rope(
-          normsHeads ? model.rmsNorm(name + part + "_norm", y, epsilon) : y,
-          rotary);
-    };
-    Value query = rotate(".q", heads);
-    Value key = rotate(".k", keyHeads);
-    Value value = project(".v", keyHeads);
-    // YaRN's gain multiplies both Q and K, so it enters the scores twice.
-    double scale = rope.gain * rope.gain / std::sqrt(size.extent);
-    return model.linear(
-        name + ".o_proj",
-        model.attention(query, key, value, scale, dropout, window), embed,
-        {heads, size}, hasOutputBias);
+struct LlamaWithBiases : Llama {
+  LlamaWithBiases(Config &config, ModelBuilder &model)
+      : Llama(config, model, {}) {
+    readAttentionBias();
+    hasMlpBias = config.flag("mlp_bias", false);
   }
-
-  Value feedForward(ModelBuilder &model, const std::string &name,
-                    Value x) const {
-    Value gate = model.linear(name + ".gate_proj", x, units, embed, hasMlpBias);
-    Value up = model.linear(name + ".up_proj", x, units, embed, hasMlpBias);
-    return model.linear(name + ".down_proj", model.swiGlu(gate, up), embed,
-                        units, hasMlpBias);
-  }
-
-  Dim tokens, embed, units, heads, keyHeads, size;
-  double epsilon, dropout;
-  Rope rope;
 };
 
 } // namespace
 
-int64_t readLayerCount(Config &config) {
-  return config.count("num_hidden_layers", 32, maxLayers);
+Llama::Llama(Config &config, ModelBuilder &model, LlamaDefaults familyDefaults)
+    : config(config), model(model), defaults(std::move(familyDefaults)),
+      vocab{"vocab", config.count("vocab_size", defaults.vocab)},
+      embed{"embed", config.count("hidden_size", defaults.embed)},
+      mlp{"mlp", config.count("intermediate_size", defaults.mlp)},
+      heads{"heads",
+            config.count("num_attention_heads", defaults.heads, maxHeads)},
+      kvHeads{"kv_heads", readKvHeads(config, defaults.kvHeads, heads.extent)},
+      headSize{"head_size",
+               readHeadSize(config, defaults.headSize.value_or(embed.extent /
+                                                               heads.extent))},
+      layers(config.count("num_hidden_layers", defaults.layers, maxLayers)),
+      epsilon(config.real("rms_norm_eps", defaults.epsilon)),
+      attentionDropout(readDropout(config, "attention_dropout", 0)),
+      windows(layers), scoreScale(1 / std::sqrt(headSize.extent)) {}
+
+void Llama::readAttentionBias() {
+  hasQkvBias = hasOutputBias = config.flag("attention_bias", false);
 }
 
-Decoder buildLlamaStyle(Config &config, ModelBuilder &model,
-                        const LlamaStyle &style) {
-  Llama llama(config, style);
-  llama.windows.resize(readLayerCount(config));
-  bool isTied = config.flag("tie_word_embeddings", false);
+Decoder Llama::build() {
   model.enter("model.rotary_emb");
-  Value rotary = model.rotaryTable(llama.rope.frequencies);
+  auto buildTable = [&](const RopeStyle &style) {
+    return model.rotaryTable(readRope(config, headSize.extent, style));
+  };
+  if (defaults.slidingRope)
+    slidingRotaryTable = buildTable(*defaults.slidingRope);
+  fullRotaryTable = buildTable(defaults.rope);
+
+  bool isTied = config.flag("tie_word_embeddings", defaults.isTied);
   model.enter("model.embed_tokens");
-  Value table = model.matrix("model.embed_tokens", llama.tokens, llama.embed,
+  Value table = model.matrix("model.embed_tokens", vocab, embed,
                              {.alias = isTied ? "lm_head" : ""});
-  Value x = model.embed(table, graph::InputRole::Tokens,
-                        readPaddingIndex(config, llama.tokens));
-
-  for (auto [index, window] : llvm::enumerate(llama.windows)) {
-    std::string layer = fmt::format("model.layers.{}", index);
-    model.enter(layer + ".self_attn");
-    Value normed = model.rmsNorm(layer + ".input_layernorm", x, llama.epsilon);
-    x = model.add(x, llama.attention(model, layer + ".self_attn", normed,
-                                     rotary, window));
-    model.enter(layer + ".mlp");
-    normed =
-        model.rmsNorm(layer + ".post_attention_layernorm", x, llama.epsilon);
-    x = model.add(x, llama.feedForward(model, layer + ".mlp", normed));
-  }
-
+  Value x = embedTokens(table);
+  for (int64_t index = 0; index < layers; ++index)
+    x = buildLayer({index, fmt::format("model.layers.{}", index)}, x);
   model.enter("lm_head");
-  return {model.rmsNorm("model.norm", x, llama.epsilon), llama.tokens,
-          llama.embed, isTied ? table : Value()};
+  return {norm("model.norm", x), vocab, embed, isTied ? table : Value()};
+}
+
+Value Llama::embedTokens(Value table) {
+  return model.embed(table, graph::InputRole::Tokens,
+                     readPaddingIndex(config, vocab, defaults.paddingIndex));
+}
+
+Value Llama::buildLayer(const Layer &layer, Value x) {
+  model.enter(layer.name + ".self_attn");
+  x = addBranch(x, attention(layer, norm(layer.name + ".input_layernorm", x)));
+  model.enter(layer.name + ".mlp");
+  return addBranch(
+      x, feedForward(layer, norm(layer.name + ".post_attention_layernorm", x)));
+}
+
+Value Llama::addBranch(Value x, Value branch) { return model.add(x, branch); }
+
+Value Llama::norm(const std::string &name, Value x) {
+  return model.rmsNorm(name, x, epsilon);
+}
+
+Value Llama::attention(const Layer &layer, Value x) {
+  std::string name = layer.name + ".self_attn";
+  Qkv qkv = projectHeads(name, x);
+  qkv.query = normHeads(name + ".q_norm", qkv.query);
+  qkv.key = normHeads(name + ".k_norm", qkv.key);
+  qkv = encodePositions(layer, qkv);
+  x = model.attention(qkv.query, qkv.key, qkv.value, scoreScale,
+                      attentionDropout, windows[layer.index], scoreCap);
+  return model.linear(name + ".o_proj", x, embed, {heads, headSize},
+                      hasOutputBias);
+}
+
+Llama::Qkv Llama::projectHeads(const std::string &name, Value x) {
+  auto project = [&](const char *part, Dim count) {
+    return model.linear(name + part, x, {count, headSize}, embed, hasQkvBias);
+  };
+  return {project(".q_proj", heads), project(".k_proj", kvHeads),
+          project(".v_proj", kvHeads)};
+}
+
+Value Llama::normHeads(const std::string &, Value x) { return x; }
+
+Llama::Qkv Llama::encodePositions(const Layer &layer, Qkv qkv) {
+  Value table = slidingRotaryTable && windows[layer.index] > 0
+                    ? slidingRotaryTable
+                    : fullRotaryTable;
+  return {model.rope(qkv.query, table), model.rope(qkv.key, table), qkv.value};
+}
+
+Value Llama::feedForward(const Layer &layer, Value x) {
+  std::string name = layer.name + ".mlp";
+  auto [gates, values] = projectUp(name, x);
+  return model.linear(name + ".down_proj", gate(gates, values), embed, mlp,
+                      hasMlpBias);
+}
+
+std::pair<Value, Value> Llama::projectUp(const std::string &name, Value x) {
+  return {model.linear(name + ".gate_proj", x, mlp, embed, hasMlpBias),
+          model.linear(name + ".up_proj", x, mlp, embed, hasMlpBias)};
+}
+
+Value Llama::gate(Value gate, Value up) {
+  config.choice("hidden_act", "silu", {"silu", "swish"});
+  return model.swiGlu(gate, up);
 }
 
 Decoder buildLlama(Config &config, ModelBuilder &model) {
-  LlamaStyle style{.vocab = 32000, .mlp = 11008, .positions = 2048};
-  style.hasQkvBias = style.hasOutputBias = config.flag("attention_bias", false);
-  style.hasMlpBias = config.flag("mlp_bias", false);
-  return buildLlamaStyle(config, model, style);
+  return LlamaWithBiases(config, model).build();
 }
 
 } // namespace spcc::import

@@ -1,18 +1,66 @@
 // Mistral is Llama with a sliding window. With layer_types, transformers calls
-// it Ministral.
+// it Ministral. Ministral 3 has YaRN by default, and scales queries by
+// position.
 
 #include "Llama.h"
-#include "Readers.h"
 
 namespace spcc::import {
+namespace {
+
+struct Mistral : Llama {
+  Mistral(Config &config, ModelBuilder &model)
+      : Llama(config, model,
+              {.mlp = 14336, .kvHeads = 8, .rope = {.positions = 131072}}) {
+    windows = readWindows(config, layers, readWindowSize(config, 4096),
+                          [](int64_t) { return true; });
+  }
+};
+
+struct Ministral3 : Llama {
+  Ministral3(Config &config, ModelBuilder &model)
+      : Llama(config, model,
+              {.vocab = 131072,
+               .mlp = 14336,
+               .layers = 34,
+               .kvHeads = 8,
+               .headSize = 128,
+               .paddingIndex = 11,
+               .epsilon = 1e-5,
+               .rope = {.positions = 262144, .defaults = R"({
+                 "rope_type": "yarn", "rope_theta": 1e6, "factor": 16,
+                 "original_max_position_embeddings": 16384, "mscale": 1,
+                 "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1})"}}) {
+    windows.assign(layers, readWindowSize(config, std::nullopt));
+  }
+
+  /// A query grows with the number of original context lengths before it.
+  Qkv encodePositions(const Layer &layer, Qkv qkv) override {
+    RopeSection section(config, defaults.rope);
+    auto scope = config.readAs(section.isScalingOverridden() ? Matters::Never
+                                                             : Matters::Always);
+    double beta = section.real("llama_4_scaling_beta", std::nullopt);
+    double length = section.type() == "yarn"
+                        ? section.originalLength()
+                        : section.positive("original_max_position_embeddings",
+                                           std::nullopt);
+    qkv = Llama::encodePositions(layer, qkv);
+    qkv.query = model.map(
+        [&](graph::Scalar query, graph::Scalar position) {
+          return query * (1 + beta * log(1 + floor(position / length)));
+        },
+        qkv.query, model.positions());
+    return qkv;
+  }
+};
+
+} // namespace
 
 Decoder buildMistral(Config &config, ModelBuilder &model) {
-  LlamaStyle style{
-      .vocab = 32000, .mlp = 14336, .positions = 131072, .kvHeads = 8};
-  int64_t window = readWindowSize(config);
-  style.windows =
-      readWindows(config, readLayerCount(config), window, /*firstSliding=*/0);
-  return buildLlamaStyle(config, model, style);
+  return Mistral(config, model).build();
+}
+
+Decoder buildMinistral3(Config &config, ModelBuilder &model) {
+  return Ministral3(config, model).build();
 }
 
 } // namespace spcc::import

@@ -72,6 +72,10 @@ Type ModelBuilder::activation(ArrayRef<int64_t> features) {
   return RankedTensorType::get(shape, builder.getF32Type());
 }
 
+FloatAttr ModelBuilder::attributeUnless(double assumed, double value) {
+  return value == assumed ? nullptr : builder.getF64FloatAttr(value);
+}
+
 Value ModelBuilder::input(InputRole role, ArrayRef<int64_t> shape, Type element,
                           int64_t window) {
   Value &value = inputs[{role, window}];
@@ -93,7 +97,7 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
   SmallVector<Dim> dims(out);
   llvm::append_range(dims, in);
   bool isMatrix = !in.empty(), isTransposed = isMatrix && storage.isTransposed;
-  SmallVector<int64_t> shape = {sizeOf(out) * storage.parts};
+  SmallVector<int64_t> shape = {sizeOf(out) / storage.span * storage.parts};
   if (isMatrix)
     shape.insert(isTransposed ? shape.begin() : shape.end(), sizeOf(in));
   auto checkpoint = CheckpointAttr::get(
@@ -101,7 +105,8 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
       isMatrix ? nullptr : builder.getF64FloatAttr(mean),
       isMatrix ? builder.getF64FloatAttr(deviation * storage.spread) : nullptr,
       /*bound=*/nullptr, listAliases(name, suffix, storage), isHead,
-      storage.part * sizeOf(dims), isTransposed, /*adapts=*/nullptr);
+      sizeOf(dims) / storage.span * storage.part, isTransposed,
+      /*adapts=*/nullptr);
   return ParameterOp::create(
       builder, loc,
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
@@ -146,10 +151,17 @@ Value ModelBuilder::linear(const Twine &name, Value input, ArrayRef<Dim> out,
                            bias(name, out, storage));
 }
 
-Value ModelBuilder::rmsNorm(const Twine &name, Value input, double epsilon) {
-  Value weight = parameter(name, ".weight", lastDim(input), {}, {}, 1);
+Value ModelBuilder::normWeight(const Twine &name, Value input, double mean) {
+  return parameter(name, ".weight", lastDim(input), {}, {}, mean);
+}
+
+Value ModelBuilder::rmsNorm(Value input, Value weight, double epsilon) {
   return RmsNormOp::create(builder, loc, input.getType(), input, weight,
                            APFloat(epsilon));
+}
+
+Value ModelBuilder::rmsNorm(const Twine &name, Value input, double epsilon) {
+  return rmsNorm(input, normWeight(name, input), epsilon);
 }
 
 Value ModelBuilder::layerNorm(const Twine &name, Value input, double epsilon) {
@@ -216,14 +228,48 @@ Value ModelBuilder::add(Value lhs, Value rhs) {
   return AddOp::create(builder, loc, lhs.getType(), lhs, rhs);
 }
 
+Value ModelBuilder::scale(Value input, double factor, bool roundsFactor) {
+  if (factor == 1)
+    return input;
+  return ScaleOp::create(builder, loc, input.getType(), input, APFloat(factor),
+                         roundsFactor);
+}
+
 Value ModelBuilder::swiGlu(Value gate, Value up) {
   return SwiGluOp::create(builder, loc, gate.getType(), gate, up);
 }
 
-Value ModelBuilder::rotaryTable(ArrayRef<float> frequencies) {
-  return RotaryTableOp::create(builder, loc,
-                               activation(2 * std::ssize(frequencies)),
-                               ids(InputRole::Positions), frequencies);
+Value ModelBuilder::gatedUnit(Function function, Value gate, Value up) {
+  if (function == Function::Silu)
+    return swiGlu(gate, up);
+  auto body = [&](Scalar g, Scalar u) {
+    switch (function) {
+    case Function::Gelu:
+      return gelu(g) * u;
+    case Function::GeluTanh:
+      return geluTanh(g) * u;
+    case Function::Relu:
+      return select(g > 0, g, 0) * u;
+    default:
+      return tanh(g) * u;
+    }
+  };
+  return map(body, gate, up);
+}
+
+Value ModelBuilder::positions() { return ids(InputRole::Positions); }
+
+Value ModelBuilder::rotaryTable(const Rope &rope) {
+  Value places = positions(), isLong;
+  DenseF32ArrayAttr longFrequencies;
+  if (rope.shortLength > 0) {
+    isLong = input(InputRole::IsLong, {any, any}, builder.getI32Type(),
+                   rope.shortLength);
+    longFrequencies = builder.getDenseF32ArrayAttr(rope.longFrequencies);
+  }
+  return RotaryTableOp::create(
+      builder, loc, activation(2 * std::ssize(rope.frequencies)), places,
+      isLong, rope.frequencies, longFrequencies, attributeUnless(1, rope.gain));
 }
 
 Value ModelBuilder::rope(Value input, Value table) {
@@ -231,14 +277,15 @@ Value ModelBuilder::rope(Value input, Value table) {
 }
 
 Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
-                              double dropout, int64_t window) {
+                              double dropout, int64_t window, double softCap) {
   Value mask = input(InputRole::Mask, {any, maskPlanes, any},
                      builder.getI32Type(), window);
   bool drops = hasDropout && dropout > 0;
-  return AttentionOp::create(
-      builder, loc, query.getType(), query, key, value, mask,
-      drops ? ids(InputRole::Noise) : Value(), APFloat(scale),
-      drops ? builder.getF64FloatAttr(dropout) : nullptr);
+  return AttentionOp::create(builder, loc, query.getType(), query, key, value,
+                             mask, drops ? ids(InputRole::Noise) : Value(),
+                             APFloat(scale),
+                             drops ? builder.getF64FloatAttr(dropout) : nullptr,
+                             attributeUnless(0, softCap));
 }
 
 Value ModelBuilder::targets() {
@@ -246,10 +293,11 @@ Value ModelBuilder::targets() {
 }
 
 LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight,
-                                                Value bias) {
+                                                Value bias, double softCap) {
   return LinearCrossEntropyOp::create(
       builder, loc, RankedTensorType::get({}, builder.getF32Type()),
-      activation({}), hidden, weight, targets(), bias);
+      activation({}), hidden, weight, targets(), bias,
+      attributeUnless(0, softCap));
 }
 
 Value ModelBuilder::score(Value hidden, Value weight) {

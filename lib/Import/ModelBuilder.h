@@ -21,8 +21,9 @@ struct Storage {
   /// name.
   bool isAliasFirst = false;
   bool isTransposed = false;
-  /// The layer's outputs are one of several equal parts of the stored layer's.
-  int64_t part = 0, parts = 1;
+  /// The stored layer's outputs fall into `parts` equal parts. This layer has
+  /// `span` of them, from `part` on.
+  int64_t part = 0, span = 1, parts = 1;
   /// The deviation of random weights, as a multiple of the model's.
   double spread = 1;
 };
@@ -33,6 +34,17 @@ struct Nesting {
   llvm::StringRef prefix;
   /// Older checkpoints have the family's own names, after this.
   std::optional<llvm::StringRef> olderPrefix;
+};
+
+struct Rope {
+  /// The angle per position of each pair of elements. They cover the start of
+  /// a head, or all of it.
+  std::vector<float> frequencies;
+  /// LongRoPE's, for documents with more than `shortLength` tokens.
+  std::vector<float> longFrequencies;
+  int64_t shortLength = 0;
+  /// Multiplies the cosines and the sines.
+  double gain = 1;
 };
 
 /// A `name` is a module's path in transformers, such as "model.norm".
@@ -59,11 +71,18 @@ public:
   Value linear(const llvm::Twine &name, Value input, llvm::ArrayRef<Dim> out,
                llvm::ArrayRef<Dim> in, bool hasBias,
                const Storage &storage = {});
+  /// A weight for the last dimension of `input`, which starts as `mean`.
+  Value normWeight(const llvm::Twine &name, Value input, double mean = 1);
+  Value rmsNorm(Value input, Value weight, double epsilon);
   Value rmsNorm(const llvm::Twine &name, Value input, double epsilon);
   Value layerNorm(const llvm::Twine &name, Value input, double epsilon);
   Value add(Value lhs, Value rhs);
+  /// With `roundsFactor`, the factor has only the compute precision.
+  Value scale(Value input, double factor, bool roundsFactor = false);
   Value activate(graph::Function function, Value input);
   Value swiGlu(Value gate, Value up);
+  /// function(gate) * up.
+  Value gatedUnit(graph::Function function, Value gate, Value up);
   /// `body` takes a graph::Scalar for each operand, and returns one. The
   /// operands' features broadcast as in NumPy.
   template <typename Body, typename... Operands>
@@ -82,14 +101,16 @@ public:
   Value concat(llvm::ArrayRef<Value> parts);
   Value regroup(Value input, llvm::ArrayRef<int64_t> features);
   Value dropout(Value input, double probability);
-  Value rotaryTable(llvm::ArrayRef<float> frequencies);
+  /// Each token's place in its document, as an operand of a map.
+  Value positions();
+  Value rotaryTable(const Rope &rope);
   Value rope(Value input, Value table);
-  /// A `window` of 0 is none.
+  /// A `window` or a `softCap` of 0 is none.
   Value attention(Value query, Value key, Value value, double scale,
-                  double dropout, int64_t window = 0);
+                  double dropout, int64_t window = 0, double softCap = 0);
 
   graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight,
-                                           Value bias = {});
+                                           Value bias = {}, double softCap = 0);
   /// Scores the targets' tokens.
   Value score(Value hidden, Value weight);
   graph::RankingLossOp rankingLoss(Value scores, Value reference);
@@ -117,6 +138,8 @@ private:
   /// A tensor's other names, or null if it has none.
   mlir::ArrayAttr listAliases(const llvm::Twine &name, llvm::StringRef suffix,
                               const Storage &storage);
+  /// Null if the value is the one that an op assumes without it.
+  mlir::FloatAttr attributeUnless(double assumed, double value);
   mlir::Type activation(llvm::ArrayRef<int64_t> features);
 
   mlir::OpBuilder builder;

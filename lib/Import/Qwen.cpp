@@ -2,35 +2,50 @@
 // heads of Q and K instead.
 
 #include "Llama.h"
-#include "Readers.h"
 
 namespace spcc::import {
+namespace {
 
-static LlamaStyle readStyle(Config &config) {
-  LlamaStyle style{
-      .vocab = 151936, .mlp = 22016, .positions = 32768, .kvHeads = 32};
-  int64_t window = 0, firstSliding = 0;
-  if (config.flag("use_sliding_window", false)) {
-    window = readWindowSize(config);
-    firstSliding = config.optionalInteger("max_window_layers", 28).value_or(0);
+struct Qwen2 : Llama {
+  Qwen2(Config &config, ModelBuilder &model,
+        std::optional<int64_t> defaultHeadSize = {})
+      : Llama(config, model,
+              {.vocab = 151936,
+               .mlp = 22016,
+               .kvHeads = 32,
+               .headSize = defaultHeadSize,
+               .rope = {.positions = 32768}}) {
+    hasQkvBias = true;
+    int64_t window = 0, firstSliding = 0;
+    if (config.flag("use_sliding_window", false)) {
+      window = readWindowSize(config, 4096);
+      firstSliding =
+          config.optionalInteger("max_window_layers", 28).value_or(0);
+    }
+    windows = readWindows(config, layers, window,
+                          [&](int64_t layer) { return layer >= firstSliding; });
   }
-  style.windows =
-      readWindows(config, readLayerCount(config), window, firstSliding);
-  return style;
-}
+};
+
+struct Qwen3 : Qwen2 {
+  Qwen3(Config &config, ModelBuilder &model)
+      : Qwen2(config, model, /*defaultHeadSize=*/128) {
+    readAttentionBias();
+  }
+
+  Value normHeads(const std::string &name, Value x) override {
+    return norm(name, x);
+  }
+};
+
+} // namespace
 
 Decoder buildQwen2(Config &config, ModelBuilder &model) {
-  LlamaStyle style = readStyle(config);
-  style.hasQkvBias = true;
-  return buildLlamaStyle(config, model, style);
+  return Qwen2(config, model).build();
 }
 
 Decoder buildQwen3(Config &config, ModelBuilder &model) {
-  LlamaStyle style = readStyle(config);
-  style.headSize = 128;
-  style.hasQkvBias = style.hasOutputBias = config.flag("attention_bias", false);
-  style.normsHeads = true;
-  return buildLlamaStyle(config, model, style);
+  return Qwen3(config, model).build();
 }
 
 } // namespace spcc::import

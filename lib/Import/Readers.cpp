@@ -53,21 +53,22 @@ graph::Function readActivation(Config &config, const Key &key,
       key, fallback, llvm::to_vector(llvm::make_first_range(functions))));
 }
 
-int64_t readWindowSize(Config &config) {
+int64_t readWindowSize(Config &config, std::optional<int64_t> fallback) {
   constexpr const char *key = "sliding_window?";
-  std::optional<int64_t> window = config.optionalInteger(key, 4096);
+  std::optional<int64_t> window = config.optionalInteger(key, fallback);
   if (window && (*window < 1 || *window > INT32_MAX))
     throw config.refuse(key, "it must be null, or from 1 to 2^31 - 1");
   return window.value_or(0);
 }
 
-std::vector<int64_t> readWindows(Config &config, int64_t layers, int64_t window,
-                                 int64_t firstSliding) {
+std::vector<int64_t>
+readWindows(Config &config, int64_t layers, int64_t window,
+            llvm::function_ref<bool(int64_t layer)> slides) {
   constexpr const char *key = "layer_types";
   const Json full = "full_attention", sliding = "sliding_attention";
   Json implied = Json::array();
   for (int64_t layer = 0; layer < layers; ++layer)
-    implied.push_back(window > 0 && layer >= firstSliding ? sliding : full);
+    implied.push_back(window > 0 && slides(layer) ? sliding : full);
   Json types = config.read(key, implied);
   if (!types.is_array() || std::ssize(types) != layers)
     throw config.refuse(key, fmt::format("it must list the {} layers", layers));

@@ -24,11 +24,12 @@ graph::Function readActivation(Config &config, const Key &key,
                                const std::string &fallback);
 
 /// Each layer's sliding window, or 0 for full attention. Without `layer_types`,
-/// the layers from `firstSliding` on have `window`.
-std::vector<int64_t> readWindows(Config &config, int64_t layers, int64_t window,
-                                 int64_t firstSliding);
+/// the layers that `slides` picks have `window`.
+std::vector<int64_t>
+readWindows(Config &config, int64_t layers, int64_t window,
+            llvm::function_ref<bool(int64_t layer)> slides);
 /// The config's sliding_window, or 0 if that is null.
-int64_t readWindowSize(Config &config);
+int64_t readWindowSize(Config &config, std::optional<int64_t> fallback);
 
 /// The classes of --label-names, --num-labels or else the config. They are also
 /// written to the exported config.

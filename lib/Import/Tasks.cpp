@@ -16,10 +16,12 @@ namespace {
 
 graph::LinearCrossEntropyOp predictTokens(const Decoder &decoder,
                                           ModelBuilder &model) {
-  return model.crossEntropy(
-      decoder.hidden, decoder.tiedTable ? decoder.tiedTable
-                                        : model.matrix("lm_head", decoder.vocab,
-                                                       decoder.embed));
+  Value weight = decoder.tiedTable
+                     ? decoder.tiedTable
+                     : model.matrix("lm_head", decoder.vocab, decoder.embed);
+  // Scaling the hidden state scales the logits, and it is far smaller.
+  return model.crossEntropy(model.scale(decoder.hidden, decoder.logitScale),
+                            weight, /*bias=*/{}, decoder.logitCap);
 }
 
 void outputLosses(ModelBuilder &model, graph::LinearCrossEntropyOp losses) {
@@ -152,8 +154,9 @@ void buildTask(const Family &family, Config &config, ModelBuilder &model) {
   model.nesting = family.nesting;
   task.build(family, config, model);
 
-  llvm::StringRef suffix =
-      task.classSuffix.empty() ? family.languageModelSuffix : task.classSuffix;
+  std::string suffix = task.classSuffix.empty()
+                           ? family.languageModelSuffix.str()
+                           : (family.scoringInfix + task.classSuffix).str();
   config.editExport("architectures",
                     sprun::Json::array({(family.className + suffix).str()}));
   if (options.numLabels && !task.hasClasses)

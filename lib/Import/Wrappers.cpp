@@ -118,6 +118,7 @@ Family Wrapper::wrap(Family text) const {
   text.className = className;
   text.languageModelSuffix = "ForConditionalGeneration";
   text.hasScoringClass = hasScoringClass;
+  text.scoringInfix = "";
   text.nesting = {"model.language_model.", olderPrefix};
   return text;
 }

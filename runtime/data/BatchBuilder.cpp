@@ -18,6 +18,8 @@ BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
     return &positions;
   case Role::TokenTypes:
     return &tokenTypes;
+  case Role::IsLong:
+    return &isLong;
   case Role::Noise:
     return &noise;
   case Role::Mask:
@@ -103,6 +105,11 @@ void BatchBuilder::placeTokens(std::span<const int32_t> ids, int64_t position,
 void BatchBuilder::placeTokenTypes(std::span<const int32_t> types, Seat seat) {
   place(tokenTypes, std::ssize(types), seat,
         [&](int64_t at) { return types[at]; });
+}
+
+void BatchBuilder::placeLength(int64_t length, int64_t columns, Seat seat) {
+  place(isLong, columns, seat,
+        [&](int64_t) { return length > shape.shortLength; });
 }
 
 void BatchBuilder::placeTargets(std::span<const int32_t> labels, float weight,

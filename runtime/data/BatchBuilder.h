@@ -45,6 +45,9 @@ public:
   /// pad token makes them.
   void placeTokens(std::span<const int32_t> ids, int64_t position, Seat seat);
   void placeTokenTypes(std::span<const int32_t> types, Seat seat);
+  /// Says that `columns` from the seat on are of a document with `length`
+  /// tokens.
+  void placeLength(int64_t length, int64_t columns, Seat seat);
   /// `labels` are what the columns from the seat on must predict.
   void placeTargets(std::span<const int32_t> labels, float weight, Seat seat);
   /// Ranks the `answers` slots from the seat's on, the best first.
@@ -84,7 +87,7 @@ private:
   BatchShape shape;
   const View *first = nullptr;
   std::vector<int32_t> staging;
-  Field tokens, positions, tokenTypes, noise, rankings;
+  Field tokens, positions, tokenTypes, isLong, noise, rankings;
   /// By their windows.
   std::map<int64_t, Field> masks;
   Field targetPositions, targetLabels, targetWeights, targetSlots;

@@ -36,8 +36,10 @@ BatchShape::BatchShape(const Plan &plan) : task(taskOf(plan)) {
   positions = limitOf(Role::Positions) - (padToken + 1);
   tokenTypes = limitOf(Role::TokenTypes);
   for (const Input &input : plan.inputs)
-    if (input.window > 0)
+    if (input.role == Role::Mask && input.window > 0)
       attentionWindow = std::min(attentionWindow, input.window);
+  if (const Input *input = findInput(plan, Role::IsLong))
+    shortLength = input->window;
 }
 
 } // namespace sprun

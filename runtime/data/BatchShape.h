@@ -22,6 +22,9 @@ struct BatchShape {
   int64_t padToken = -1;
   /// The narrowest sliding window of any layer.
   int64_t attentionWindow = INT32_MAX;
+  /// The model treats a document with more tokens than this differently, as
+  /// LongRoPE does.
+  int64_t shortLength = INT32_MAX;
 };
 
 } // namespace sprun

@@ -34,9 +34,8 @@ struct Sequence {
   RecordMask mask;
   int64_t start = 0;
   std::vector<Answer> answers;
-  /// A key's mask has two intervals, so under a sliding window at most two long
-  /// answers can share a prompt. If this is set, each two get their own copy.
-  bool repeatsPrompt = false;
+  /// How many answers share one copy of the prompt.
+  uint32_t answersPerCopy = UINT32_MAX;
   std::span<const int32_t> tokenTypes;
   /// For dropout and masking. It differs for each record and each epoch.
   uint64_t seed = 0;
@@ -45,8 +44,8 @@ struct Sequence {
   template <typename Body>
   void forEachCopy(Body body) const {
     std::span<const Answer> rest = answers;
-    for (; repeatsPrompt && rest.size() > 2; rest = rest.subspan(2))
-      body(rest.first(2));
+    for (; rest.size() > answersPerCopy; rest = rest.subspan(answersPerCopy))
+      body(rest.first(answersPerCopy));
     body(rest);
   }
 
@@ -100,6 +99,8 @@ struct PackingRules {
   const TrainingTask *task = &defaultTask();
   /// The size of the model's table of positions, and its narrowest window.
   int64_t positions = INT32_MAX, attentionWindow = INT32_MAX;
+  /// As in BatchShape.
+  int64_t shortLength = INT32_MAX;
   Masking masking;
 };
 

@@ -15,6 +15,7 @@ constexpr std::pair<Role, std::string_view> inputNames[] = {
     {Role::TokenTypes, inputs::tokenTypes},
     {Role::Noise, inputs::noise},
     {Role::Mask, inputs::mask},
+    {Role::IsLong, inputs::isLong},
     {Role::TargetPositions, inputs::targetPositions},
     {Role::TargetLabels, inputs::targetLabels},
     {Role::TargetWeights, inputs::targetWeights},
@@ -50,6 +51,9 @@ bool fitsRole(const Plan &plan, const Input &input) {
   case Role::TokenTypes:
   case Role::Noise:
     return type == DType::I32 && shard.global_shape == batch;
+  case Role::IsLong:
+    return type == DType::I32 && shard.global_shape == batch &&
+           input.window > 0 && input.window <= INT32_MAX;
   case Role::Mask:
     return type == DType::I32 && hasPlanes(maskPlanes) && input.window >= 0 &&
            input.window <= INT32_MAX;

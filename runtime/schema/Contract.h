@@ -28,6 +28,8 @@ constexpr std::string_view tokenTypes = "token_types";
 constexpr std::string_view noise = "noise";
 /// A mask with a sliding window of N is named "mask/N".
 constexpr std::string_view mask = "mask";
+/// "is_long/N" marks the tokens of documents that are longer than N.
+constexpr std::string_view isLong = "is_long";
 constexpr std::string_view targetPositions = "target_positions";
 constexpr std::string_view targetLabels = "target_labels";
 constexpr std::string_view targetWeights = "target_weights";

@@ -15,10 +15,13 @@ void LengthWarning::check(const DataCounts &counts) {
       Json::parse(plan.model->config, nullptr, /*allow_exceptions=*/false);
   if (config.contains("text_config"))
     config = Json(config["text_config"]);
-  const std::string original = "rope_scaling.original_max_position_embeddings",
-                    type = "rope_scaling.rope_type";
-  const Json *scaling = findFirst(config, {&type, 1}).value,
-             *length = findFirst(config, {&original, 1}).value;
+  auto find = [&](const std::string &key) {
+    const std::string paths[] = {"rope_scaling." + key,
+                                 "rope_parameters.full_attention." + key};
+    return findFirst(config, paths).value;
+  };
+  const Json *scaling = find("rope_type"),
+             *length = find("original_max_position_embeddings");
   bool hasYarn = scaling && *scaling == "yarn" && length &&
                  length->is_number() && *length >= 1 && *length <= INT32_MAX;
   int64_t factor =
@@ -27,7 +30,7 @@ void LengthWarning::check(const DataCounts &counts) {
       "a document has {}, and the model's rotary positions are made for {}. To "
       "extend them with YaRN{}, compile with --rope-scaling '{}'.",
       formatCount(counts.longest, "token"), formatCount(trained),
-      scaling ? ", in place of their own scaling" : "",
+      scaling && *scaling != "default" ? ", in place of their own scaling" : "",
       formatJsonLine({{"rope_type", "yarn"}, {"factor", factor}})));
 }
 

@@ -63,7 +63,7 @@ from harness.programs import refused
             "llama",
             {},
             {"rope_scaling": '{"type": "dynamic"}'},
-            ["--rope-scaling", "llama3, yarn"],
+            ["--rope-scaling", "longrope, yarn"],
         ),
     ],
     ids=str,

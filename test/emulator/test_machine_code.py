@@ -15,11 +15,16 @@ KERNELS = {
     "ampere": ["Forward", "QueryGrad", "KeyGrad"],
     "hopper": ["Forward", "Backward"],
 }
+TEMPLATE_FLAGS = {"Lb0ELb0": "plain", "Lb1ELb0": "dropout", "Lb0ELb1": "soft cap"}
+VARIANTS = [
+    *((size, variant) for size in (64, 128) for variant in ("plain", "dropout")),
+    (128, "soft cap"),
+]
 
 
 @pytest.fixture(scope="module")
 def listings():
-    """Each kernel's machine code, by architecture, name, head size and dropout."""
+    """Each kernel's machine code, by architecture, name, head size and variant."""
     cache = (BUILD / "CMakeCache.txt").read_text()
     tools = Path(re.search(r"CUTLASS_INCLUDE_DIR:\w+=(.*)", cache)[1]).parent / "bin"
     text = subprocess.check_output(
@@ -28,14 +33,13 @@ def listings():
     found = {}
     for section in text.split("code for ")[1:]:
         for function in section.split("Function : ")[1:]:
-            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)ELb(\d)E", function):
-                arch, drops = section.split()[0], name[3] == "1"
-                found[arch, name[1], int(name[2]), drops] = function
+            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E(Lb\dELb\d)E", function):
+                arch, variant = section.split()[0], TEMPLATE_FLAGS[name[3]]
+                found[arch, name[1], int(name[2]), variant] = function
     return found
 
 
-@pytest.mark.parametrize("drops", [False, True])
-@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize(("size", "variant"), VARIANTS)
 @pytest.mark.parametrize(
     ("arch", "family", "instruction"),
     [
@@ -44,19 +48,18 @@ def listings():
         ("sm_90a", "hopper", "HGMMA.64x"),
     ],
 )
-def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size, drops):
+def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size, variant):
     for kernel in KERNELS[family]:
-        code = listings[arch, f"{family}{kernel}Kernel", size, drops]
+        code = listings[arch, f"{family}{kernel}Kernel", size, variant]
         assert instruction in code
         assert not re.search(r"\b(STL|LDL)\b", code), kernel
 
 
-@pytest.mark.parametrize("drops", [False, True])
-@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize(("size", "variant"), VARIANTS)
 @pytest.mark.parametrize("kernel", KERNELS["hopper"])
-def test_wgmma_is_not_serialised(listings, kernel, size, drops):
+def test_wgmma_is_not_serialised(listings, kernel, size, variant):
     """Where ptxas gives its notes C75xx, it waits after every single one."""
-    code = listings["sm_90a", f"hopper{kernel}Kernel", size, drops]
+    code = listings["sm_90a", f"hopper{kernel}Kernel", size, variant]
     assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
 
 

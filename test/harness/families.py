@@ -94,7 +94,10 @@ def edit_config(folder, drop=(), **keys):
 
 def load(folder, task="lm", **options):
     """Insists that the folder has just the tensors that the model has."""
-    is_wrapper = "vision_config" in json.loads((folder / "config.json").read_text())
+    config = json.loads((folder / "config.json").read_text())
+    is_wrapper = "vision_config" in config
+    if config["model_type"] == "gemma2":
+        options["attn_implementation"] = "eager"  # the default leaves out the soft cap
     model, report = choose_class(task, is_wrapper).from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True, **options
     )

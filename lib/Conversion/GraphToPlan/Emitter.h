@@ -62,8 +62,7 @@ public:
                       llvm::ArrayRef<graph::Axis> axes);
 
   /// All inputs share one buffer, so a micro-batch reaches the device in one
-  /// copy. `window` and `isBidirectional` describe a mask, and `padToken`
-  /// positions.
+  /// copy. The last three are those of graph.input.
   View input(llvm::StringRef name, mlir::RankedTensorType global,
              mlir::IntegerAttr window = {}, bool isBidirectional = false,
              mlir::IntegerAttr padToken = {});

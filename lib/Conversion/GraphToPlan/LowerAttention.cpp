@@ -31,6 +31,19 @@ LogicalResult checkHeadSize(FlashMaskOp op, Lowering &l) {
          << target.maxHeadSize << ". Use --target cpu.";
 }
 
+LogicalResult checkSoftCap(FlashMaskOp op, Lowering &l) {
+  if (!isGpu(l.getTarget()) || !op.getSoftCapAttr() || !op.getNoise())
+    return success();
+  return emitError(op.getLoc())
+         << "on a GPU, attention with a soft cap cannot have dropout. Set the "
+         << "config's attention_dropout to 0, or use --target cpu.";
+}
+
+LogicalResult checkTarget(FlashMaskOp op, Lowering &l) {
+  return success(succeeded(checkHeadSize(op, l)) &&
+                 succeeded(checkSoftCap(op, l)));
+}
+
 /// The heads of one launch. Each method gives their part of a tensor.
 struct Group {
   Group(SequenceMixingOpInterface op, const Lowering &l)
@@ -71,6 +84,7 @@ void addCommonArguments(OpType op, Lowering &l, Group group, Call &call,
   call.mask = l.view(op.getMask());
   call.tiles = getMaskTiles(l, op.getMask());
   call.scale = op.getScale().convertToDouble();
+  call.softCap = optionalScalar(op.getSoftCapAttr());
   if (op.getNoise()) {
     call.noise = l.view(op.getNoise());
     call.salts = group.ofTable(l.constantByRank(op.getSaltsAttr(), axes));
@@ -142,7 +156,7 @@ void lowerScatterHeads(ScatterHeadsOp op, Lowering &l) {
 } // namespace
 
 void addAttentionRules(LoweringRules &rules) {
-  rules.addPreparation(checkHeadSize);
+  rules.addPreparation(checkTarget);
   rules.add(lowerFlashMask);
   rules.add(lowerFlashMaskGrad);
   rules.add(lowerGatherHeads);

@@ -223,10 +223,16 @@ void lowerDropout(DropoutOp op, Lowering &l) {
 }
 
 void lowerRotaryTable(RotaryTableOp op, Lowering &l) {
-  l.launch<kernels::RotaryTable>(
-      {.positions = l.view(op.getPositions()).flat(),
-       .frequencies = l.constant(op.getFrequenciesAttr()),
-       .table = l.allocate(op).tokens()});
+  kernels::RotaryTable<View> call{.positions = l.view(op.getPositions()).flat(),
+                                  .frequencies =
+                                      l.constant(op.getFrequenciesAttr()),
+                                  .table = l.allocate(op).tokens(),
+                                  .gain = optionalScalar(op.getGainAttr())};
+  if (op.getIsLong()) {
+    call.isLong = l.view(op.getIsLong()).flat();
+    call.longFrequencies = l.constant(op.getLongFrequenciesAttr());
+  }
+  l.launch(call);
 }
 
 void lowerRope(RopeOp op, Lowering &l) {

@@ -93,7 +93,8 @@ void forEachLossTile(OpType op, Lowering &l,
             {.logits = tile.logits,
              .labels = tile.labels,
              .range = getTokenRange(l, op.getWeight()),
-             .statistics = tile.statistics.flatten(0, 2)});
+             .statistics = tile.statistics.flatten(0, 2),
+             .softCap = optionalScalar(op.getSoftCapAttr())});
         if (!axes.empty()) {
           View own = std::exchange(
               tile.statistics,
@@ -137,7 +138,8 @@ void lowerLogitGrads(OpType op, Lowering &l,
          .weights = weigh(tile),
          .labels = tile.labels,
          .range = getTokenRange(l, op.getWeight()),
-         .logits = tile.logits});
+         .logits = tile.logits,
+         .softCap = optionalScalar(op.getSoftCapAttr())});
     SmallVector<View, 2> logits = cutVocabulary(l, tile.logits, 1);
     if (weightGrad)
       for (auto [part, rows] : llvm::enumerate(cutVocabulary(l, weightGrad, 0)))

@@ -141,6 +141,11 @@ void addMemoryRules(LoweringRules &rules);
 void addCollectiveRules(LoweringRules &rules);
 void addRegionRules(LoweringRules &rules);
 
+/// An op's optional attribute, as a kernel's optional scalar.
+inline std::optional<double> optionalScalar(mlir::FloatAttr value) {
+  return value ? std::optional(value.getValueAsDouble()) : std::nullopt;
+}
+
 } // namespace spcc::lowering
 
 #endif // SPCC_LIB_CONVERSION_GRAPHTOPLAN_LOWERING_H

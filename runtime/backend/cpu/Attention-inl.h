@@ -85,6 +85,8 @@ struct Attention {
         salts(call.salts), kvHeadTable(call.kvHeads.template at<int32_t>()),
         workspace(call.workspace.template at<float>()),
         scale(static_cast<float>(call.scale)),
+        softCap(static_cast<float>(call.softCap.value_or(0))),
+        scoreScale(call.softCap ? softCap : scale),
         dropoutProbability(call.dropout.value_or(0)),
         size{{q.shape[0], q.shape[1], q.shape[2], k.shape[2], q.shape[3],
               sizeof(T)}},
@@ -163,8 +165,8 @@ struct Attention {
             std::min<int64_t>(tileCount, own.endKeyTile)};
   }
 
-  /// Fills a whole tile of unscaled scores, with -infinity where a key is
-  /// hidden or missing. Returns false, and does nothing, if all are.
+  /// Fills a whole tile of scores that lack `scoreScale`, with -infinity where
+  /// a key is hidden or missing. Returns false, and does nothing, if all are.
   bool score(QueryTile at, int64_t keyTile, Operand<T> *packedQueries,
              Operand<T> *spare, float *scores) const {
     int64_t top = at.index * tile, left = keyTile * tile,
@@ -177,6 +179,9 @@ struct Attention {
     multiply<false>(keysOf(k, at, keyTile, spare),
                     {packedQueries, tile * perWord<Operand<T>>}, {scores, tile},
                     keys, tile, size.headSize);
+    if (softCap > 0)
+      for (Lanes all : over(keys * tile))
+        store(tanh(load(scores, all) * splat(scale / softCap)), scores, all);
     if (visibility == Visibility::Some)
       for (int64_t key = 0; key < keys; ++key)
         hideQueries(at.row, left + key, top, scores + key * tile);
@@ -209,6 +214,10 @@ struct Attention {
   const int32_t *kvHeadTable;
   float *workspace;
   float scale;
+  /// 0 without one. With one, a score is held as its tanh.
+  float softCap;
+  /// Takes a score as it is held to the softmax's input.
+  float scoreScale;
   double dropoutProbability;
   AttentionWorkspace size;
   int64_t tileCount;

@@ -38,14 +38,18 @@ void addBias(const kernels::AddBias<Tensor> &call, Team &team) {
 void rotaryTable(const kernels::RotaryTable<Tensor> &call, Team &team) {
   const Tensor &table = call.table;
   const int32_t *positions = call.positions.at<int32_t>();
-  const float *frequencies = call.frequencies.at<float>();
+  const int32_t *isLong = call.isLong.at<int32_t>();
+  auto gain = static_cast<float>(call.gain.value_or(1));
   int64_t half = table.shape[1] / 2;
   team.forEach(table.shape[0], [&](int64_t row) {
+    const float *frequencies =
+        (isLong && isLong[row] ? call.longFrequencies : call.frequencies)
+            .at<float>();
     float *cosines = table.at<float>(row), *sines = cosines + half;
     for (int64_t pair = 0; pair < half; ++pair) {
       float angle = static_cast<float>(positions[row]) * frequencies[pair];
-      cosines[pair] = std::cos(angle);
-      sines[pair] = std::sin(angle);
+      cosines[pair] = std::cos(angle) * gain;
+      sines[pair] = std::sin(angle) * gain;
     }
   });
 }
@@ -53,7 +57,7 @@ void rotaryTable(const kernels::RotaryTable<Tensor> &call, Team &team) {
 template <typename T>
 void rope(const kernels::Rope<Tensor> &call, Team &team) {
   const Tensor &x = call.x, &y = call.y, &table = call.table;
-  int64_t heads = x.shape[2], half = x.shape[3] / 2;
+  int64_t heads = x.shape[2], half = table.shape[1] / 2;
   float direction = call.inverse ? -1 : 1;
   team.forEach(x.shape[0], [&](int64_t row) HWY_ATTR {
     const float *angles = table.at<float>(row);
@@ -67,6 +71,8 @@ void rope(const kernels::Rope<Tensor> &call, Team &team) {
         store(hn::NegMulAdd(high, sine, low * cosine), to, at);
         store(hn::MulAdd(low, sine, high * cosine), to + half, at);
       }
+      if (to != from)
+        std::copy(from + 2 * half, from + x.shape[3], to + 2 * half);
     }
   });
 }

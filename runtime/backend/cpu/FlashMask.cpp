@@ -51,7 +51,7 @@ private:
   /// Turns scores into packed weights, and rescales what has been summed.
   template <bool Drops>
   HWY_INLINE void updateSoftmax(int64_t keyTile, Lanes lanes) {
-    Vec scale = splat(op.scale), before = load(maxima, lanes);
+    Vec scale = splat(op.scoreScale), before = load(maxima, lanes);
     Vec even = splat(-infinity), odd = even;
     for (int64_t key = 0; key < tile; key += 2) {
       even = hn::Max(even, load(scores + key * tile, lanes));

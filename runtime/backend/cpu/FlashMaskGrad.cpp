@@ -99,11 +99,10 @@ private:
                     {gradColumns, tile * perWord<U>}, {weightGrads, tile}, keys,
                     tile, op.width);
     std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
-    for (int64_t query = 0; query < tile; query += laneCount)
-      if (dropout)
-        differentiateSoftmax<true>(keyTile, {query, query + laneCount});
-      else
-        differentiateSoftmax<false>(keyTile, {query, query + laneCount});
+    if (op.softCap > 0)
+      differentiateScores<true>(keyTile);
+    else
+      differentiateScores<false>(keyTile);
     multiply<true>({weights, tile}, gradRows,
                    op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys,
                    op.padded, tile);
@@ -115,21 +114,32 @@ private:
                    op.width, tile, tile);
   }
 
+  template <bool Caps>
+  HWY_INLINE void differentiateScores(int64_t keyTile) {
+    for (int64_t query = 0; query < tile; query += laneCount)
+      if (dropout)
+        differentiateSoftmax<true, Caps>(keyTile, {query, query + laneCount});
+      else
+        differentiateSoftmax<false, Caps>(keyTile, {query, query + laneCount});
+  }
+
   /// The scores' gradients leave out the scale, which the final sums take.
-  template <bool Drops>
+  template <bool Drops, bool Caps>
   HWY_INLINE void differentiateSoftmax(int64_t keyTile, Lanes lanes) {
-    Vec scale = splat(op.scale), shift = load(lse, lanes);
+    Vec scale = splat(op.scoreScale), shift = load(lse, lanes);
     Vec delta = load(deltas, lanes);
     for (int64_t key = 0; key < tile; key += perWord<U>) {
       Vec grads[perWord<U>];
       HWY_UNROLL(2) for (int64_t part = 0; part < perWord<U>; ++part) {
         int64_t row = (key + part) * tile;
-        Vec weight = expOfNegative<T>(
-            hn::MulSub(load(scores + row, lanes), scale, shift));
+        Vec score = load(scores + row, lanes);
+        Vec weight = expOfNegative<T>(hn::MulSub(score, scale, shift));
         Vec factor = Drops ? dropout.factors(keyTile * tile + key + part, lanes)
                            : splat(1);
         grads[part] =
             weight * hn::MulSub(load(weightGrads + row, lanes), factor, delta);
+        if constexpr (Caps)
+          grads[part] *= tanhSlope(score);
         store(weight * factor, weights + row, lanes);
         store(grads[part], scoreGrads + row, lanes);
       }

@@ -12,23 +12,46 @@ HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Without a cap, it changes nothing.
+class SoftCap {
+public:
+  explicit SoftCap(std::optional<double> cap)
+      : cap(static_cast<float>(cap.value_or(0))) {}
+
+  HWY_INLINE Vec operator()(Vec logits) const {
+    return cap == 0 ? logits : splat(cap) * tanh(logits * splat(1 / cap));
+  }
+  float operator()(float logit) const {
+    return hn::GetLane((*this)(splat(logit)));
+  }
+
+  /// Takes the gradient of capped logits to that of the logits.
+  HWY_INLINE Vec differentiate(Vec capped, Vec gradient) const {
+    return cap == 0 ? gradient : gradient * tanhSlope(capped * splat(1 / cap));
+  }
+  float differentiate(float capped, float gradient) const {
+    return hn::GetLane(differentiate(splat(capped), splat(gradient)));
+  }
+
+private:
+  float cap;
+};
+
 /// Padding lanes become -infinity, which a softmax ignores.
-template <typename T>
-HWY_INLINE Vec loadLogits(const T *logits, Lanes at) {
-  Vec values = load(logits, at);
-  return at.isFull() ? values
-                     : hn::IfThenElse(hn::FirstN(f32s, at.count()), values,
+HWY_INLINE Vec hidePadding(Vec logits, Lanes at) {
+  return at.isFull() ? logits
+                     : hn::IfThenElse(hn::FirstN(f32s, at.count()), logits,
                                       splat(-infinity));
 }
 
 template <typename T>
-float logSumExp(const T *logits, int64_t count) {
+float logSumExp(const T *logits, int64_t count, SoftCap cap) {
   Vec largest = splat(-infinity), sum = splat(0);
   for (Lanes at : over(count))
-    largest = hn::Max(largest, loadLogits(logits, at));
-  float shift = hn::ReduceMax(f32s, largest);
+    largest = hn::Max(largest, hidePadding(load(logits, at), at));
+  float shift = cap(hn::ReduceMax(f32s, largest));
   for (Lanes at : over(count))
-    sum += exp(loadLogits(logits, at) - splat(shift));
+    sum += exp(hidePadding(cap(load(logits, at)), at) - splat(shift));
   return shift + std::log(sumOf(sum));
 }
 
@@ -38,12 +61,13 @@ void softmaxStatistics(const kernels::SoftmaxStatistics<Tensor> &call,
   const Tensor &logits = call.logits, &statistics = call.statistics;
   const int32_t *labels = call.labels.at<int32_t>();
   RowRange range(call.range, logits.shape[1]);
+  SoftCap cap(call.softCap);
   team.forEach(logits.shape[0], [&](int64_t row) {
     const T *values = logits.at<T>(row);
     int64_t column = range.find(labels[row]);
     float *result = statistics.at<float>(row);
-    result[0] = logSumExp(values, range.count);
-    result[1] = column < 0 ? 0 : static_cast<float>(values[column]);
+    result[0] = logSumExp(values, range.count, cap);
+    result[1] = column < 0 ? 0 : cap(static_cast<float>(values[column]));
   });
 }
 
@@ -87,15 +111,21 @@ void crossEntropyGrad(const kernels::CrossEntropyGrad<Tensor> &call,
   const int32_t *labels = call.labels.at<int32_t>();
   const float *weights = call.weights.at<float>();
   RowRange range(call.range, logits.shape[1]);
+  SoftCap cap(call.softCap);
   team.forEach(logits.shape[0], [&](int64_t row) HWY_ATTR {
     T *values = logits.at<T>(row);
     auto [logSumExp, labelLogit] = combineRanks(statistics, row);
     Vec shift = splat(logSumExp), weight = splat(weights[row]);
-    for (Lanes at : over(range.count))
-      store(expOfNegative<T>(load(values, at) - shift) * weight, values, at);
+    for (Lanes at : over(range.count)) {
+      Vec capped = cap(load(values, at));
+      store(
+          cap.differentiate(capped, expOfNegative<T>(capped - shift) * weight),
+          values, at);
+    }
     std::fill(values + range.count, values + logits.shape[1], T(0));
     if (int64_t column = range.find(labels[row]); column >= 0)
-      values[column] = T(std::expm1(labelLogit - logSumExp) * weights[row]);
+      values[column] = T(cap.differentiate(
+          labelLogit, std::expm1(labelLogit - logSumExp) * weights[row]));
   });
 }
 

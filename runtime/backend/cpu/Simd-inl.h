@@ -61,6 +61,14 @@ HWY_INLINE Vec expOfNegative(Vec value) {
     return hn::FastExpMinusOrZero(f32s, value);
 }
 
+HWY_INLINE Vec tanh(Vec value) { return hn::Tanh(f32s, value); }
+
+/// The derivative of tanh, from its value. It is 0 at -infinity, which stands
+/// for a hidden score.
+HWY_INLINE Vec tanhSlope(Vec value) {
+  return hn::Max(hn::NegMulAdd(value, value, splat(1)), splat(0));
+}
+
 /// Lanes past the end are zero.
 HWY_INLINE Vec load(const float *array, Lanes at) {
   return at.isFull() ? hn::LoadU(f32s, array + at.start)

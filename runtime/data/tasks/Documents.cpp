@@ -102,6 +102,7 @@ void DocumentTask::cut(const PackingRules &rules, const Dataset &dataset,
 void DocumentTask::place(const Sequence &sequence, Seat seat, float weight,
                          BatchBuilder &batch) const {
   batch.placeTokens(sequence.tokens, /*position=*/0, seat);
+  batch.placeLength(sequence.length(), sequence.length(), seat);
   batch.placeTokenTypes(sequence.tokenTypes, seat);
   batch.placeTargets(sequence.labels, weight, seat);
 }

@@ -15,11 +15,11 @@ namespace {
 /// in proportion. Each answer keeps its last token. The result has no answers
 /// if even those do not fit.
 Sequence fitGroup(const PackingRules &rules, const Record &record,
-                  bool repeatsPrompt) {
+                  uint32_t answersPerCopy) {
   int64_t prompt = std::ssize(record.tokens),
           least = std::min<int64_t>(prompt, 1);
   int64_t count = std::ssize(record.answerLengths);
-  int64_t copies = repeatsPrompt ? (count + 1) / 2 : 1;
+  int64_t copies = (count + answersPerCopy - 1) / answersPerCopy;
   auto capped = [&](int64_t length) {
     return std::min(length, rules.positions - least);
   };
@@ -35,7 +35,7 @@ Sequence fitGroup(const PackingRules &rules, const Record &record,
     return {};
 
   Sequence group{.tokens = record.tokens.last(keptPrompt),
-                 .repeatsPrompt = repeatsPrompt};
+                 .answersPerCopy = answersPerCopy};
   // Rounding the running total, and not each share, fills the row exactly.
   auto keptOf = [&](int64_t bodyTokens) {
     return all == count ? 0
@@ -63,6 +63,16 @@ bool hasRoomForWindow(const Sequence &group, int64_t window) {
                          return std::ssize(group.tokens) + answer.length() >
                                 window;
                        }) <= 1;
+}
+
+/// LongRoPE rotates the prompt by the length of the whole sequence, so a short
+/// sequence and a long one cannot share it.
+bool hasShortAndLong(const Sequence &group, int64_t shortLength) {
+  auto isLong = [&](const Answer &answer) {
+    return std::ssize(group.tokens) + answer.length() > shortLength;
+  };
+  return std::ranges::any_of(group.answers, isLong) &&
+         !std::ranges::all_of(group.answers, isLong);
 }
 
 /// The mean of -log sigmoid(better - worse) over a record's pairs. The kernel
@@ -126,9 +136,11 @@ void PreferenceTask::cut(const PackingRules &rules, const Dataset &dataset,
                          int64_t index, DataCounts &counts,
                          std::vector<Sequence> *sequences) const {
   Record record = dataset.at(index);
-  Sequence group = fitGroup(rules, record, /*repeatsPrompt=*/false);
+  Sequence group = fitGroup(rules, record, /*answersPerCopy=*/UINT32_MAX);
   if (!hasRoomForWindow(group, rules.attentionWindow))
-    group = fitGroup(rules, record, /*repeatsPrompt=*/true);
+    group = fitGroup(rules, record, /*answersPerCopy=*/2);
+  if (hasShortAndLong(group, rules.shortLength))
+    group = fitGroup(rules, record, /*answersPerCopy=*/1);
   if (group.answers.empty())
     throw badInput(
         "{}: has {}, and a row of {} has no room for a token of each",
@@ -167,6 +179,7 @@ void PreferenceTask::place(const Sequence &group, Seat seat, float weight,
                       rewardScale(batch.loss), seat);
   int64_t shared = sharedLength(group);
   group.forEachCopy([&](std::span<const Answer> answers) {
+    Seat start = seat;
     batch.placeTokens(group.tokens.first(shared), /*position=*/0, seat);
     seat.column += shared;
     for (const Answer &answer : answers) {
@@ -174,6 +187,8 @@ void PreferenceTask::place(const Sequence &group, Seat seat, float weight,
       seat.column += answer.length();
       ++seat.slot;
     }
+    batch.placeLength(std::ssize(group.tokens) + answers.front().length(),
+                      seat.column - start.column, start);
   });
 }
 

@@ -25,6 +25,9 @@ void checkAttention(const Kernel &call,
   double probability = call.dropout.value_or(0);
   c.require(probability >= 0 && probability < 1,
             "dropout must be at least 0 and below 1");
+  checkSoftCap(call.softCap, c);
+  c.require(!call.softCap || !call.dropout || !isGpu(c.target),
+            "on a GPU, soft_cap and dropout must not be given together");
   std::span<const int64_t> q = call.q.shape;
   AttentionShape shape{
       q[0], q[1], q[2], call.k.shape[2], q[3], call.q.elementBytes};
@@ -58,13 +61,14 @@ struct FlashMask {
       "Attention under `mask`. `lse` is each query's log-sum-exp, which is +∞ "
       "if the query sees no key. `kv_heads` maps query heads to KV heads, with "
       "-1 for a padding head. With `noise`, `salts` and `dropout`, it drops "
-      "attention weights after the softmax.";
+      "attention weights after the softmax. A `soft_cap` c takes each scaled "
+      "score s to c × tanh(s / c).";
   static constexpr WorkUnit unit = WorkUnit::OperationsPerPair;
   static constexpr std::string_view maskOperand = "mask";
 
   Operand q, k, v, kvHeads, mask, tiles, noise, salts, out, lse, workspace;
   double scale;
-  std::optional<double> dropout;
+  std::optional<double> dropout, softCap;
 
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
@@ -80,6 +84,7 @@ struct FlashMask {
     v.workspace(self.workspace);
     v.scalar("scale", self.scale);
     v.scalar("dropout", self.dropout);
+    v.scalar("soft_cap", self.softCap);
   }
 
   void check(Conditions &c) const {
@@ -103,7 +108,7 @@ struct FlashMaskGrad {
   Operand q, k, v, kvHeads, mask, tiles, out, lse, dout, noise, salts, dq, dk,
       dv, workspace;
   double scale;
-  std::optional<double> dropout;
+  std::optional<double> dropout, softCap;
 
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
@@ -123,6 +128,7 @@ struct FlashMaskGrad {
     v.workspace(self.workspace);
     v.scalar("scale", self.scale);
     v.scalar("dropout", self.dropout);
+    v.scalar("soft_cap", self.softCap);
   }
 
   void check(Conditions &c) const {
@@ -131,8 +137,8 @@ struct FlashMaskGrad {
 
   /// The launch that it is the gradient of, with the same workspace.
   FlashMask<Operand> forward() const {
-    return {q,     k,   v,   kvHeads,   mask,  tiles,  noise,
-            salts, out, lse, workspace, scale, dropout};
+    return {q,     k,   v,   kvHeads,   mask,  tiles,   noise,
+            salts, out, lse, workspace, scale, dropout, softCap};
   }
 
   /// Five matrix products for each head, one of which recomputes the scores.

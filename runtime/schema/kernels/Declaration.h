@@ -115,6 +115,14 @@ struct Conditions {
   std::string_view firstUnmet;
 };
 
+/// A soft cap c takes x to c × tanh(x / c). Within these bounds, c and its
+/// reciprocal are far from the limits of f32.
+constexpr bool isSoftCap(double cap) { return cap >= 1e-6 && cap <= 1e6; }
+
+inline void checkSoftCap(std::optional<double> cap, Conditions &c) {
+  c.require(!cap || isSoftCap(*cap), "soft_cap must be from 1e-6 to 1e6");
+}
+
 constexpr ScalarType typeOf(bool) { return ScalarType::Flag; }
 constexpr ScalarType typeOf(int64_t) { return ScalarType::Integer; }
 constexpr ScalarType typeOf(double) { return ScalarType::Real; }

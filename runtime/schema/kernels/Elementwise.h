@@ -79,19 +79,26 @@ struct RotaryTable {
   static constexpr std::string_view name = "rotary_table";
   static constexpr std::string_view summary =
       "For each token, the cosines and then the sines of position × frequency. "
-      "The product is taken in f32.";
+      "The product is taken in f32. Where `is_long` is not 0, a token takes "
+      "`long_frequencies`. `gain` multiplies the table.";
 
-  Operand positions, frequencies, table;
+  Operand positions, frequencies, isLong, longFrequencies, table;
+  std::optional<double> gain;
 
   static void declare(auto &self, auto &v) {
     v.reads("positions", self.positions, "i:r");
     v.reads("frequencies", self.frequencies, "f:n");
+    v.reads("is_long", self.isLong, "i:r", optional);
+    v.reads("long_frequencies", self.longFrequencies, "f:n", optional);
     v.writes("table", self.table, "f:r|d");
+    v.scalar("gain", self.gain);
   }
 
   void check(Conditions &c) const {
     c.require(table.shape[1] == 2 * frequencies.shape[0],
               "table must have two columns for each frequency");
+    c.require(!isLong == !longFrequencies,
+              "is_long and long_frequencies must be given together");
   }
 };
 
@@ -99,8 +106,9 @@ template <typename Operand>
 struct Rope {
   static constexpr std::string_view name = "rope";
   static constexpr std::string_view summary =
-      "Rotates element i of each head with element i + d/2, or backwards with "
-      "`inverse`. The heads are in groups with any stride, so it can also pack "
+      "Rotates element i of each head with element i + t/2, or backwards with "
+      "`inverse`, and copies the elements from t on. The heads are in groups "
+      "with any stride, so it can also pack "
       "the buffer of an all-to-all.";
 
   Operand x, table, y;
@@ -108,13 +116,15 @@ struct Rope {
 
   static void declare(auto &self, auto &v) {
     v.reads("x", self.x, "A:rg|hd");
-    v.reads("table", self.table, "f:r|d");
+    v.reads("table", self.table, "f:r|t");
     v.writes("y", self.y, "A:rg|hd");
     v.scalar("inverse", self.inverse);
   }
 
   void check(Conditions &c) const {
     c.require(x.shape[3] % 2 == 0, "the head size must be even");
+    c.require(table.shape[1] % 2 == 0 && table.shape[1] <= x.shape[3],
+              "table must have an even width, of at most the head size");
   }
 };
 

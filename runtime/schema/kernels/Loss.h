@@ -12,16 +12,21 @@ struct SoftmaxStatistics {
   static constexpr std::string_view name = "softmax_statistics";
   static constexpr std::string_view summary =
       "For each row of a rank's logits: their log-sum-exp, and the label's "
-      "logit, or 0 if another rank has that column.";
+      "logit, or 0 if another rank has that column. A `soft_cap` c first "
+      "takes each logit x to c × tanh(x / c).";
 
   Operand logits, labels, range, statistics;
+  std::optional<double> softCap;
 
   static void declare(auto &self, auto &v) {
     v.reads("logits", self.logits, "A:r|v");
     v.reads("labels", self.labels, "i:r");
     v.reads("range", self.range, "i:2");
     v.writes("statistics", self.statistics, "f:r2");
+    v.scalar("soft_cap", self.softCap);
   }
+
+  void check(Conditions &c) const { checkSoftCap(softCap, c); }
 };
 
 template <typename Operand>
@@ -52,9 +57,11 @@ template <typename Operand>
 struct CrossEntropyGrad {
   static constexpr std::string_view name = "cross_entropy_grad";
   static constexpr std::string_view summary =
-      "Replaces a rank's logits with the weighted loss's gradient by them.";
+      "Replaces a rank's logits with the weighted loss's gradient by them. "
+      "`soft_cap` is the one that the statistics were taken with.";
 
   Operand statistics, weights, labels, range, logits;
+  std::optional<double> softCap;
 
   static void declare(auto &self, auto &v) {
     v.reads("statistics", self.statistics, "f:nr2");
@@ -62,7 +69,10 @@ struct CrossEntropyGrad {
     v.reads("labels", self.labels, "i:r");
     v.reads("range", self.range, "i:2");
     v.updates("logits", self.logits, "A:r|v");
+    v.scalar("soft_cap", self.softCap);
   }
+
+  void check(Conditions &c) const { checkSoftCap(softCap, c); }
 };
 
 template <typename Operand>

@@ -19,6 +19,7 @@ struct Problem {
   Values kvHeadOf = {0, 0};
   int64_t kvHeads = 1;
   double dropout = 0;
+  std::optional<double> softCap;
 
   int64_t heads() const { return std::ssize(kvHeadOf); }
 };
@@ -75,25 +76,35 @@ struct Reference : Inputs {
     return isKept ? 1 / (1 - problem.dropout) : 0;
   }
 
+  /// The softmax's input, and its derivative by the dot product.
+  std::pair<double, double> score(int64_t i, int64_t j) const {
+    double scaled = scale * dot(q.values, i, k.values, j);
+    if (!problem.softCap)
+      return {scaled, scale};
+    double tanh = std::tanh(scaled / *problem.softCap);
+    return {*problem.softCap * tanh, scale * (1 - tanh * tanh)};
+  }
+
   /// Tokens are numbered through all the rows.
   void attend(int64_t query, int64_t head, const std::vector<int64_t> &keys) {
     int64_t i = (query * problem.heads() + head) * size;
     auto kvHead = static_cast<int64_t>(problem.kvHeadOf[head]);
-    std::vector<std::tuple<int64_t, double, double>> weights;
+    std::vector<std::tuple<int64_t, double, double, double>> weights;
     double total = 0;
     for (int64_t key : keys) {
       int64_t j = (key * problem.kvHeads + kvHead) * size;
-      double weight = std::exp(scale * dot(q.values, i, k.values, j));
-      weights.emplace_back(j, weight, dropoutFactor(query, head, key));
+      auto [value, slope] = score(i, j);
+      double weight = std::exp(value);
+      weights.emplace_back(j, weight, slope, dropoutFactor(query, head, key));
       total += weight;
     }
-    for (auto [j, weight, factor] : weights)
+    for (auto [j, weight, slope, factor] : weights)
       addTo(out, i, factor * weight / total, v, j);
     double delta = dot(dout.values, i, out, i);
-    for (auto [j, weight, factor] : weights) {
+    for (auto [j, weight, slope, factor] : weights) {
       double p = weight / total;
       double ds =
-          scale * p * (factor * dot(dout.values, i, v.values, j) - delta);
+          slope * p * (factor * dot(dout.values, i, v.values, j) - delta);
       addTo(dv, j, factor * p, dout, i);
       addTo(dq, i, ds, k, j);
       addTo(dk, j, ds, q, i);
@@ -162,7 +173,8 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
       .dv = like(inputs.v),
       .workspace =
           device.nans(DType::F32, {forwardWorkspace(device.target, shape)}),
-      .scale = scale};
+      .scale = scale,
+      .softCap = p.softCap};
   if (p.dropout > 0) {
     call.noise = inputs.noise;
     call.salts = inputs.salts;
@@ -321,6 +333,23 @@ TEST_P(Conformance, AttentionWithDropoutInALongRow) {
                      return Bounds{1, segmentOf(key, {70, longRow}).second,
                                    longRow};
                    });
+}
+
+TEST_P(Conformance, AttentionWithASoftCap) {
+  for (int64_t headSize : {24, 128, 200}) {
+    Problem problem = withOddHeads(headSize);
+    problem.softCap = 2.5;
+    // The second row has whole tiles, and queries that see nothing.
+    auto rule = [](int64_t row, int64_t key) {
+      return row == 0 ? Bounds{1, key < 70 ? 150 : 203, 203}
+                      : Bounds{0, 190, 203};
+    };
+    checkAttention(device, dtype, problem, rule);
+    if (!isGpu(device.target)) {
+      problem.dropout = 0.25;
+      checkAttention(device, dtype, problem, rule);
+    }
+  }
 }
 
 TEST_P(Conformance, AttentionDropsItsShareOfWeights) {

@@ -135,6 +135,45 @@ TEST_P(Conformance, RopeAtFarPositions) {
   }
 }
 
+TEST_P(Conformance, LongRopeOnPartOfAHead) {
+  constexpr int64_t rows = 3, heads = 2;
+  constexpr double gain = 1.25;
+  Array positions = device.ints({1, 7, 300}), isLong = device.ints({0, 1, 0});
+  for (auto [width, half] :
+       {std::pair<int64_t, int64_t>{48, 16}, {32, 3}, {20, 8}}) {
+    auto powersOf = [&](double base) {
+      return device.make(DType::F32, {half}, tabulate(half, [&](int64_t i) {
+                           return std::pow(base, i + 1);
+                         }));
+    };
+    Array frequencies[] = {powersOf(0.6), powersOf(0.3)};
+    Array table = device.nans(DType::F32, {rows, 2 * half});
+    device.launch(
+        kernels::RotaryTable<Tensor>{.positions = positions,
+                                     .frequencies = frequencies[0],
+                                     .isLong = isLong,
+                                     .longFrequencies = frequencies[1],
+                                     .table = table,
+                                     .gain = gain});
+    Array x = device.random(dtype, {rows, 1, heads, width});
+    Array y = device.nans(dtype, x.shape);
+    Values expected = tabulate(rows * heads * width, [&](int64_t i) {
+      int64_t row = i / (heads * width), column = i % width;
+      if (column >= 2 * half)
+        return x[i];
+      double angle = static_cast<float>(
+          positions[row] * frequencies[isLong[row] != 0][column % half]);
+      double turned = column < half ? -x[i + half] : x[i - half];
+      return gain * (x[i] * std::cos(angle) + turned * std::sin(angle));
+    });
+    for (const Array &to : {y, x}) {
+      device.launch(kernels::Rope<Tensor>{
+          .x = x, .table = table, .y = to, .inverse = false});
+      device.expectNear(to, expected);
+    }
+  }
+}
+
 TEST_P(Conformance, ScaleAndDropout) {
   Dropout rule(0.3);
   for (auto [rows, width, gap] : sizes) {

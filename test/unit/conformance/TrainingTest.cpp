@@ -4,7 +4,8 @@ namespace sprun {
 namespace {
 
 // Three ranks: one is full, one is part padding, and one is all padding.
-void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
+void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
+                       std::optional<double> cap = {}) {
   constexpr int64_t rows = 4, ranks = 3;
   int64_t vocabulary = 2 * columns - 5;
   Array labels = device.ints({0, static_cast<double>(vocabulary - 1), -1,
@@ -24,7 +25,8 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
     device.launch(kernels::SoftmaxStatistics<Tensor>{.logits = logits[rank],
                                                      .labels = labels,
                                                      .range = ranges[rank],
-                                                     .statistics = own});
+                                                     .statistics = own,
+                                                     .softCap = cap});
   }
   Array loss = device.make(DType::F32, {1}, {1});
   Array slotLosses = device.make(DType::F32, {2}, {0, 0});
@@ -39,7 +41,11 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
   std::vector<Values> grads(ranks, Values(rows * columns));
   for (int64_t row : {0, 1, 3}) {
     auto logit = [&](int64_t token) {
-      return logits[token / columns][row * columns + token % columns];
+      double x = logits[token / columns][row * columns + token % columns];
+      return cap ? *cap * std::tanh(x / *cap) : x;
+    };
+    auto slope = [&](int64_t token) {
+      return cap ? 1 - std::pow(logit(token) / *cap, 2) : 1;
     };
     auto label = static_cast<int64_t>(labels[row]);
     double sum = 0;
@@ -49,7 +55,8 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
     bySlot[static_cast<size_t>(slots[row])] += std::log(sum) - logit(label);
     for (int64_t token = 0; token < vocabulary; ++token)
       grads[token / columns][row * columns + token % columns] =
-          weights[row] * (std::exp(logit(token)) / sum - (token == label));
+          weights[row] * slope(token) *
+          (std::exp(logit(token)) / sum - (token == label));
   }
   device.expectNear(loss, total);
   device.expectNear(slotLosses, bySlot);
@@ -58,7 +65,8 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
                                                     .weights = weights,
                                                     .labels = labels,
                                                     .range = ranges[rank],
-                                                    .logits = logits[rank]});
+                                                    .logits = logits[rank],
+                                                    .softCap = cap});
     device.expectNear(logits[rank], grads[rank]);
   }
 }
@@ -66,6 +74,11 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns) {
 TEST_P(Conformance, CrossEntropyAcrossRanks) {
   for (int64_t columns : {21, 22, 4101})
     checkCrossEntropy(device, dtype, columns);
+}
+
+TEST_P(Conformance, CrossEntropyWithASoftCap) {
+  for (int64_t columns : {22, 4101})
+    checkCrossEntropy(device, dtype, columns, 1.5);
 }
 
 TEST_P(Conformance, NormOfALongGradient) {

@@ -2,6 +2,8 @@
 
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
+#include "schema/kernels/Declaration.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -14,6 +16,19 @@ static int64_t headCount(Value value) {
 LogicalResult RotaryTableOp::verify() {
   if (tensorType(getResult()).getDimSize(2) != 2 * std::ssize(getFrequencies()))
     return emitOpError("must give a cosine and a sine for each frequency");
+  std::optional<ArrayRef<float>> others = getLongFrequencies();
+  if (!getIsLong() != !others ||
+      (others && others->size() != getFrequencies().size()))
+    return emitOpError("must have is_long and a long frequency for each "
+                       "frequency, or neither");
+  return success();
+}
+
+template <typename OpType>
+static LogicalResult verifySoftCap(OpType op) {
+  if (FloatAttr cap = op.getSoftCapAttr();
+      cap && !sprun::kernels::isSoftCap(cap.getValueAsDouble()))
+    return op.emitOpError("must have a soft_cap from 1e-6 to 1e6");
   return success();
 }
 
@@ -40,8 +55,14 @@ void FlashMaskOp::turnOffDropout() {
 }
 
 LogicalResult RopeOp::verify() {
-  if (tensorType(getInput()).getDimSize(3) % 2 != 0)
+  int64_t size = tensorType(getInput()).getDimSize(3);
+  int64_t turned = tensorType(getTable()).getDimSize(2);
+  if (size % 2 != 0)
     return emitOpError("must have an even head size");
+  if (turned < 2 || turned % 2 != 0 || turned > size)
+    return emitOpError()
+           << "must have a table of an even width, from 2 to the head size, "
+           << size;
   return success();
 }
 
@@ -54,6 +75,8 @@ LogicalResult AttentionOp::verify() {
     return emitOpError("must have an even head size");
   if (getScale().convertToDouble() <= 0)
     return emitOpError("must have a positive scale");
+  if (failed(verifySoftCap(*this)))
+    return failure();
   return verifyDropout(*this, getNoise(), getDropoutAttr());
 }
 
@@ -157,6 +180,8 @@ static LogicalResult verifySlots(Operation *op, Value slots, Value targets) {
 }
 
 LogicalResult LinearCrossEntropyOp::verify() {
+  if (failed(verifySoftCap(*this)))
+    return failure();
   return verifySlots(*this, getSlotLosses(), getTargets());
 }
 

@@ -130,7 +130,7 @@ LogicalResult FlashMaskOp::buildGradient(GradientBuilder &builder) {
       getQuery().getType(), getKey().getType(), getValue().getType(),
       getQuery(), getKey(), getValue(), getMask(), getResult(), getLogSumExp(),
       builder.getGradient(getResult()), getNoise(), getScaleAttr(),
-      getKvHeadsAttr(), getDropoutAttr(), getSaltsAttr());
+      getKvHeadsAttr(), getDropoutAttr(), getSaltsAttr(), getSoftCapAttr());
   builder.addGradient(getQuery(), grad.getQueryGrad());
   builder.addGradient(getKey(), grad.getKeyGrad());
   builder.addGradient(getValue(), grad.getValueGrad());
@@ -177,10 +177,11 @@ LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
     return addGradients(builder.create<SlotLossesGradOp>(
         getHidden().getType(), sumType(getWeight()), sumType(getBias()),
         getHidden(), getWeight(), getTargets(),
-        builder.getGradient(getSlotLosses()), getBias()));
+        builder.getGradient(getSlotLosses()), getBias(), getSoftCapAttr()));
   auto grad = builder.create<LinearCrossEntropyGradOp>(
       getLoss().getType(), getHidden().getType(), sumType(getWeight()),
-      sumType(getBias()), getHidden(), getWeight(), getTargets(), getBias());
+      sumType(getBias()), getHidden(), getWeight(), getTargets(), getBias(),
+      getSoftCapAttr());
   builder.replaceLoss(grad.getLoss());
   return addGradients(grad);
 }

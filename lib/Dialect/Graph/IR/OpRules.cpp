@@ -130,9 +130,11 @@ ShardingRule ScaleOp::getShardingRule() { return elementwise(*this); }
 // The mask depends on a feature's index, which a slice would not know.
 ShardingRule DropoutOp::getShardingRule() { return "bsE,bs->bsE"; }
 
-ShardingRule RotaryTableOp::getShardingRule() { return "bs->bsD"; }
+ShardingRule RotaryTableOp::getShardingRule() {
+  return "bs" + termIf(getIsLong(), "bs") + "->bsD";
+}
 
-ShardingRule RopeOp::getShardingRule() { return "bshD,bsD->bshD"; }
+ShardingRule RopeOp::getShardingRule() { return "bshD,bsT->bshD"; }
 
 ShardingRule SwiGluOp::getShardingRule() { return "bsm,bsm->bsm"; }
 

@@ -106,9 +106,13 @@ std::string InputOp::getInputName() {
 }
 
 LogicalResult InputOp::verify() {
-  if (getWindow() && (getRole() != InputRole::Mask || *getWindow() < 1 ||
-                      *getWindow() > INT32_MAX))
-    return emitOpError("may have a window only as a mask, and of at least 1");
+  bool needsWindow = getRole() == InputRole::IsLong;
+  if (needsWindow && !getWindow())
+    return emitOpError("is_long must have a window");
+  if (getWindow() && ((getRole() != InputRole::Mask && !needsWindow) ||
+                      *getWindow() < 1 || *getWindow() > INT32_MAX))
+    return emitOpError(
+        "may have a window only as a mask or as is_long, and of at least 1");
   if (getPadToken() &&
       (getRole() != InputRole::Positions || *getPadToken() >= INT32_MAX))
     return emitOpError(
@@ -127,6 +131,7 @@ LogicalResult InputOp::verify() {
   case InputRole::Tokens:
   case InputRole::Positions:
   case InputRole::TokenTypes:
+  case InputRole::IsLong:
   case InputRole::Noise:
     return expect(type.getRank() == 2 && element.isSignlessInteger(32),
                   "tensor<?x?xi32>");

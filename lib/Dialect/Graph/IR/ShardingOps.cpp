@@ -109,6 +109,9 @@ static LogicalResult verifyRotations(AllToAllOp op) {
     SmallVector<int64_t> rotated = getLocalShape(
         op.getTo() == headDim ? input.getType() : output.getType(), mesh);
     rotated.erase(rotated.begin() + headDim);
+    // The table may be for just the start of each head.
+    rotated.back() =
+        std::min(rotated.back(), tensorType(rotation.table).getShape().back());
     if (rotated != getLocalShape(rotation.table.getType(), mesh))
       return op.emitOpError("has a table that does not fit a rank's tokens");
   }

@@ -93,7 +93,7 @@ DealAttr lower(AttentionOp op, MeshAttr mesh) {
   auto flashMask = FlashMaskOp::create(
       builder, op.getLoc(), query.getType(), statistics, query, key, value,
       op.getMask(), op.getNoise(), op.getScale(), deal.kvSlots,
-      op.getDropoutAttr(), dealSalts(op, deal.queries));
+      op.getDropoutAttr(), dealSalts(op, deal.queries), op.getSoftCapAttr());
   op.replaceAllUsesWith(gather(flashMask.getResult(), deal.outputs));
   op.erase();
   return DealAttr::get(mesh.getContext(), heads, kvHeads, ranks,

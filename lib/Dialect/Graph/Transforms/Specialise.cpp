@@ -46,6 +46,13 @@ bool takesComputePrecision(Value value) {
          !op->hasTrait<KeepsPrecision>() && !isa<InputOp>(op);
 }
 
+void roundFactorToBf16(ScaleOp op) {
+  APFloat factor = op.getFactor();
+  bool isInexact = false;
+  factor.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &isInexact);
+  op.setFactor(APFloat(factor.convertToDouble()));
+}
+
 struct Specialise : impl::SpecialisePassBase<Specialise> {
   using Base::Base;
 
@@ -117,6 +124,9 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
       if (auto input = dyn_cast<InputOp>(op))
         input.setBidirectional(bidirectional &&
                                input.getRole() == InputRole::Mask);
+      if (auto scale = dyn_cast<ScaleOp>(op);
+          scale && scale.getRoundsFactor() && bf16)
+        roundFactorToBf16(scale);
       for (Value result : op.getResults())
         if (failed(specialise(result)))
           return signalPassFailure();

@@ -37,17 +37,23 @@ void addLaunches(const kernels::AddBias<Tensor> &call, Launcher &launcher) {
 
 /// The angle is an f32 product, as in transformers; its sine is then exact.
 struct RotaryTable {
-  const int32_t *positions;
-  const float *frequencies;
+  const int32_t *positions, *isLong;
+  const float *shortFrequencies, *longFrequencies;
   Rows<float> table;
   int64_t half;
+  float gain;
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
+    const float *frequencies =
+        isLong && isLong[row] ? longFrequencies : shortFrequencies;
 #pragma unroll 1
     for (int64_t pair = column; pair < column + N; ++pair) {
       float angle = static_cast<float>(positions[row]) * frequencies[pair];
-      sincosf(angle, table[row] + half + pair, table[row] + pair);
+      float sine, cosine;
+      sincosf(angle, &sine, &cosine);
+      table[row][pair] = cosine * gain;
+      table[row][half + pair] = sine * gain;
     }
   }
 };
@@ -56,16 +62,20 @@ void addLaunches(const kernels::RotaryTable<Tensor> &call, Launcher &launcher) {
   const Tensor &table = call.table;
   int64_t half = table.shape[1] / 2;
   addMap(launcher, table.shape[0], half, {},
-         RotaryTable{call.positions.at<int32_t>(), call.frequencies.at<float>(),
-                     Rows<float>(table), half});
+         RotaryTable{call.positions.at<int32_t>(), call.isLong.at<int32_t>(),
+                     call.frequencies.at<float>(),
+                     call.longFrequencies.at<float>(), Rows<float>(table), half,
+                     static_cast<float>(call.gain.value_or(1))});
 }
 
-/// A row of the map is a head; a group is the heads that go to one rank.
+/// A row of the map is a head; a group is the heads that go to one rank. A
+/// column is a pair of elements. The first `turned` pairs are rotated, and the
+/// others are copied.
 struct Rope {
   Rows<Bf16> x, y;
   int64_t xGroupStride, yGroupStride;
   Rows<float> table;
-  uint32_t headsPerToken, headsPerGroup, half;
+  uint32_t headsPerToken, headsPerGroup, half, turned;
   float direction;
 
   template <int N>
@@ -75,17 +85,22 @@ struct Rope {
     uint32_t group = head / headsPerGroup;
     int64_t offset = head % headsPerGroup * 2 * half + column;
     const Bf16 *from = x[token] + group * xGroupStride + offset;
-    Floats<N> low = load<N>(from), high = load<N>(from + half);
+    Bf16 *to = y[token] + group * yGroupStride + offset;
+    if (column >= turned) {
+      store(to + turned, load<N>(from + turned));
+      store(to + half, load<N>(from + half));
+      return;
+    }
+    Floats<N> low = load<N>(from), high = load<N>(from + turned);
     Floats<N> cosines = load<N>(table[token] + column);
-    Floats<N> sines = load<N>(table[token] + half + column);
+    Floats<N> sines = load<N>(table[token] + turned + column);
     for (int i = 0; i < N; ++i) {
       float sine = sines[i] * direction, first = low[i];
       low[i] = first * cosines[i] - high[i] * sine;
       high[i] = high[i] * cosines[i] + first * sine;
     }
-    Bf16 *to = y[token] + group * yGroupStride + offset;
     store(to, low);
-    store(to + half, high);
+    store(to + turned, high);
   }
 };
 
@@ -93,10 +108,12 @@ void addLaunches(const kernels::Rope<Tensor> &call, Launcher &launcher) {
   const Tensor &x = call.x, &y = call.y, &table = call.table;
   auto heads = static_cast<uint32_t>(x.shape[1] * x.shape[2]);
   auto half = static_cast<uint32_t>(x.shape[3] / 2);
+  auto turned = static_cast<uint32_t>(table.shape[1] / 2);
   addMap(launcher, x.shape[0] * heads, half, {x, y, table},
          Rope{Rows<Bf16>(x), Rows<Bf16>(y), x.strides[1], y.strides[1],
               Rows<float>(table), heads, static_cast<uint32_t>(x.shape[2]),
-              half, call.inverse ? -1.0F : 1.0F});
+              half, turned, call.inverse ? -1.0F : 1.0F},
+         turned);
 }
 
 struct Scale {

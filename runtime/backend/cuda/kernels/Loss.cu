@@ -39,12 +39,38 @@ struct Statistics {
   int64_t ranks, rows;
 };
 
+/// Without a cap, it changes nothing.
+struct SoftCap {
+  explicit SoftCap(std::optional<double> given)
+      : cap(static_cast<float>(given.value_or(0))),
+        reciprocal(given ? 1 / cap : 0) {}
+
+  template <int N>
+  __device__ Floats<N> operator()(Floats<N> logits) const {
+    if (cap > 0)
+      for (int i = 0; i < N; ++i)
+        logits[i] = cap * tanhf(logits[i] * reciprocal);
+    return logits;
+  }
+
+  /// Takes the gradients of capped logits to those of the logits.
+  template <int N>
+  __device__ Floats<N> differentiate(Floats<N> capped, Floats<N> grads) const {
+    if (cap > 0)
+      for (int i = 0; i < N; ++i)
+        grads[i] *= tanhSlope(capped[i] * reciprocal);
+    return grads;
+  }
+
+  float cap, reciprocal;
+};
+
 /// A block takes a row.
 struct Logits {
   template <typename Call>
   explicit Logits(const Call &call)
       : logits(call.logits), labels(call.labels.template at<int32_t>()),
-        range(call.range, call.logits.shape[1]),
+        range(call.range, call.logits.shape[1]), cap(call.softCap),
         isAligned(hasAlignedRows(call.logits)) {}
 
   /// Calls `visit(Width<N>, column)` on this thread's share of the columns that
@@ -63,6 +89,7 @@ struct Logits {
   Rows<Bf16> logits;
   const int32_t *labels;
   RowRange range;
+  SoftCap cap;
   bool isAligned;
 };
 
@@ -83,7 +110,7 @@ __global__ void __launch_bounds__(maxLossThreads)
   float largest = -FLT_MAX, sum = 0;
   a.forEachVector([&](auto width, int at) {
     constexpr int n = decltype(width)::value;
-    Floats<n> values = load<n>(logits + at);
+    Floats<n> values = a.cap(load<n>(logits + at));
     float before = largest;
     for (int i = 0; i < n; ++i)
       largest = fmaxf(largest, values[i]);
@@ -98,7 +125,7 @@ __global__ void __launch_bounds__(maxLossThreads)
   int64_t column = a.range.find(a.labels[blockIdx.x]);
   a.statistics[2 * blockIdx.x] = shift + logf(sum);
   a.statistics[2 * blockIdx.x + 1] =
-      column < 0 ? 0 : load<1>(logits + column)[0];
+      column < 0 ? 0 : a.cap(load<1>(logits + column))[0];
 }
 
 void addLaunches(const kernels::SoftmaxStatistics<Tensor> &call,
@@ -174,12 +201,12 @@ __global__ void __launch_bounds__(maxLossThreads)
   float labelGrad = expm1f(all.labelLogit - all.logSumExp);
   a.forEachVector([&](auto width, int at) {
     constexpr int n = decltype(width)::value;
-    Floats<n> values = load<n>(logits + at);
+    Floats<n> values = a.cap(load<n>(logits + at)), grads;
     for (int i = 0; i < n; ++i) {
       float probability = fastExp2((values[i] - all.logSumExp) * log2OfE);
-      values[i] = (at + i == label ? labelGrad : probability) * weight;
+      grads[i] = (at + i == label ? labelGrad : probability) * weight;
     }
-    store(logits + at, values);
+    store(logits + at, a.cap.differentiate(values, grads));
   });
   for (int64_t at = a.range.count() + threadIdx.x; at < a.range.rows;
        at += blockDim.x)

@@ -5,6 +5,8 @@
 
 #include "backend/cuda/kernels/Vector.cuh"
 
+#include <numeric>
+
 namespace sprun::cuda {
 
 constexpr int mapThreads = 256;
@@ -27,11 +29,13 @@ __global__ void __launch_bounds__(mapThreads)
 }
 
 /// Runs `op.apply<N>(row, column)` at every N-th column. `tensors` are those
-/// that it reads or writes vectors of.
+/// that it reads or writes vectors of. No vector lies across the column
+/// `border`.
 template <typename Op>
 void addMap(Launcher &launcher, int64_t rows, int64_t columns,
-            std::initializer_list<Tensor> tensors, const Op &op) {
-  withWidth(columns, tensors, [&](auto width) {
+            std::initializer_list<Tensor> tensors, const Op &op,
+            int64_t border = 0) {
+  withWidth(std::gcd(columns, border), tensors, [&](auto width) {
     constexpr int n = decltype(width)::value;
     int64_t vectors = rows * columns / n;
     launcher.add(mapKernel<n, Op>, {divideUp(vectors, mapThreads), mapThreads},

@@ -44,6 +44,19 @@ __device__ inline float fastExp2(float x) {
   return y;
 }
 
+/// Its relative error is up to 2⁻¹¹, a quarter of a rounding to bf16.
+__device__ inline float fastTanh(float x) {
+  float y;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+/// The derivative of tanh, from its value. It is 0 at -infinity, which stands
+/// for a hidden score.
+__device__ inline float tanhSlope(float value) {
+  return __saturatef(fmaf(-value, value, 1));
+}
+
 template <int N>
 struct Floats {
   float values[N];

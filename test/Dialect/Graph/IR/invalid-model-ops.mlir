@@ -25,6 +25,43 @@ graph.program @p {
 
 // -----
 
+!heads = tensor<1x8x2x4xf32>
+!table = tensor<1x8x6xf32>
+graph.variable weight @heads : !heads
+graph.variable weight @table : !table
+graph.program @p {
+  %x = graph.read @heads : !heads
+  %table = graph.read @table : !table
+  // expected-error @+1 {{must have a table of an even width, from 2 to the head size, 4}}
+  %y = graph.rope %x, %table : (!heads, !table) -> !heads
+}
+
+// -----
+
+!ids = tensor<1x8xi32>
+graph.program @p {
+  %positions = graph.input positions : !ids
+  %long = graph.input is_long {window = 4} : !ids
+  // expected-error @+1 {{must have is_long and a long frequency for each frequency, or neither}}
+  %table = graph.rotary_table %positions, %long {frequencies = array<f32: 1.0>}
+      : (!ids, !ids) -> tensor<1x8x2xf32>
+}
+
+// -----
+
+!heads = tensor<1x8x2x4xf32>
+!mask = tensor<1x5x8xi32>
+graph.variable weight @heads : !heads
+graph.program @p {
+  %x = graph.read @heads : !heads
+  %mask = graph.input mask : !mask
+  // expected-error @+1 {{must have a soft_cap from 1e-6 to 1e6}}
+  %y = graph.attention %x, %x, %x, %mask {scale = 0.5, soft_cap = 0.0}
+      : (!heads, !heads, !heads, !mask) -> !heads
+}
+
+// -----
+
 !x = tensor<1x8x4xf32>
 !ids = tensor<1x8xi32>
 graph.variable weight @x : !x

@@ -98,8 +98,15 @@ graph.program @p {
 
 !mask = tensor<1x5x8xi32>
 graph.program @p {
-  // expected-error @+1 {{may have a window only as a mask, and of at least 1}}
+  // expected-error @+1 {{may have a window only as a mask or as is_long, and of at least 1}}
   %mask = graph.input mask {window = 0} : !mask
+}
+
+// -----
+
+graph.program @p {
+  // expected-error @+1 {{is_long must have a window}}
+  %long = graph.input is_long : tensor<1x8xi32>
 }
 
 // -----

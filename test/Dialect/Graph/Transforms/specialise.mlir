@@ -73,6 +73,24 @@ graph.program @forward {
 
 // -----
 
+// CHECK-LABEL: module @a_rounded_factor
+// CHECK: graph.scale {{.*}}factor = 5.050000e+01
+// CHECK: graph.scale {{.*}}factor = 5.060000e+01
+// ENCODER-LABEL: module @a_rounded_factor
+// ENCODER-COUNT-2: graph.scale {{.*}}factor = 5.060000e+01
+!x = tensor<?x?x4xf32>
+module @a_rounded_factor {
+  graph.program @forward {
+    %table = graph.parameter <"table" [9, 4]> ["vocab", "embed"] : tensor<9x4xf32>
+    %tokens = graph.input tokens : tensor<?x?xi32>
+    %x = graph.embedding %table, %tokens : (tensor<9x4xf32>, tensor<?x?xi32>) -> !x
+    %y = graph.scale %x {factor = 50.6, rounds_factor} : (!x) -> !x
+    %z = graph.scale %x {factor = 50.6} : (!x) -> !x
+  }
+}
+
+// -----
+
 !table = tensor<1x1099511627776xf32>
 graph.program @forward {
   %table = graph.parameter <"table" [1, 1099511627776]> ["vocab", "embed"] : !table

@@ -32,7 +32,8 @@ def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
     I32EnumAttrCase<"Optimizer", 4, "optimizer">,
     I32EnumAttrCase<"Rankings", 5, "rankings">,
     I32EnumAttrCase<"TokenTypes", 6, "token_types">,
-    I32EnumAttrCase<"Noise", 7, "noise">]> {
+    I32EnumAttrCase<"Noise", 7, "noise">,
+    I32EnumAttrCase<"IsLong", 8, "is_long">]> {
   let cppNamespace = "::spcc::graph";
 }
 

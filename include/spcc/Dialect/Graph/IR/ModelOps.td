@@ -76,7 +76,12 @@ def Graph_ActivationOp : Graph_ForwardOp<"activation", [
 def Graph_ScaleOp : Graph_ForwardOp<"scale", [
     Pointwise, SameOperandsAndResultElementType]> {
   let summary = "Multiplies by a constant";
-  let arguments = (ins Graph_Activation:$input, F64Attr:$factor);
+  let description = [{
+    With `rounds_factor`, specialisation rounds the factor to the compute
+    precision.
+  }];
+  let arguments = (ins Graph_Activation:$input, F64Attr:$factor,
+                       UnitAttr:$rounds_factor);
   let results = (outs Graph_Activation:$result);
 }
 
@@ -100,9 +105,13 @@ def Graph_RotaryTableOp : Graph_ComputeOp<"rotary_table", [
   let summary = "The table that RoPE rotates by";
   let description = [{
     For each token, it has the cosines of position times each frequency, and
-    then the sines.
+    then the sines. `gain` multiplies both. For LongRoPE, the tokens that
+    `is_long` marks take `long_frequencies`.
   }];
-  let arguments = (ins Graph_Ids:$positions, DenseF32ArrayAttr:$frequencies);
+  let arguments = (ins Graph_Ids:$positions, Optional<Graph_Ids>:$is_long,
+                       DenseF32ArrayAttr:$frequencies,
+                       OptionalAttr<DenseF32ArrayAttr>:$long_frequencies,
+                       OptionalAttr<F64Attr>:$gain);
   let results = (outs Graph_PerToken:$result);
   let hasVerifier = 1;
 }
@@ -111,8 +120,9 @@ def Graph_RopeOp : Graph_ForwardOp<"rope", [
     AllElementTypesMatch<["input", "result"]>]> {
   let summary = "Applies rotary position embeddings (RoPE) to each head";
   let description = [{
-    Element i of a head pairs with the one half a head further on. The table
-    is a constant: it gets no gradient.
+    With a table of n frequencies, element i of a head pairs with element
+    i + n, and any elements from 2n on stay as they are. The table is a
+    constant: it gets no gradient.
   }];
   let arguments = (ins Graph_Heads:$input, Graph_PerToken:$table,
                        UnitAttr:$inverse);
@@ -133,12 +143,14 @@ def Graph_AttentionOp : Graph_ComputeOp<"attention", [
   let summary = "Masked attention on [rows, seq, heads, size] tensors";
   let description = [{
     Consecutive query heads share a KV head. A query that sees no key gives
-    zero. `noise` and `dropout` go together, and drop softmax weights.
+    zero. `noise` and `dropout` go together, and drop softmax weights. A
+    `soft_cap` c takes each scaled score s to c × tanh(s / c).
   }];
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
                        Graph_Heads:$value, Graph_Mask:$mask,
                        Optional<Graph_Ids>:$noise, F64Attr:$scale,
                        OptionalAttr<F64Attr>:$dropout,
+                       OptionalAttr<F64Attr>:$soft_cap,
                        DefaultValuedAttr<I32Attr, "0">:$salt);
   let results = (outs Graph_Heads:$result);
   let hasVerifier = 1;
@@ -160,7 +172,8 @@ def Graph_FlashMaskOp : Graph_DifferentiableOp<"flash_mask", [
                        Graph_Heads:$value, Graph_Mask:$mask,
                        Optional<Graph_Ids>:$noise, F64Attr:$scale,
                        DenseI32ArrayAttr:$kv_heads, OptionalAttr<F64Attr>:$dropout,
-                       OptionalAttr<DenseI32ArrayAttr>:$salts);
+                       OptionalAttr<DenseI32ArrayAttr>:$salts,
+                       OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Heads:$result, Graph_PerToken:$log_sum_exp);
   let hasVerifier = 1;
 }
@@ -183,14 +196,16 @@ def Graph_LinearCrossEntropyOp : Graph_ForwardOp<"linear_cross_entropy", [
   let summary = "The output layer, fused with the cross-entropy loss";
   let description = [{
     The logits are computed for a tile of the targets at a time, and are never
-    stored whole. `loss` is the weighted sum over all targets.
+    stored whole. `loss` is the weighted sum over all targets. A `soft_cap` c
+    takes each logit x to c × tanh(x / c).
 
     A slot collects the targets of one answer, or of one document, in a row.
     `slot_losses` has the unweighted sum for each slot, which DPO compares. Only
     one of the two results may have a gradient.
   }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
-                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias);
+                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
+                       OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses);
   let hasVerifier = 1;
 }

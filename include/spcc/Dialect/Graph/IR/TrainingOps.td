@@ -72,7 +72,8 @@ def Graph_FlashMaskGradOp : Graph_ComputeOp<"flash_mask_grad", [
                        Graph_Heads:$gradient, Optional<Graph_Ids>:$noise,
                        F64Attr:$scale, DenseI32ArrayAttr:$kv_heads,
                        OptionalAttr<F64Attr>:$dropout,
-                       OptionalAttr<DenseI32ArrayAttr>:$salts);
+                       OptionalAttr<DenseI32ArrayAttr>:$salts,
+                       OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Heads:$query_grad, Graph_Heads:$key_grad,
                       Graph_Heads:$value_grad);
   let hasVerifier = 1;
@@ -92,7 +93,8 @@ def Graph_LinearCrossEntropyGradOp
           AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
   let summary = "The cross-entropy loss and its gradients, which share their logits";
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
-                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias);
+                       Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
+                       OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Scalar:$loss, Graph_Activation:$hidden_grad,
                       Graph_Sum:$weight_grad, Optional<Graph_Vector>:$bias_grad);
 }
@@ -103,7 +105,8 @@ def Graph_SlotLossesGradOp : Graph_ComputeOp<"slot_losses_grad", [
       "The gradients of linear_cross_entropy, given the gradient of its `slot_losses`";
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Graph_Slots:$gradient,
-                       Optional<Graph_Vector>:$bias);
+                       Optional<Graph_Vector>:$bias,
+                       OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad,
                       Optional<Graph_Vector>:$bias_grad);
 }

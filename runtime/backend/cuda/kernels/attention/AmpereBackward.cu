@@ -55,7 +55,7 @@ struct Backward {
   }
 };
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereQueryGradKernel(const __grid_constant__ AmpereArguments a) {
   using Shared = Backward<Size, 1, Drops>;
@@ -116,6 +116,9 @@ __global__ void __launch_bounds__(ampereThreads)
     if (hasNext)
       v.load(a.v, item.row, step.start, kvHead, a.length);
     addDotProducts(scores, q, block.warpStart, k);
+    if constexpr (Caps)
+      for (auto &part : scores)
+        capScores(part, a.tanhScale);
     keyMask.apply(scores);
     Operand<keys> scoreGrads[parts];
 #pragma unroll
@@ -123,7 +126,9 @@ __global__ void __launch_bounds__(ampereThreads)
       if constexpr (Drops)
         shared.keptIn(part, block, a.dropout).dropOthers(weightGrads[part]);
       scores[part].forEach([&](float &x, int group, int half, int i) {
-        x = fastExp2(fmaf(x, a.exponentScale, -shifts[2 * part + half])) *
+        float slope = Caps ? tanhSlope(x) : 1;
+        x = slope *
+            fastExp2(fmaf(x, a.exponentScale, -shifts[2 * part + half])) *
             (weightGrads[part].values[group][2 * half + i] -
              deltas[2 * part + half]);
       });
@@ -135,7 +140,7 @@ __global__ void __launch_bounds__(ampereThreads)
 }
 
 /// Its scores are transposed, so that they are the left operand as they lie.
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereKeyGradKernel(const __grid_constant__ AmpereArguments a) {
   using Shared = Backward<Size, 2, Drops>;
@@ -199,16 +204,24 @@ __global__ void __launch_bounds__(ampereThreads)
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       int key = block.start + block.warpStart + part * fragmentRows + ownRow();
+      if constexpr (Caps)
+        capScores(scores[part], a.tanhScale);
       if (step.isPartial)
         hideQueries(scores[part], [&](int half, int band) {
           return mask.boundsOf(key + 8 * half)
               .hiddenFrom(step.start + 32 * band);
         });
-      exponentiateColumns(scores[part], a.exponentScale, shared.shifts);
-      if constexpr (Drops)
-        shared.keptIn(part, block, a.dropout).negateOthers(scores[part]);
-      differentiateColumns<Drops>(weightGrads[part], scores[part],
-                                  shared.deltas);
+      if constexpr (Caps) {
+        differentiateCappedColumns(weightGrads[part], scores[part],
+                                   a.exponentScale, shared.shifts,
+                                   shared.deltas);
+      } else {
+        exponentiateColumns(scores[part], a.exponentScale, shared.shifts);
+        if constexpr (Drops)
+          shared.keptIn(part, block, a.dropout).negateOthers(scores[part]);
+        differentiateColumns<Drops>(weightGrads[part], scores[part],
+                                    shared.deltas);
+      }
       weights[part] = round(scores[part]);
       scoreGrads[part] = round(weightGrads[part]);
     }
@@ -222,23 +235,23 @@ __global__ void __launch_bounds__(ampereThreads)
   shared.store(dv, Drops ? a.dropout.gain : 1, a.dv, item, block, a.length);
 }
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 void addKernels(const Attention &a, Launcher &launcher) {
   using Queries = Backward<Size, 1, Drops>;
   using Keys = Backward<Size, 2, Drops>;
   WorkOrder order = orderKeys(a, Keys::blocksPerTile, launcher);
-  launcher.add(ampereKeyGradKernel<Size, Drops>,
+  launcher.add(ampereKeyGradKernel<Size, Drops, Caps>,
                {order.count(), ampereThreads, sizeof(Keys)}, {a, order});
   order = orderQueries(a, Queries::blocksPerTile, launcher);
-  launcher.add(ampereQueryGradKernel<Size, Drops>,
+  launcher.add(ampereQueryGradKernel<Size, Drops, Caps>,
                {order.count(), ampereThreads, sizeof(Queries)}, {a, order});
 }
 
 } // namespace
 
 void addAmpereBackward(const Attention &a, Launcher &launcher) {
-  withVariant<maxHeadSize>(a, [&](auto size, auto drops) {
-    addKernels<size(), drops()>(a, launcher);
+  withVariant<maxHeadSize>(a, [&](auto size, auto drops, auto caps) {
+    addKernels<size(), drops(), caps()>(a, launcher);
   });
 }
 

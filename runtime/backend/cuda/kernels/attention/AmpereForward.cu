@@ -22,7 +22,7 @@ struct Forward {
   uint32_t queryFactors[queries], keyFactors[keys];
 };
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereForwardKernel(const __grid_constant__ AmpereArguments a) {
   using Shared = Forward<Size>;
@@ -80,6 +80,9 @@ __global__ void __launch_bounds__(ampereThreads)
     awaitCopies<0>();
     if (hasNext)
       shared.k.load(a.k, row, step.start, kvHead, a.length);
+    if constexpr (Caps)
+      for (auto &part : scores)
+        capScores(part, a.tanhScale);
     keyMask.apply(scores);
     Operand<keys> weights[parts];
 #pragma unroll
@@ -110,10 +113,10 @@ __global__ void __launch_bounds__(ampereThreads)
 } // namespace
 
 void addAmpereForward(const Attention &a, Launcher &launcher) {
-  withVariant<maxHeadSize>(a, [&](auto size, auto drops) {
+  withVariant<maxHeadSize>(a, [&](auto size, auto drops, auto caps) {
     using Shared = Forward<size()>;
     WorkOrder order = orderQueries(a, Shared::blocksPerTile, launcher);
-    launcher.add(ampereForwardKernel<size(), drops()>,
+    launcher.add(ampereForwardKernel<size(), drops(), caps()>,
                  {order.count(), ampereThreads, sizeof(Shared)}, {a, order});
   });
 }

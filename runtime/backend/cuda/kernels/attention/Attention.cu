@@ -27,12 +27,16 @@ Attention::Attention(const kernels::FlashMask<Tensor> &call, Target target)
       out(call.out), rows(static_cast<int>(layout.rows)),
       length(static_cast<int>(layout.length)),
       tileCount(static_cast<int>(maskTileCount(length))),
-      scale(static_cast<float>(call.scale)), exponentScale(scale * log2OfE),
-      dropout(call.dropout.value_or(0)), noise(call.noise.at<uint32_t>()),
-      salts(call.salts.at<uint32_t>()), kvHeads(call.kvHeads.at<int32_t>()),
-      mask(call.mask.at<int32_t>()), tiles(call.tiles.at<MaskTile>()),
-      lse(call.lse.at<float>()), shifts(call.workspace.at<float>()),
-      deltas(shifts), spare(call.workspace.at<int32_t>()) {}
+      scale(static_cast<float>(call.scale)),
+      tanhScale(call.softCap ? static_cast<float>(call.scale / *call.softCap)
+                             : 0),
+      scoreScale(static_cast<float>(call.softCap.value_or(call.scale))),
+      exponentScale(scoreScale * log2OfE), dropout(call.dropout.value_or(0)),
+      noise(call.noise.at<uint32_t>()), salts(call.salts.at<uint32_t>()),
+      kvHeads(call.kvHeads.at<int32_t>()), mask(call.mask.at<int32_t>()),
+      tiles(call.tiles.at<MaskTile>()), lse(call.lse.at<float>()),
+      shifts(call.workspace.at<float>()), deltas(shifts),
+      spare(call.workspace.at<int32_t>()) {}
 
 Attention::Attention(const kernels::FlashMaskGrad<Tensor> &call, Target target)
     : Attention(call.forward(), target) {
@@ -127,7 +131,7 @@ void requireSupported(const kernels::FlashMask<Tensor> &call,
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher) {
   requireSupported(call, launcher);
   Attention a(call, launcher.target);
-  (a.layout.usesHopper() ? addHopperForward : addAmpereForward)(a, launcher);
+  (a.usesHopper() ? addHopperForward : addAmpereForward)(a, launcher);
 }
 
 void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher) {
@@ -138,7 +142,7 @@ void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher) {
       queryStatisticsKernel,
       {a.layout.queries() / queriesPerBlock, lanesPerQuery * queriesPerBlock},
       a);
-  (a.layout.usesHopper() ? addHopperBackward : addAmpereBackward)(a, launcher);
+  (a.usesHopper() ? addHopperBackward : addAmpereBackward)(a, launcher);
 }
 
 } // namespace sprun::cuda

@@ -27,6 +27,17 @@ struct Attention {
   Attention(const kernels::FlashMask<Tensor> &call, Target target);
   Attention(const kernels::FlashMaskGrad<Tensor> &call, Target target);
 
+  bool isCapped() const { return tanhScale > 0; }
+  /// Models with soft caps have wide heads, so no capped kernel is built for a
+  /// size of 64. Such heads take the mma.sync kernels of size 128, which need
+  /// no more workspace.
+  int64_t kernelHeadSize() const {
+    return std::max<int64_t>(layout.paddedHeadSize(), isCapped() ? 128 : 0);
+  }
+  bool usesHopper() const {
+    return layout.usesHopper() && kernelHeadSize() == layout.paddedHeadSize();
+  }
+
   __device__ RowMask maskOf(int row) const {
     return {mask + row * maskPlanes * length, tiles + row * tileCount, length};
   }
@@ -52,8 +63,12 @@ struct Attention {
   AttentionWorkspace layout;
   Heads q, k, v, out, dout, dq, dk, dv;
   int rows, length, tileCount;
-  /// The scale of the scores, and that times log₂ e.
-  float scale, exponentScale;
+  float scale;
+  /// Under a soft cap, a score is held as the tanh of its dot product times
+  /// this. Otherwise this is 0, and a score is held as the dot product.
+  float tanhScale;
+  /// Takes a score as it is held to the softmax's input; and that times log₂ e.
+  float scoreScale, exponentScale;
   /// The kernels leave its gain out of their loops: the results take it, and
   /// `deltas` are divided by it.
   Dropout dropout;
@@ -138,23 +153,28 @@ private:
   int kvHead;
 };
 
-/// Calls `body` with the head size that a call's kernels are built for, and
-/// with whether they drop weights.
+/// Calls `body` with the head size that a call's kernels are built for,
+/// with whether they drop weights, and with whether they cap scores.
 template <int LargestSize, typename Body>
 void withVariant(const Attention &a, Body body) {
-  if constexpr (LargestSize > 64)
-    if (a.layout.paddedHeadSize() < LargestSize)
+  constexpr std::true_type yes;
+  constexpr std::false_type no;
+  if constexpr (LargestSize > 64) {
+    if (a.kernelHeadSize() < LargestSize)
       return withVariant<LargestSize / 2>(a, body);
+    if (a.isCapped())
+      return body(Width<LargestSize>(), no, yes);
+  }
   if (a.noise)
-    body(Width<LargestSize>(), std::true_type());
+    body(Width<LargestSize>(), yes, no);
   else
-    body(Width<LargestSize>(), std::false_type());
+    body(Width<LargestSize>(), no, no);
 }
 
 /// With mma.sync, for every GPU and head size.
 void addAmpereForward(const Attention &a, Launcher &launcher);
 void addAmpereBackward(const Attention &a, Launcher &launcher);
-/// With wgmma and TMA, where `layout.usesHopper()`.
+/// With wgmma and TMA, where `a.usesHopper()`.
 void addHopperForward(const Attention &a, Launcher &launcher);
 void addHopperBackward(const Attention &a, Launcher &launcher);
 

@@ -67,6 +67,13 @@ __device__ __forceinline__ Operand<Columns> round(const Fragment<Columns> &x) {
   return result;
 }
 
+/// The soft cap. It comes before the mask, since tanh(-infinity) is finite.
+template <int Columns>
+__device__ __forceinline__ void capScores(Fragment<Columns> &scores,
+                                          float tanhScale) {
+  scores.forEach([&](float &x, int, int, int) { x = fastTanh(x * tanhScale); });
+}
+
 /// For scores whose rows are queries. `words(group)` gives `hiddenFrom` for the
 /// lane's two keys of a group, and the fragment starts at bit `firstBit`.
 template <int Columns, typename Words>
@@ -144,7 +151,7 @@ public:
       int query = top + ownRow() + 8 * half;
       if (ownColumn() == 0 && query < a.length)
         lse[query] =
-            sum == 0 ? INFINITY : largest[half] * a.scale + __logf(sum);
+            sum == 0 ? INFINITY : largest[half] * a.scoreScale + __logf(sum);
     }
     return factors;
   }
@@ -186,6 +193,22 @@ __device__ __forceinline__ void differentiateColumns(Fragment<Columns> &grads,
     } else {
       x = weight * (x - delta);
     }
+  });
+}
+
+/// Both of those steps for capped scores. A gradient needs its score as well as
+/// its weight, and the registers have no room for all scores and all weights.
+template <int Columns>
+__device__ __forceinline__ void
+differentiateCappedColumns(Fragment<Columns> &grads, Fragment<Columns> &scores,
+                           float exponentScale, const float *shifts,
+                           const float *deltas) {
+  grads.forEach([&](float &x, int group, int half, int i) {
+    float &score = scores.values[group][2 * half + i];
+    float weight =
+        fastExp2(fmaf(score, exponentScale, -loadOwnPair(shifts, group)[i]));
+    x = weight * (x - loadOwnPair(deltas, group)[i]) * tanhSlope(score);
+    score = weight;
   });
 }
 

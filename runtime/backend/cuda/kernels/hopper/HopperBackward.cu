@@ -29,7 +29,7 @@ __device__ __forceinline__ void storeOperand(Panels<maskTile, Columns> &to,
     storeMatrices(to.across(origin, column), x.pairs[column / 16]);
 }
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 class Consumer {
 public:
   __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
@@ -77,19 +77,26 @@ private:
     int flags = uniform(shared.steps[stage].flags);
 
     awaitGemms<1>(scores);
+    if constexpr (Caps)
+      capScores(scores, a.tanhScale);
     if (flags & IsPartial)
       hideQueries(scores, [&](int half, int band) {
         return shared
             .hidden[stage][band][warp * fragmentRows + ownRow() + 8 * half];
       });
-    exponentiateColumns(scores, a.exponentScale, shared.shifts[stage]);
+    if constexpr (!Caps)
+      exponentiateColumns(scores, a.exponentScale, shared.shifts[stage]);
     if constexpr (Drops)
       KeptWeights(a.dropout, shared.keyFactors + warp * fragmentRows,
                   shared.queryFactors[stage])
           .negateOthers(scores);
     pin(scores);
     awaitGemms<0>(grads);
-    differentiateColumns<Drops>(grads, scores, shared.deltas[stage]);
+    if constexpr (Caps)
+      differentiateCappedColumns(grads, scores, a.exponentScale,
+                                 shared.shifts[stage], shared.deltas[stage]);
+    else
+      differentiateColumns<Drops>(grads, scores, shared.deltas[stage]);
     Operand<queries> weights = round(scores), scoreGrads = round(grads);
     startWeightedSums(dv, weights, shared.dout[stage]);
     storeOperand(shared.scoreGrads[stage], warp * fragmentRows, scoreGrads);
@@ -151,7 +158,7 @@ private:
   uint32_t items = 0, steps = 0;
 };
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 __global__ void __launch_bounds__(hopperThreads, 1)
     hopperBackwardKernel(const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) std::byte hopperMemory[];
@@ -179,11 +186,11 @@ __global__ void __launch_bounds__(hopperThreads, 1)
       writeTerms(a, shared, warp - FirstWriterWarp);
   } else {
     takeRegisters<232>();
-    Consumer<Size, Drops>(a, shared, warp - groupWarps).run();
+    Consumer<Size, Drops, Caps>(a, shared, warp - groupWarps).run();
   }
 }
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 void addKernels(const Attention &a, Launcher &launcher) {
   constexpr int queries = Shared<Size>::queries;
   auto map = [&](const Heads &heads, int tokens) {
@@ -197,7 +204,7 @@ void addKernels(const Attention &a, Launcher &launcher) {
   order.lastSection = order.section;
   int earlyHeads = std::min(2 * order.section, order.allHeads / 2);
   launcher.addClear(a.spare, counters * sizeof(int32_t));
-  launcher.add(hopperBackwardKernel<Size, Drops>,
+  launcher.add(hopperBackwardKernel<Size, Drops, Caps>,
                {std::min(order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
                {a, order, earlyHeads, sums, map(a.q, queries),
@@ -208,8 +215,8 @@ void addKernels(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperBackward(const Attention &a, Launcher &launcher) {
-  withVariant<128>(a, [&](auto size, auto drops) {
-    addKernels<size(), drops()>(a, launcher);
+  withVariant<128>(a, [&](auto size, auto drops, auto caps) {
+    addKernels<size(), drops(), caps()>(a, launcher);
   });
 }
 

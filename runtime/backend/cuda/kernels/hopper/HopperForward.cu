@@ -13,7 +13,7 @@ namespace {
 
 using namespace forward;
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 class Consumer {
 public:
   __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
@@ -91,6 +91,8 @@ private:
   /// Turns scores into weights, and returns the softmax's factors.
   __device__ __forceinline__ Floats<2>
   weigh(Fragment<maskTile> &scores, int flags, OnlineSoftmax &softmax) {
+    if constexpr (Caps)
+      capScores(scores, a.tanhScale);
     if (flags & IsPartial) {
       const uint32_t *hidden =
           shared.hidden[steps % stages][warp / 2] + ownColumn();
@@ -185,7 +187,7 @@ private:
   uint32_t items = 0, steps = 0;
 };
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 __global__ void __launch_bounds__(hopperThreads, 1)
     hopperForwardKernel(const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) std::byte hopperMemory[];
@@ -209,18 +211,18 @@ __global__ void __launch_bounds__(hopperThreads, 1)
       KeyLoader<Size, Drops>(a, shared).run();
   } else {
     takeRegisters<232>();
-    Consumer<Size, Drops>(a, shared, warp - groupWarps).run();
+    Consumer<Size, Drops, Caps>(a, shared, warp - groupWarps).run();
   }
 }
 
-template <int Size, bool Drops>
+template <int Size, bool Drops, bool Caps>
 void addKernel(const Attention &a, Launcher &launcher) {
   auto map = [&](const Heads &heads) {
     return makeTensorMap(heads, a.rows, a.length, maskTile);
   };
   WorkOrder order = orderQueries(a, 1, launcher);
   launcher.addClear(a.spare, sizeof(int32_t));
-  launcher.add(hopperForwardKernel<Size, Drops>,
+  launcher.add(hopperForwardKernel<Size, Drops, Caps>,
                {std::min(order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
                {a, order, map(a.q), map(a.k), map(a.v)});
@@ -229,8 +231,8 @@ void addKernel(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperForward(const Attention &a, Launcher &launcher) {
-  withVariant<128>(a, [&](auto size, auto drops) {
-    addKernel<size(), drops()>(a, launcher);
+  withVariant<128>(a, [&](auto size, auto drops, auto caps) {
+    addKernel<size(), drops(), caps()>(a, launcher);
   });
 }
 
