@@ -94,6 +94,7 @@ add_library(spcc_compiler STATIC
   Import/Llama.cpp
   Import/Mistral.cpp
   Import/ModelBuilder.cpp
+  Import/ModernBert.cpp
   Import/Olmo.cpp
   Import/Phi.cpp
   Import/Qwen.cpp

@@ -41,7 +41,7 @@ DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2,
     buildGemma2, buildGemma3, buildGranite, buildMinistral3, buildOlmo3,
     buildPhi3, buildSmolLm3;
 EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
-    buildRobertaClassifier;
+    buildRobertaClassifier, buildMaskedModernBert, buildModernBertClassifier;
 
 /// A classifier's last layer and its loss. A head runs on every token, and the
 /// runtime labels only the first token of each document.

@@ -164,10 +164,14 @@ Value ModelBuilder::rmsNorm(const Twine &name, Value input, double epsilon) {
   return rmsNorm(input, normWeight(name, input), epsilon);
 }
 
-Value ModelBuilder::layerNorm(const Twine &name, Value input, double epsilon) {
-  Value weight = parameter(name, ".weight", lastDim(input), {}, {}, 1);
+Value ModelBuilder::layerNorm(const Twine &name, Value input, double epsilon,
+                              bool hasBias) {
+  Value weight = normWeight(name, input);
+  // A bias of zeros lets the same kernels serve, fused with the residual sum.
+  Value shift = hasBias ? bias(name, lastDim(input))
+                        : map([](Scalar w) { return 0 * w; }, weight);
   return LayerNormOp::create(builder, loc, input.getType(), input, weight,
-                             bias(name, lastDim(input)), APFloat(epsilon));
+                             shift, APFloat(epsilon));
 }
 
 Value ModelBuilder::activate(Function function, Value input) {

@@ -75,7 +75,8 @@ public:
   Value normWeight(const llvm::Twine &name, Value input, double mean = 1);
   Value rmsNorm(Value input, Value weight, double epsilon);
   Value rmsNorm(const llvm::Twine &name, Value input, double epsilon);
-  Value layerNorm(const llvm::Twine &name, Value input, double epsilon);
+  Value layerNorm(const llvm::Twine &name, Value input, double epsilon,
+                  bool hasBias = true);
   Value add(Value lhs, Value rhs);
   /// With `roundsFactor`, the factor has only the compute precision.
   Value scale(Value input, double factor, bool roundsFactor = false);

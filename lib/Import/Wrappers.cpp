@@ -96,6 +96,9 @@ std::string Wrapper::enter(Config &config) const {
   bool isTied = config.flag(
       tieKey, tying == Tying::Yes ||
                   (tying == Tying::UnlessStored && !storesHead(config)));
+  // The export may have no index to tell by.
+  if (tying == Tying::UnlessStored && !isTied)
+    config.editExport(tieKey, false);
   if (mayBeFlat && !config.peek(section))
     // As a fact, this refuses weights whose keys are somewhere else.
     config.read(section, nullptr);

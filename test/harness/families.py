@@ -25,7 +25,36 @@ BERT = {
     "hidden_dropout_prob": 0.0,
     "attention_probs_dropout_prob": 0.0,
 }
-ENCODERS = {"bert": BERT, "roberta": BERT, "xlm-roberta": {**BERT, "pad_token_id": 3}}
+ENCODERS = {
+    "bert": BERT,
+    "roberta": BERT,
+    "xlm-roberta": {**BERT, "pad_token_id": 3},
+    "modernbert": {
+        **{
+            key: BERT[key]
+            for key in (
+                "vocab_size",
+                "hidden_size",
+                "intermediate_size",
+                "num_attention_heads",
+            )
+        },
+        "num_hidden_layers": 3,
+        "global_attn_every_n_layers": 2,
+        "local_attention": 10,
+        "classifier_pooling": "mean",
+        **dict.fromkeys(
+            [
+                "pad_token_id",
+                "bos_token_id",
+                "eos_token_id",
+                "cls_token_id",
+                "sep_token_id",
+            ],
+            5,
+        ),
+    },
+}
 CONFIGS = {
     "llama": SHARED,
     "mistral": {**SHARED, "sliding_window": 7},

@@ -28,6 +28,8 @@ from harness.programs import refused, run
         ("bert", "classify", "sp=2,tp=2"),
         ("roberta", "mlm", "sp=2"),
         ("roberta", "classify", "tp=2"),
+        ("modernbert", "mlm", "tp=2"),
+        ("modernbert", "classify", "sp=2,tp=2"),
     ],
 )
 def test_gradients_and_the_merged_export(work, family, task, mesh):

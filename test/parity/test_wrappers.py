@@ -93,7 +93,8 @@ def test_a_stored_head_unties_mistral(work):
     load(make_wrapper(work.path("whole"), "mistral3")).save_pretrained(
         folder, max_shard_size="40KB"
     )
-    check(work, edit_config(folder, drop=["tie_word_embeddings"]), mesh="dp=1")
+    training = check(work, edit_config(folder, drop=["tie_word_embeddings"]), mesh="dp=1")
+    assert read_config(training.out)["tie_word_embeddings"] is False
 
 
 def test_training_changes_the_text_model_alone(work):
