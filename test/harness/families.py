@@ -14,11 +14,14 @@ from harness.models import TINY, make_records, save_randomised
 
 SHARED = {**TINY, "hidden_size": 32, "num_attention_heads": 4, "head_dim": 8}
 SLIDING = ["sliding_attention", "full_attention"]
-BERT = {
+ENCODER = {
     "vocab_size": 67,
     "hidden_size": 32,
     "intermediate_size": 72,
     "num_attention_heads": 4,
+}
+BERT = {
+    **ENCODER,
     "num_hidden_layers": 2,
     "max_position_embeddings": 48,
     "type_vocab_size": 3,
@@ -30,29 +33,12 @@ ENCODERS = {
     "roberta": BERT,
     "xlm-roberta": {**BERT, "pad_token_id": 3},
     "modernbert": {
-        **{
-            key: BERT[key]
-            for key in (
-                "vocab_size",
-                "hidden_size",
-                "intermediate_size",
-                "num_attention_heads",
-            )
-        },
+        **ENCODER,
         "num_hidden_layers": 3,
         "global_attn_every_n_layers": 2,
         "local_attention": 10,
         "classifier_pooling": "mean",
-        **dict.fromkeys(
-            [
-                "pad_token_id",
-                "bos_token_id",
-                "eos_token_id",
-                "cls_token_id",
-                "sep_token_id",
-            ],
-            5,
-        ),
+        **{f"{name}_token_id": 5 for name in ("pad", "bos", "eos", "cls", "sep")},
     },
 }
 CONFIGS = {

@@ -7,15 +7,21 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from harness import families
+from harness import decoders, families
 from harness.models import save_randomised
 
 VISION = {"hidden_size": 16, "intermediate_size": 24, "patch_size": 2}
 SIGLIP = {**VISION, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 4}
 QWEN = {**VISION, "depth": 1, "num_heads": 2, "out_hidden_size": 32}
 CONFIGS = {
+    # It has a soft cap, which the wrapper leaves out.
+    "gemma3": {
+        "text_config": decoders.CONFIGS["gemma3_text"],
+        "vision_config": SIGLIP,
+        "mm_tokens_per_image": 4,
+    },
     "mistral3": {
-        "text_config": {"model_type": "mistral", **families.CONFIGS["mistral"]},
+        "text_config": {"model_type": "ministral3", **decoders.CONFIGS["ministral3"]},
         "vision_config": {**SIGLIP, "head_dim": 8},
         "tie_word_embeddings": False,
     },

@@ -46,7 +46,37 @@ def test_an_adapter_loads_on_the_whole_model(work, kind):
 
 
 def test_dpo(work):
-    check(work, make_wrapper(work.path("model"), "qwen3_vl"), "dpo", mesh="tp=2")
+    text = {"model_type": "mistral", **families.CONFIGS["mistral"]}
+    check(
+        work,
+        make_wrapper(work.path("model"), "mistral3", text_config=text),
+        "dpo",
+        mesh="tp=2",
+    )
+
+
+def test_a_reward_model_leaves_out_the_output_layer(work):
+    folder = make_wrapper(work.path("model"), "gemma3", tie_word_embeddings=False)
+    records = make_data("reward")
+    training = work.train(
+        work.compile(folder, seq_len=64, task="reward", mesh="tp=2"),
+        records,
+        lr=0,
+        global_batch=4,
+    )
+    model = load(training.out, "reward")
+    assert model.config.architectures == ["Gemma3ForSequenceClassification"]
+    families.assert_step_matches(training, model, "reward", records)
+
+
+def test_random_weights_are_those_of_the_text_model(work):
+    plan = work.compile(make_wrapper(work.path("model"), "qwen2_5_vl"), seq_len=64)
+    records = make_data("lm")
+    training = work.train(plan, records, init="random", lr=0, global_batch=4)
+    model = families.choose_class("lm", True).from_pretrained(training.out)
+    assert training.metrics[0]["loss"] == pytest.approx(
+        reference.mean_loss(model, records), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("kind", wrappers.CONFIGS)
@@ -69,7 +99,7 @@ def test_a_flat_config(work):
     assert "is not set, but the plan" in refused("sprun", "eval", nested, data=data)
 
 
-@pytest.mark.parametrize("kind", ["mistral3", "qwen2_5_vl"])
+@pytest.mark.parametrize("kind", ["gemma3", "qwen2_5_vl"])
 def test_longer_rope_goes_into_the_text_config(work, kind):
     folder, records = make_wrapper(work.path("model"), kind), make_data("lm")
     yarn = '{"rope_type": "yarn", "factor": 4}'
@@ -82,6 +112,7 @@ def test_longer_rope_goes_into_the_text_config(work, kind):
     model = load(training.out)
     own = read_config(folder)["text_config"]["rope_parameters"]
     rope = model.config.text_config.rope_parameters
+    rope = rope.get("full_attention", rope)
     assert (rope["rope_type"], rope["factor"]) == ("yarn", 4)
     assert rope.get("mrope_section") == own.get("mrope_section")
     families.assert_step_matches(training, model, "lm", records)
@@ -93,7 +124,9 @@ def test_a_stored_head_unties_mistral(work):
     load(make_wrapper(work.path("whole"), "mistral3")).save_pretrained(
         folder, max_shard_size="40KB"
     )
-    training = check(work, edit_config(folder, drop=["tie_word_embeddings"]), mesh="dp=1")
+    training = check(
+        work, edit_config(folder, drop=["tie_word_embeddings"]), mesh="dp=1"
+    )
     assert read_config(training.out)["tie_word_embeddings"] is False
 
 
