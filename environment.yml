@@ -26,6 +26,7 @@ dependencies:
   - nlohmann_json=3.12
   - simdjson=4.6
   - xxhash=0.8
+  - yaml-cpp=0.8
   # Tests
   - gtest=1.18
   - lit=22.1
