@@ -63,6 +63,10 @@ constexpr std::pair<std::string_view, std::string_view> released[] = {
               "+first:f:n +second:f:n >rounded?:T:n decay"},
 };
 
+/// Arguments that now take more than they did: the kernel, then and now.
+constexpr std::array<std::string_view, 3> widened[] = {
+    {"sum_rows", "x:A:r|w", "x:T:r|w"}, {"rope", "table:f:r|d", "table:f:r|t"}};
+
 TEST(KernelDeclarations, KeepReleasedArgumentsAndAddOnlyOptionalOnes) {
   for (auto [name, arguments] : released) {
     SCOPED_TRACE(name);
@@ -83,6 +87,9 @@ TEST(KernelDeclarations, KeepReleasedArgumentsAndAddOnlyOptionalOnes) {
     for (const ScalarSpec &scalar : kernel->scalars)
       declared.push_back(
           fmt::format("{}{}", scalar.name, mark(scalar.presence)));
+    for (auto [owner, then, now] : widened)
+      if (owner == name)
+        std::ranges::replace(declared, now, then);
     for (std::string_view argument : split(arguments, ' '))
       EXPECT_EQ(std::erase(declared, argument), 1U) << argument;
     EXPECT_THAT(declared, testing::Each(testing::HasSubstr("?")));

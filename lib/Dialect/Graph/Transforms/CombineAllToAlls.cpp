@@ -56,16 +56,24 @@ private:
     auto exists = [&](Value value) {
       return !held.contains(value.getDefiningOp());
     };
-    SmallVector<Operation *> group;
+    auto group = llvm::filter_to_vector(held, [&](Operation *op) {
+      return areAlike(needed, cast<AllToAllOp>(op)) &&
+             llvm::all_of(op->getOperands(), exists);
+    });
+    // Q, K and V keep that order, in whichever order a model computes them.
+    auto placeInUser = [&](Operation *op) {
+      return llvm::find(user->getOperands(), op->getResult(0)) -
+             user->operand_begin();
+    };
+    if (llvm::all_of(group, [&](Operation *op) {
+          return placeInUser(op) < user->getNumOperands();
+        }))
+      std::ranges::sort(group, {}, placeInUser);
     SmallVector<Value> inputs;
     SmallVector<Type> types;
-    for (Operation *op : held) {
-      if (areAlike(needed, cast<AllToAllOp>(op)) &&
-          llvm::all_of(op->getOperands(), exists)) {
-        group.push_back(op);
-        llvm::append_range(inputs, op->getOperands());
-        llvm::append_range(types, op->getResultTypes());
-      }
+    for (Operation *op : group) {
+      llvm::append_range(inputs, op->getOperands());
+      llvm::append_range(types, op->getResultTypes());
     }
     OpBuilder builder(user);
     ValueRange outputs =
