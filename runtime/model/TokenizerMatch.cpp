@@ -176,7 +176,10 @@ Masking readMasking(const ModelFiles &model) {
   auto has = [&](const char *token) {
     return std::ranges::count(vocabulary | std::views::values, token) > 0;
   };
-  bool isAngled = has("<mask>") && !has("[MASK]");
+  bool isAngled =
+      has("<mask>") && !has("[MASK]") &&
+      !parseModelFile(model, "special_tokens_map.json").contains("mask_token") &&
+      !parseModelFile(model, "tokenizer_config.json").contains("mask_token");
   std::map<std::string, std::string> names = {
       {"cls_token", isAngled ? "<s>" : "[CLS]"},
       {"mask_token", isAngled ? "<mask>" : "[MASK]"},

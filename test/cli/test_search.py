@@ -31,9 +31,9 @@ def test_no_mesh_given_by_hand_is_faster(work, job):
 
 def test_a_near_tie_goes_to_the_smaller_batch_and_then_to_headroom(work):
     # Attention is nearly all of the time, on any mesh and at any stage.
-    job = {"seq_len": 2**19, "mesh": "auto", "devices": 2, "device": "h100"}
-    report = report_on(work, SHALLOW, memory="1000GiB", **job)
-    assert report["step"] == {"rows": 1, "tokens": 2**19}
+    job = {"seq_len": 2**21, "mesh": "auto", "devices": 2, "device": "h100"}
+    report = report_on(work, SHALLOW, memory="4000GiB", **job)
+    assert report["step"] == {"rows": 1, "tokens": 2**21}
     fastest = max(report["candidates"], key=speed_of)
     assert fastest["mesh"]["dp"] == 2
     tied = [x for x in report["candidates"] if x["mesh"]["dp"] == 1]

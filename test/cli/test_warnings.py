@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,18 +128,22 @@ def test_the_export_of_a_graph_is_not_taken_for_the_stock_model(work, llama):
 
 
 def train_while_weights_change(work, llama, change, **options):
-    """Calls `change` with the weights' file, once sprun has opened it."""
+    """Calls `change` with the weights' file, once sprun has loaded it."""
     model = shutil.copytree(llama, work.path("model"))
     plan = work.compile(model, lora_rank=2)
     pipe, out = work.path("pipe"), work.path("out")
     os.mkfifo(pipe)
 
     def feed():
-        # This waits for sprun, which opens its data after its weights.
+        # The run cannot end before its stream does.
         with pipe.open("w") as stream:
+            print(json.dumps(IDS), file=stream, flush=True)
+            deadline = time.monotonic() + 60
+            while not (out / "run.json").exists() and time.monotonic() < deadline:
+                time.sleep(0.01)
             change(model / "model.safetensors")
-            stream.write(json.dumps(IDS) + "\n")
 
+    options |= {"streaming": True, "window": 1}
     with ThreadPoolExecutor() as pool:
         feeding = pool.submit(feed)
         try:

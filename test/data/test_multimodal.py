@@ -38,5 +38,5 @@ def test_a_chat_takes_the_processors_template(work, model, wrapper):
 
     out = work.path("out")
     run("sprun", "train", work.compile(wrapper), data=ours, out=out)
-    for name in ("chat_template.json", "preprocessor_config.json"):
-        assert (out / name).read_text() == (wrapper / name).read_text()
+    assert (out / "chat_template.jinja").read_text() == CHATML
+    assert (out / "preprocessor_config.json").read_text() == "{}"

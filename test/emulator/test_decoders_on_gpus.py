@@ -16,7 +16,9 @@ CASES = [
 
 @pytest.mark.parametrize(("family", "target"), CASES)
 def test_loss_and_every_gradient(work, family, target):
-    folder = decoders.make_model(work.path("model"), family)
+    # With the usual sharp scores, transformers' own bf16 gradients are 10% off.
+    softer = {"query_pre_attn_scalar": 200} if family.startswith("gemma") else {}
+    folder = decoders.make_model(work.path("model"), family, **softer)
     families.check(
         work, folder, dtype="bf16", gpu={"arch": target}, target=target, mesh="sp=2"
     )

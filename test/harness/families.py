@@ -50,6 +50,8 @@ CONFIGS = {
         "use_sliding_window": True,
         "sliding_window": 9,
         "max_window_layers": 1,
+        # A key's bias has a gradient only in so far as RoPE turns it.
+        "rope_theta": 30.0,
         "tie_word_embeddings": True,
     },
     "qwen3": {**SHARED, "head_dim": 16},
@@ -138,7 +140,8 @@ def make_data(task, lengths=(40, 23, 17, 6, 2, 31)):
             generator.choice([-100, generator.randrange(67)]) for _ in ids
         ]
         if task == "classify":
-            record["label"] = index % 3
+            # Balanced classes would cancel in the gradient of the head's bias.
+            record["label"] = min(index, 2)
             del record["labels"]
     return records
 
