@@ -46,6 +46,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/Activations.cpp
   Dialect/Graph/Transforms/AddAdapters.cpp
   Dialect/Graph/Transforms/Backward.cpp
+  Dialect/Graph/Transforms/Buckets.cpp
   Dialect/Graph/Transforms/CheckForward.cpp
   Dialect/Graph/Transforms/CheckMesh.cpp
   Dialect/Graph/Transforms/ChunkAllToAlls.cpp
@@ -63,9 +64,12 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/LowerAttention.cpp
   Dialect/Graph/Transforms/MarkLayers.cpp
   Dialect/Graph/Transforms/MergeLinears.cpp
+  Dialect/Graph/Transforms/ModulePatterns.cpp
+  Dialect/Graph/Transforms/OffloadOptimizer.cpp
   Dialect/Graph/Transforms/Optimizer.cpp
   Dialect/Graph/Transforms/Prefetch.cpp
   Dialect/Graph/Transforms/Propagate.cpp
+  Dialect/Graph/Transforms/Quantise.cpp
   Dialect/Graph/Transforms/Recompute.cpp
   Dialect/Graph/Transforms/Sharder.cpp
   Dialect/Graph/Transforms/Specialise.cpp
@@ -104,7 +108,9 @@ add_library(spcc_compiler STATIC
   Import/RopeSection.cpp
   Import/SmolLm.cpp
   Import/Tasks.cpp
+  Import/Vocabulary.cpp
   Import/Wrappers.cpp
+  Pipeline/AdapterOptions.cpp
   Pipeline/Driver.cpp
   Pipeline/JobOptions.cpp
   Pipeline/Pipeline.cpp

@@ -11,6 +11,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
@@ -55,9 +56,12 @@ add_library(sprun_options STATIC
   options/OptionTable.cpp
   options/OptionTypes.cpp
   options/OptionValue.cpp
-  options/Spelling.cpp)
+  options/RecipeKeys.cpp
+  options/Spelling.cpp
+  options/Yaml.cpp)
 target_compile_definitions(sprun_options PRIVATE SPCC_VERSION="${SPCC_VERSION}")
-target_link_libraries(sprun_options PUBLIC sprun_support PRIVATE CLI11::CLI11)
+target_link_libraries(sprun_options PUBLIC sprun_support
+                      PRIVATE CLI11::CLI11 yaml-cpp::yaml-cpp)
 
 add_library(sprun_plan STATIC
   ${generated}/reflection/plan_bfbs_generated.h
@@ -138,6 +142,7 @@ add_library(sprun_runtime STATIC
   model/ExportedConfig.cpp
   model/FoundTensors.cpp
   model/ModelFolder.cpp
+  model/Nf4Weights.cpp
   model/OlderModel.cpp
   model/Peft.cpp
   model/Pretrained.cpp
@@ -148,6 +153,7 @@ add_library(sprun_runtime STATIC
   support/LineReader.cpp
   support/Module.cpp
   support/StopRequest.cpp
+  train/BestStep.cpp
   train/Corpus.cpp
   train/Course.cpp
   train/Evaluate.cpp
@@ -162,6 +168,7 @@ add_library(sprun_runtime STATIC
   train/Schedule.cpp
   train/Trainer.cpp
   train/UnlearnableLabels.cpp
+  train/log/Console.cpp
   train/log/EventFile.cpp
   train/log/Progress.cpp
   train/log/RunLog.cpp

@@ -1,4 +1,4 @@
-add_executable(spcc spcc/spcc.cpp)
+add_executable(spcc spcc/WholeJob.cpp spcc/spcc.cpp)
 target_link_libraries(spcc PRIVATE spcc_compiler)
 
 add_executable(spcc-opt spcc-opt/spcc-opt.cpp)
@@ -20,13 +20,17 @@ endfunction()
 quote_for_shell(source_entry "${CMAKE_CURRENT_SOURCE_DIR}/spdata/run.py")
 write_spdata(${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/spdata "${source_entry}")
 write_spdata(installed/spdata [["$root/share/spcc/run.py"]])
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sptrack/sptrack.py
+  ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sptrack SYMBOLIC)
 
 install_binary(spcc compiler)
 install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/spdata
   DESTINATION bin COMPONENT compiler)
+install(PROGRAMS sptrack/sptrack.py DESTINATION bin RENAME sptrack COMPONENT compiler)
 install(DIRECTORY spdata/ DESTINATION share/spcc COMPONENT compiler
   FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
-install(FILES options/options.json DESTINATION share/spcc/spdata COMPONENT compiler)
+install(FILES options/options.json options/recipe_keys.json
+  DESTINATION share/spcc/spdata COMPONENT compiler)
 # The tutorial copies its files from the manual.
 install(FILES ../README.md ../LICENSE DESTINATION share/doc/spcc COMPONENT compiler)
 install(DIRECTORY ../docs DESTINATION share/doc/spcc COMPONENT compiler

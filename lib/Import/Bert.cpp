@@ -10,7 +10,7 @@ namespace spcc::import {
 
 Bert::Bert(Config &config, ModelBuilder &model, BertStyle style)
     : config(config), model(model), style(std::move(style)),
-      vocab{"vocab", config.count("vocab_size", this->style.vocab)},
+      vocab(readVocabulary(config, this->style.vocab)),
       embed{"embed", config.count("hidden_size", 768)},
       mlp{"mlp", config.count("intermediate_size", 3072)},
       heads{"heads", config.count("num_attention_heads", 12, maxHeads)},

@@ -108,6 +108,12 @@ void Config::replace(const std::string &name, const Json &value,
   origins[name] = origin;
 }
 
+void Config::forget(llvm::StringRef name) {
+  std::erase_if(facts, [&](const Fact &fact) {
+    return llvm::StringRef(fact.paths.front()).ends_with(name);
+  });
+}
+
 Json Config::read(const Key &key, const Json &fallback) {
   sprun::JsonMatch usual = sprun::findFirst(*defaults, key.paths);
   // A null is not a missing key: the getter's fallback says what it means.

@@ -81,6 +81,8 @@ public:
   /// value. Messages about it name `origin` in place of the file.
   void replace(const std::string &name, const nlohmann::json &value,
                const std::string &origin);
+  /// The weights' config may have any value for the key, in any section.
+  void forget(llvm::StringRef name);
   bool isReplaced(const std::string &name) const {
     return origins.contains(name);
   }

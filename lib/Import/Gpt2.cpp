@@ -13,7 +13,7 @@ namespace {
 
 struct Gpt2 {
   explicit Gpt2(Config &config)
-      : vocab{"vocab", config.count("vocab_size", 50257)},
+      : vocab(readVocabulary(config, 50257)),
         positions{"positions",
                   config.count("max_position_embeddings|n_positions", 1024)},
         embed{"embed", config.count("hidden_size|n_embd", 768)},

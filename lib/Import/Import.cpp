@@ -1,6 +1,7 @@
 #include "spcc/Import/Import.h"
 
 #include "Families.h"
+#include "Vocabulary.h"
 #include "Wrappers.h"
 #include "support/ModelLocation.h"
 #include "support/Quantisation.h"
@@ -126,6 +127,8 @@ OwningOpRef<ModuleOp> buildModule(MLIRContext &context,
   program.getRegion().emplaceBlock();
   import::ModelBuilder model(program, readDeviation(config));
   buildTask(family, config, model);
+  if (*options.untieEmbeddings)
+    untieHead(config, program);
   for (const sprun::AnyOption *option : std::array<const sprun::AnyOption *, 2>{
            &options.ropeScaling, &options.ropeTheta})
     if (option->given() && config.trainedLength == 0)
@@ -143,7 +146,11 @@ OwningOpRef<ModuleOp> importModel(MLIRContext &context,
                                   const sprun::ImportOptions &options) {
   context.loadDialect<graph::GraphDialect>();
   try {
-    return buildModule(context, sprun::locateModel(model), options);
+    if (!sprun::isAdapterFolder(model))
+      return buildModule(context, sprun::locateModel(model), options);
+    sprun::ModelLocation base = sprun::locateModel(sprun::findBaseModel(model));
+    base.source = canonical(sprun::Path(model));
+    return buildModule(context, base, options);
   } catch (const sprun::Error &error) {
     emitError(UnknownLoc::get(&context), error.what());
     return {};

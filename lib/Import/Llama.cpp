@@ -42,7 +42,7 @@ struct LlamaWithBiases : Llama {
 
 Llama::Llama(Config &config, ModelBuilder &model, LlamaDefaults familyDefaults)
     : config(config), model(model), defaults(std::move(familyDefaults)),
-      vocab{"vocab", config.count("vocab_size", defaults.vocab)},
+      vocab(readVocabulary(config, defaults.vocab)),
       embed{"embed", config.count("hidden_size", defaults.embed)},
       mlp{"mlp", config.count("intermediate_size", defaults.mlp)},
       heads{"heads",

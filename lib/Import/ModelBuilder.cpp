@@ -101,12 +101,16 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
   if (isMatrix)
     shape.insert(isTransposed ? shape.begin() : shape.end(), sizeOf(in));
   auto checkpoint = CheckpointAttr::get(
-      builder.getContext(), builder.getStringAttr(nest(name) + suffix), shape,
-      isMatrix ? nullptr : builder.getF64FloatAttr(mean),
-      isMatrix ? builder.getF64FloatAttr(deviation * storage.spread) : nullptr,
-      /*bound=*/nullptr, listAliases(name, suffix, storage), isHead,
-      sizeOf(dims) / storage.span * storage.part, isTransposed,
-      /*adapts=*/nullptr);
+      {.name = builder.getStringAttr(nest(name) + suffix),
+       .shape = shape,
+       .mean = isMatrix ? nullptr : builder.getF64FloatAttr(mean),
+       .deviation = isMatrix
+                        ? builder.getF64FloatAttr(deviation * storage.spread)
+                        : nullptr,
+       .aliases = listAliases(name, suffix, storage),
+       .head = isHead,
+       .start = sizeOf(dims) / storage.span * storage.part,
+       .transposed = isTransposed});
   return ParameterOp::create(
       builder, loc,
       RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
@@ -298,10 +302,10 @@ Value ModelBuilder::targets() {
 
 LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight,
                                                 Value bias, double softCap) {
-  return LinearCrossEntropyOp::create(
-      builder, loc, RankedTensorType::get({}, builder.getF32Type()),
-      activation({}), hidden, weight, targets(), bias,
-      attributeUnless(0, softCap));
+  Type scalar = RankedTensorType::get({}, builder.getF32Type());
+  return LinearCrossEntropyOp::create(builder, loc, scalar, activation({}),
+                                      scalar, hidden, weight, targets(), bias,
+                                      attributeUnless(0, softCap));
 }
 
 Value ModelBuilder::score(Value hidden, Value weight) {
@@ -314,7 +318,8 @@ RankingLossOp ModelBuilder::rankingLoss(Value scores, Value reference) {
                          builder.getF32Type());
   Type scalar = RankedTensorType::get({}, builder.getF32Type());
   return RankingLossOp::create(builder, loc, scalar, scalar, scalar,
-                               activation({}), scores, rankings, reference);
+                               activation({}), TypeRange{scalar, scalar},
+                               scores, rankings, reference);
 }
 
 void ModelBuilder::output(StringRef name, Value value) {

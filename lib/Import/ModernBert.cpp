@@ -14,8 +14,7 @@ namespace {
 
 struct ModernBert {
   ModernBert(Config &config, ModelBuilder &model)
-      : config(config), model(model),
-        vocab{"vocab", config.count("vocab_size", 50368)},
+      : config(config), model(model), vocab(readVocabulary(config, 50368)),
         embed{"embed", config.count("hidden_size", 768)},
         mlp{"mlp", config.count("intermediate_size", 1152)},
         heads{"heads", config.count("num_attention_heads", 12, maxHeads)},

@@ -3,8 +3,7 @@
 #ifndef SPCC_LIB_IMPORT_READERS_H
 #define SPCC_LIB_IMPORT_READERS_H
 
-#include "Config.h"
-#include "ModelBuilder.h"
+#include "Vocabulary.h"
 
 namespace spcc::import {
 

@@ -24,9 +24,11 @@ graph::LinearCrossEntropyOp predictTokens(const Decoder &decoder,
                             weight, /*bias=*/{}, decoder.logitCap);
 }
 
-void outputLosses(ModelBuilder &model, graph::LinearCrossEntropyOp losses) {
+void outputLosses(ModelBuilder &model, graph::LinearCrossEntropyOp losses,
+                  llvm::StringRef accuracy = sprun::outputs::tokenAccuracy) {
   model.output(graph::lossOutputName, losses.getLoss());
   model.output("slot_losses", losses.getSlotLosses());
+  model.output(accuracy, losses.getAccuracy());
 }
 
 void rank(ModelBuilder &model, Value scores, Value reference = {}) {
@@ -36,6 +38,8 @@ void rank(ModelBuilder &model, Value scores, Value reference = {}) {
   model.output("accuracy", ranking.getAccuracy());
   model.output("margin", ranking.getMargin());
   model.output("rewards", ranking.getRewards());
+  model.output("chosen_reward", ranking.getPairRewards()[0]);
+  model.output("rejected_reward", ranking.getPairRewards()[1]);
 }
 
 void buildLanguageModel(const Family &family, Config &config,
@@ -72,7 +76,8 @@ void buildMaskedModel(const Family &family, Config &config,
 
 void buildClassifier(const Family &family, Config &config,
                      ModelBuilder &model) {
-  outputLosses(model, family.classifier(config, model));
+  outputLosses(model, family.classifier(config, model),
+               sprun::outputs::accuracy);
 }
 
 /// All that the compiler knows about a task.
@@ -169,5 +174,7 @@ void buildTask(const Family &family, Config &config, ModelBuilder &model) {
 bool spcc::isBidirectional(Task task) {
   return import::getTraits(task).needsEncoder;
 }
+
+bool spcc::hasDropout(Task task) { return import::getTraits(task).hasDropout; }
 
 bool spcc::hasNewHead(Task task) { return import::getTraits(task).hasNewHead; }

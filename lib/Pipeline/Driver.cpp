@@ -1,5 +1,6 @@
 #include "spcc/Pipeline/Driver.h"
 
+#include "AdapterOptions.h"
 #include "JobOptions.h"
 #include "plan/PlanChecker.h"
 #include "spcc/Import/Import.h"
@@ -196,6 +197,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   if (!options.model)
     throw badInput("the job names no model");
   std::string lastStage = chooseLastStage(options);
+  takeAdapterOptions(options);
 
   auto products = std::make_shared<Products>();
   MLIRContext &context = products->context;
@@ -211,6 +213,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
     return failure();
 
   takeGraphOptions(*graph, options);
+  takeVocabularySize(*graph, options);
   storeGraphOptions(options, *graph);
   addDerivedDefaults(options);
   // The imported graph has no fixed shapes yet, so it needs no --seq-len.
@@ -235,6 +238,10 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   refuseIfOverBudget(*graph, *result.report);
   result.plan = {products, &products->plan};
   warnOfLongRows(*graph, *options.seqLen, result);
+  if (*options.loraDropout > 0 && !hasDropout(*options.task))
+    result.warnings.push_back(
+        fmt::format("{} has no effect: --task {} trains with no dropout",
+                    options.loraDropout.origin(), options.task.text()));
   return success();
 }
 

@@ -1,7 +1,8 @@
 #include "JobOptions.h"
 
+#include "AdapterOptions.h"
 #include "schema/Target.h"
-#include "spcc/Dialect/Graph/IR/GraphDialect.h"
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
 #include "spcc/Import/Import.h"
 #include "support/Error.h"
@@ -140,6 +141,11 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
   request.isZeroOpen = request.devices > 0 && !options.zero.given();
   request.isOffloadOpen = request.devices > 0 && !options.offload.given() &&
                           isGpu(pipeline.getTarget());
+  request.isOptimizerOffloadOpen = request.devices > 0 &&
+                                   !options.offloadOptimizer.given() &&
+                                   isGpu(pipeline.getTarget());
+  pipeline.offloadsOptimizer = *options.offloadOptimizer;
+  pipeline.quantisesBase = options.quantizeBase.given();
   pipeline.recompute = {.what = options.recompute && !request.isRecomputeOpen
                                     ? options.recompute.text()
                                     : "none",
@@ -207,6 +213,16 @@ void storeGraphOptions(const CompileOptions &options, ModuleOp graph) {
   graph->setAttr(graph::optionsAttrName, stored.getDictionary(context));
 }
 
+void takeVocabularySize(ModuleOp graph, CompileOptions &options) {
+  if (!options.addTokens || options.vocabSize)
+    return;
+  graph.walk([&](graph::ParameterOp op) {
+    if (!op.getAxes().empty() &&
+        cast<StringAttr>(op.getAxes()[0]).getValue() == "vocab")
+      options.vocabSize.set(op.getType().getDimSize(0), OptionSource::Inferred);
+  });
+}
+
 void addDerivedDefaults(CompileOptions &options) {
   if (options.device)
     takeDeviceDefaults(options);
@@ -228,10 +244,7 @@ Request makeRequest(const CompileOptions &options) {
                   .globalBatch = options.globalBatch.valueOr(0),
                   .overlap = options.overlap.optional()};
   checkPrecisionAndSize(options, request.options.getTarget());
-  // As in PEFT, a new head is trained in full beside the adapters.
-  request.options.adapters = {.rank = options.loraRank.valueOr(0),
-                              .alpha = options.loraAlpha.valueOr(0),
-                              .trainsHead = hasNewHead(*options.task)};
+  request.options.adapters = readAdapters(options);
   request.options.job.bidirectional = isBidirectional(*options.task);
   readMesh(options, request);
   checkGlobalBatch(options, request);
@@ -261,6 +274,7 @@ PlanOptions recordOptions(const CompileOptions &options,
   record(options.lossTile, chosen.lowering.lossTile);
   record(options.overlap, chosen.overlap);
   record(options.offload, chosen.recompute.offload);
+  record(options.offloadOptimizer, chosen.offloadsOptimizer);
   if (options.mesh->isAuto || options.recompute.optional() == Recompute::Auto)
     recorded["chosen"] = formatChoices(chosen);
   return recorded;

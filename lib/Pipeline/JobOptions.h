@@ -21,6 +21,9 @@ void takeGraphOptions(mlir::ModuleOp graph, sprun::CompileOptions &options);
 void storeGraphOptions(const sprun::CompileOptions &options,
                        mlir::ModuleOp graph);
 
+/// Takes the size that --add-tokens has given the vocabulary.
+void takeVocabularySize(mlir::ModuleOp graph, sprun::CompileOptions &options);
+
 /// Adds the defaults that depend on other options.
 void addDerivedDefaults(sprun::CompileOptions &options);
 

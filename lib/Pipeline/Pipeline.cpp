@@ -40,7 +40,8 @@ int64_t countNodes(const PipelineOptions &options) {
 /// Layers are needed only by the ways of saving memory.
 bool needsLayers(const PipelineOptions &options) {
   return options.zero > 0 || options.recompute.what != "none" ||
-         options.recompute.offload || options.getMlpTile() > 0;
+         options.recompute.offload || options.getMlpTile() > 0 ||
+         options.quantisesBase;
 }
 
 void addSpecialise(const StageContext &stage) {
@@ -64,13 +65,19 @@ void addPropagate(const StageContext &stage) {
 }
 
 void addPartition(const StageContext &stage) {
-  if (needsLayers(stage.options))
-    stage.add(graph::createMarkLayersPass(),
-              graph::createZeroPass({stage.options.zero}));
+  const PipelineOptions &options = stage.options;
+  if (!needsLayers(options))
+    return;
+  stage.add(graph::createMarkLayersPass());
+  if (options.quantisesBase)
+    stage.add(graph::createQuantisePass({.shards = options.zero == 3}));
+  stage.add(graph::createZeroPass({options.zero}));
 }
 
 void addDifferentiate(const StageContext &stage) {
   stage.add(graph::createDifferentiatePass());
+  if (stage.options.offloadsOptimizer)
+    stage.add(graph::createOffloadOptimizerPass());
 }
 
 void addRecompute(const StageContext &stage) {

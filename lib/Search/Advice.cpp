@@ -33,10 +33,13 @@ std::string advise(ModuleOp graph, const Request &request,
   // On the CPU, the host's memory is the device's.
   open.isOffloadOpen =
       isGpu(tried.getTarget()) && !open.options.recompute.offload;
+  open.isOptimizerOffloadOpen =
+      isGpu(tried.getTarget()) && !open.options.offloadsOptimizer;
   open.overlap = request.overlap.value_or(0);
-  bool wasAllOpen = request.devices > 0 && request.isZeroOpen &&
-                    request.isRecomputeOpen && !request.options.mlpTile &&
-                    request.isOffloadOpen == open.isOffloadOpen;
+  bool wasAllOpen =
+      request.devices > 0 && request.isZeroOpen && request.isRecomputeOpen &&
+      !request.options.mlpTile && request.isOffloadOpen == open.isOffloadOpen &&
+      request.isOptimizerOffloadOpen == open.isOptimizerOffloadOpen;
   if (std::optional<Trial> trial =
           wasAllOpen ? std::nullopt : findNearest(graph, open))
     return fmt::format("The nearest options that fit, in {}, are:\n  {}",
@@ -45,17 +48,27 @@ std::string advise(ModuleOp graph, const Request &request,
 
   std::string devices = sprun::formatCount(tried.countRanks(), "device");
   constexpr int64_t usualRank = 16;
+  // Adapters have too little state to gain from offloading it.
+  open.isOptimizerOffloadOpen = false;
+  std::string flags;
   if (graph::AddAdaptersPassOptions &adapters = open.options.adapters;
       adapters.rank == 0) {
     adapters.rank = usualRank;
     adapters.alpha = 2 * usualRank;
+    flags = fmt::format(" --lora-rank {}", usualRank);
     if (std::optional<Trial> trial = findNearest(graph, open))
       return fmt::format("Training all weights does not fit on {}. LoRA does, "
-                         "in {}:\n  {} --lora-rank {}",
+                         "in {}:\n  {}{}",
                          devices, sprun::formatBytes(trial->bytes),
-                         formatChoices(trial->options), usualRank);
+                         formatChoices(trial->options), flags);
   }
-  return fmt::format("Nothing near fits on {}, even with LoRA. Give a smaller "
+  if (!std::exchange(open.options.quantisesBase, true))
+    if (std::optional<Trial> trial = findNearest(graph, open))
+      return fmt::format("LoRA does not fit on {}. QLoRA does, in {}:\n  {}{} "
+                         "--quantize-base nf4",
+                         devices, sprun::formatBytes(trial->bytes),
+                         formatChoices(trial->options), flags);
+  return fmt::format("Nothing near fits on {}, even with QLoRA. Give a smaller "
                      "--seq-len or --micro-batch, or use more devices.",
                      devices);
 }

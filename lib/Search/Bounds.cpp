@@ -80,7 +80,8 @@ struct Load {
 MemoryFloor::MemoryFloor(ModuleOp graph) {
   graph::MeshAttr mesh = graph::getMesh(graph);
   for (auto variable : graph.getOps<graph::VariableOp>())
-    state += getLocalBytes(variable.getType(), mesh);
+    if (!variable.getOnHost())
+      state += getLocalBytes(variable.getType(), mesh);
   auto program =
       graph.lookupSymbol<graph::ProgramOp>(sprun::programs::microBatch);
   // A tenth is left out, for values that become views of one buffer.

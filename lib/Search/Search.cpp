@@ -72,6 +72,12 @@ public:
     tryMeshes({meshes.begin(), wide.begin()});
     if (trials.empty())
       tryMeshes(wide);
+    // The update then waits for the host's link, so this comes last.
+    if (trials.empty() && request.isOptimizerOffloadOpen) {
+      for (PipelineOptions &mesh : meshes)
+        mesh.offloadsOptimizer = true;
+      tryMeshes(meshes);
+    }
     if (!trials.empty())
       return {listFinalists(), chosen == kept ? std::move(module) : nullptr};
     return {.fallback = findFallback()};

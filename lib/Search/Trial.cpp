@@ -24,7 +24,8 @@ std::string formatChoices(const PipelineOptions &options) {
         fmt::format(" --keep-attention {}", options.recompute.keptAttention);
   if (options.getMlpTile() > 0)
     text += fmt::format(" --mlp-tile {}", options.getMlpTile());
-  return text + (options.recompute.offload ? " --offload" : "");
+  return text + (options.recompute.offload ? " --offload" : "") +
+         (options.offloadsOptimizer ? " --offload-optimizer" : "");
 }
 
 int64_t chooseOverlap(const PipelineOptions &options, const Request &request) {

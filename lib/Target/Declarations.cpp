@@ -28,7 +28,11 @@ void declareOutputs(Plan &plan) {
        findNamed(plan.programs, sprun::programs::evaluate)->outputs)
     if (output.shard->global_shape.empty())
       plan.metrics.push_back(
-          {{}, output.name, unit, output.name == sprun::outputs::accuracy});
+          {{},
+           output.name,
+           unit,
+           output.name == sprun::outputs::accuracy ||
+               output.name == sprun::outputs::tokenAccuracy});
     else
       plan.scores.push_back(output.name);
   std::ranges::sort(plan.metrics, {}, [](const sprun::Metric &metric) {

@@ -48,6 +48,8 @@ int64_t sum(const BytesByKind &bytes) {
 } // namespace
 
 std::string withoutLayerNumber(StringRef name) {
+  if (name.starts_with("bucket/nf4/"))
+    return "quantised weights";
   if (name.starts_with("bucket/"))
     return "ZeRO's buckets";
   SmallVector<StringRef> parts(llvm::split(name, '.'));
@@ -58,7 +60,9 @@ std::string withoutLayerNumber(StringRef name) {
 }
 
 MemoryUse::MemoryUse(ModuleOp module) {
-  auto atPeak = llvm::to_vector(module.getOps<plan::BufferOp>());
+  auto atPeak =
+      llvm::filter_to_vector(module.getOps<plan::BufferOp>(),
+                             [](plan::BufferOp op) { return !op.getOnHost(); });
   BytesByKind live{};
   for (plan::BufferOp buffer : atPeak)
     count(live, buffer, 1);

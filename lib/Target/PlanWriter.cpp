@@ -43,7 +43,9 @@ std::unique_ptr<sprun::View> convertView(Value value, Buffers &buffers) {
   auto view = std::make_unique<sprun::View>();
   view->offset =
       op.getBufferOp().getOffsetAttr().getInt() + op.getOffsetAttr().getInt();
-  view->buffer = buffers.getNumber(op.getBufferOp());
+  view->on_host = op.getBufferOp().getOnHost();
+  if (!view->on_host)
+    view->buffer = buffers.getNumber(op.getBufferOp());
   view->dtype = *plan::toSchema(type.getElementType());
   view->shape = type.getShape();
   view->strides = ArrayRef<int64_t>(op.getStrides());
@@ -181,6 +183,9 @@ sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   parameter.aliases = convertNames(checkpoint.getAliases());
   parameter.checkpoint_shape = checkpoint.getShape();
   parameter.master = convertShard(op, buffers);
+  parameter.master->nf4_span = checkpoint.getNf4Span();
+  if (checkpoint.getOrigin())
+    parameter.origin = checkpoint.getOrigin().str();
   parameter.init_mean = orZero(checkpoint.getMean());
   parameter.init_deviation = orZero(checkpoint.getDeviation());
   parameter.init_bound = orZero(checkpoint.getBound());
@@ -232,6 +237,11 @@ sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options,
     plan.mesh.push_back({{}, axis.str(), size});
   plan.arena_bytes = plan::getArenaBytes(module);
   plan.host_bytes = plan::getHostBytes(module);
+  for (auto op : module.getOps<plan::BufferOp>())
+    if (op.getOnHost())
+      plan.host_state_bytes =
+          std::max(plan.host_state_bytes,
+                   op.getOffsetAttr().getInt() + op.getBytesAttr().getInt());
 
   for (auto op : module.getOps<plan::ParameterOp>())
     plan.parameters.push_back(convertParameter(op, buffers));

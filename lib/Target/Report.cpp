@@ -30,7 +30,8 @@ Json describeChoices(const PipelineOptions &options) {
           {"keep_attention", options.recompute.keptAttention},
           {"mlp_tile", options.getMlpTile()},
           {"overlap", options.overlap},
-          {"offload", options.recompute.offload}};
+          {"offload", options.recompute.offload},
+          {"offload_optimizer", options.offloadsOptimizer}};
 }
 
 Json describePrediction(const Report &report, const Prediction &step) {

@@ -232,7 +232,8 @@ void CheckpointWriter::commit(const Manifest &manifest, const Path &partial,
   rename(partial, checkpointPath(folder, manifest.step));
   syncPath(folder);
   for (int64_t step : listCheckpoints(folder) | std::views::drop(where.keep))
-    discard(checkpointPath(folder, step));
+    if (step != where.sparedStep)
+      discard(checkpointPath(folder, step));
 }
 
 void CheckpointWriter::finish() {

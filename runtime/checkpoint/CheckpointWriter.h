@@ -28,6 +28,8 @@ struct SaveSettings {
   int64_t keep = 2;
   /// Files that must be on the disk before the checkpoint counts.
   std::vector<Path> logs;
+  /// The checkpoint of this step stays too.
+  int64_t sparedStep = 0;
 };
 
 /// All ranks make every call together.

@@ -33,7 +33,7 @@ public:
     return {plan, world, *weights, options, data(), Corpus::Evaluation};
   }
 
-  void run(const Path &jobFile) const {
+  void run(const JobFile &jobFile) const {
     Corpus corpus = openData();
     if (!options.data.isOnCommandLine() && !options.evalData)
       console.notice(
@@ -117,7 +117,8 @@ void runEval(const Request &request, World &world) {
     launchRanks(request, readsPipe);
   }
   checkRanks(request, world, listOptions(options), options.threads);
-  Evaluator(options, request.plan, world).run(request.arguments.jobFilePath);
+  Evaluator(options, request.plan, world)
+      .run({request.arguments.jobFilePath, request.arguments.jobValues});
 }
 
 } // namespace sprun

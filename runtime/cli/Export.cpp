@@ -2,6 +2,7 @@
 #include "cli/Commands.h"
 #include "model/ModelFolder.h"
 #include "schema/Contract.h"
+#include "support/ModelLocation.h"
 #include "support/Text.h"
 #include "train/ExportCheck.h"
 #include "train/FirstWeights.h"
@@ -70,17 +71,28 @@ void takeModelFiles(const Checkpoint &checkpoint, ModelFiles &files,
   throw badInput("{}: does not match its checksum", own.string());
 }
 
-} // namespace
-
-void runExport(const Request &request) {
-  auto options = readOptions<ExportOptions>(request.arguments);
-  const Plan &plan = request.plan;
-  Path out = *options.out;
+void writeExport(const ExportOptions &options, const Plan &plan,
+                 const WeightSource &weights, World &world,
+                 const StretchSource &trained, const TrainingFacts &facts) {
+  const Path &out = *options.out;
+  Console console(world);
+  int64_t bytes = checkExport(options, plan, weights, console.notifier());
+  checkFolderIsWritable(out);
+  FolderLock lock(out, console.notifier());
   checkIsNoRun(options);
-  std::unique_ptr<World> world = makeLoneWorld();
-  Console console(*world);
+  checkRunFolder(out, bytes, *options.overwrite, /*resume=*/false);
+  Exporter(plan, weights,
+           {*options.mergeLora, *options.overwrite, *options.maxShardSize},
+           console.notifier())
+      .write(world, out, trained, facts);
+}
+
+void exportCheckpoint(ExportOptions options, const Request &request,
+                      World &world) {
+  const Plan &plan = request.plan;
+  Console console(world);
   Checkpoint checkpoint =
-      chooseCheckpoint(findSource(options, request.arguments.jobFile), *world);
+      chooseCheckpoint(findSource(options, request.arguments.jobFile), world);
   const Manifest &manifest = checkpoint.manifest;
   checkParameters(checkpoint, plan);
 
@@ -89,11 +101,6 @@ void runExport(const Request &request) {
       plan, options, options, *options.seed, /*needsGradients=*/true);
   compareModels(plan, *weights, manifest.settings, checkpoint.folder);
   takeModelFiles(checkpoint, weights->files, console);
-  int64_t bytes = checkExport(options, plan, *weights, console.notifier());
-  checkFolderIsWritable(out);
-  FolderLock lock(out, console.notifier());
-  checkIsNoRun(options);
-  checkRunFolder(out, bytes, *options.overwrite, /*resume=*/false);
 
   StateReader reader(checkpoint);
   auto saved = [&](const Parameter &parameter, const Stretch &stretch,
@@ -101,13 +108,54 @@ void runExport(const Request &request) {
     reader.read(parameter, states::weight, stretch.start, values);
     reader.releasePages();
   };
-  Exporter(plan, *weights,
-           {*options.mergeLora, *options.overwrite, *options.maxShardSize},
-           console.notifier())
-      .write(*world, out, saved,
-             {manifest.tally.answerEndings, manifest.reference});
-  console.say(
-      fmt::format("wrote    {}, from step {}", out.string(), manifest.step));
+  writeExport(options, plan, *weights, world, saved,
+              {manifest.tally.answerEndings, manifest.reference});
+  console.say(fmt::format("wrote    {}, from step {}", options.out.text(),
+                          manifest.step));
+}
+
+/// An adapter may also be the first weights of a run whose checkpoint is meant.
+bool wantsAdapterMerged(const ExportOptions &options, const Request &request) {
+  if (!*options.mergeLora || options.checkpoint)
+    return false;
+  std::string model = options.weights
+                          ? *options.weights
+                          : options.model.valueOr(request.plan.model->source);
+  auto run = readOptions<TrainOptions>({Train, {}, request.arguments.jobFile});
+  std::error_code ignored;
+  bool isRunsStart = run.out && (!options.weights.isOnCommandLine() ||
+                                 (!equivalent(*run.out, model, ignored) &&
+                                  exists(*run.out / checkpointsFolderName)));
+  return isAdapterFolder(model) && !isRunsStart;
+}
+
+void mergeAdapter(const ExportOptions &options, const Plan &plan,
+                  World &world) {
+  std::unique_ptr<WeightSource> weights = chooseWeights(
+      plan, options, options, *options.seed, /*needsGradients=*/false);
+  Console console(world);
+  for (const std::string &line : weights->notices)
+    console.notice(line);
+  auto stored = [&](const Parameter &parameter, const Stretch &stretch,
+                    std::span<float> values) {
+    weights->read(parameter, stretch.start, values);
+  };
+  writeExport(options, plan, *weights, world, stored, {});
+  console.say(fmt::format("wrote    {}, from {} and its adapter {}",
+                          options.out.text(), weights->model,
+                          weights->adapter));
+}
+
+} // namespace
+
+void runExport(const Request &request) {
+  auto options = readOptions<ExportOptions>(request.arguments);
+  checkIsNoRun(options);
+  std::unique_ptr<World> world = makeLoneWorld();
+  if (wantsAdapterMerged(options, request))
+    mergeAdapter(options, request.plan, *world);
+  else
+    exportCheckpoint(options, request, *world);
 }
 
 } // namespace sprun

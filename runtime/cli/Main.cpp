@@ -2,6 +2,7 @@
 
 #include "cli/Commands.h"
 #include "cli/Ranks.h"
+#include "train/log/Console.h"
 #include "world/Agreement.h"
 #include "world/Launcher.h"
 #include "world/RankProcess.h"
@@ -82,10 +83,12 @@ ExitStatus runCommand(int argc, const char *const *argv) {
     });
     return status;
   } catch (const SharedError &error) {
+    Console::endProgress();
     if (speaksForJob(*world))
       printError("sprun", error);
     return error.status();
   } catch (const std::exception &exception) {
+    Console::endProgress();
     Error error = toError(exception);
     printError(world->size() == 1 ? "sprun"
                                   : "sprun: " + world->nameOf(world->rank()),

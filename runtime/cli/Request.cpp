@@ -14,15 +14,17 @@ static void checkJobFile(const Settings &job, const CommonOptions &options,
                          const Plan &plan) {
   for (const auto &[name, given] : job) {
     const schema::OptionT *compiled = findNamed(plan.options, name);
-    if (findOption(name)->shapesPlan &&
-        (!compiled || compiled->value != given.value))
+    const OptionSpec &spec = *findOption(name);
+    if (spec.shapesPlan && (compiled ? compiled->value != given.value
+                                     : !isDefault(spec, given.value)))
       throw badInput("{} is {}, but {} was compiled {}. Run spcc with "
                      "this job file again.",
                      given.origin, printable(given.value), options.plan.text(),
                      compiled ? "with " + printable(compiled->value)
                               : "without it");
   }
-  if (options.model && !options.model->ends_with(".mlir"))
+  if (options.model && !options.model->ends_with(".mlir") &&
+      !isAdapterFolder(*options.model))
     checkConfig(plan, locateModel(*options.model).config);
 }
 

@@ -32,8 +32,12 @@ ExitStatus runTrain(const Request &request, World &world) {
     }
     checkRanks(request, world, listOptions(options), options.threads);
   }
+  const Arguments &arguments = request.arguments;
+  if (!arguments.jobNotice.empty())
+    Console(world).notice(arguments.jobNotice);
   std::optional<Working> settingUp(world);
-  Trainer trainer(options, plan, world, request.arguments.jobFilePath);
+  Trainer trainer(options, plan, world,
+                  {arguments.jobFilePath, arguments.jobValues});
   settingUp.reset();
   return trainer.run();
 }

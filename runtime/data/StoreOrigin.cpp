@@ -88,22 +88,24 @@ Json normalise(const std::string &key, const Json &value) {
       columns[trim(split(pair, '=').front())] = trim(split(pair, '=').back());
     return columns;
   }
+  if (key == "add_tokens" && value.is_string()) {
+    Json tokens = Json::array();
+    for (std::string_view token :
+         split(value.get_ref<const std::string &>(), ','))
+      tokens.push_back(trim(token));
+    return tokens;
+  }
   bool isText = key != "template_args" && key != "eval_split" && key != "seed";
-  if (isText == value.is_string() || value.is_object())
+  if (isText == value.is_string() || value.is_structured())
     return value;
   return isText ? Json(value.dump())
                 : Json::parse(value.get<std::string>(), nullptr,
                               /*allow_exceptions=*/false);
 }
 
-void compareJobFile(const Path &store, const Json &origin, const Path &jobFile,
-                    Changes &changes) {
-  Json given = readJsonObject(jobFile), job = Json::object();
-  for (const auto &[spelling, value] : given.items()) {
-    std::string key = lowerCase(spelling);
-    std::ranges::replace(key, '-', '_');
-    job[key] = value;
-  }
+void compareJobFile(const Path &store, const Json &origin,
+                    const JobFile &jobFile, Changes &changes) {
+  Json job = Json::parse(jobFile.values);
   // Without inputs, the job file did not make the store.
   if (job["inputs"].is_null())
     return;
@@ -119,7 +121,7 @@ void compareJobFile(const Path &store, const Json &origin, const Path &jobFile,
         "{} is now {}", key, job[key].is_null() ? "unset" : excerpt(job[key])));
   };
   auto isSame = [&](const Json &word, const Json &recorded) {
-    return namesSame(word, recorded, store, jobFile);
+    return namesSame(word, recorded, store, jobFile.path);
   };
   if (const Json &inputs = job["inputs"], &before = origin.at("inputs");
       !std::equal(inputs.begin(), inputs.end(), before.begin(), before.end(),
@@ -142,19 +144,20 @@ void compareJobFile(const Path &store, const Json &origin, const Path &jobFile,
                    {"pad_token", nullptr},
                    {"turns", "auto"},
                    {"template_args", Json::object()},
+                   {"add_tokens", Json::array()},
                    {"eval_split", 0}};
   if (recorded.at("eval_split") != 0)
     defaults["seed"] = 0;
   for (const auto &[key, fallback] : defaults.items())
     if ((job[key].is_null() ? fallback : normalise(key, job[key])) !=
-        recorded.at(key))
+        recorded.value(key, fallback))
       note(key);
 }
 
 } // namespace
 
 std::optional<std::string> findStaleness(const Path &store,
-                                         const Path &jobFile) {
+                                         const JobFile &jobFile) {
   if (!TokenStore::isOne(store))
     return std::nullopt;
   Path manifest = store / "manifest.json";
@@ -163,8 +166,7 @@ std::optional<std::string> findStaleness(const Path &store,
     return std::nullopt;
   Changes changes;
   try {
-    // A job file that came through a pipe cannot be read again.
-    if (is_regular_file(jobFile))
+    if (!jobFile.path.empty())
       compareJobFile(canonical(store), origin, jobFile, changes);
     compareFiles(canonical(store), origin, changes);
   } catch (const Json::exception &error) {
@@ -181,8 +183,9 @@ std::optional<std::string> findStaleness(const Path &store,
       "{} is out of date: {}. This run uses its old tokens. To make it again, "
       "run {}",
       store.string(), fmt::join(changes, "; "),
-      jobFile.empty() ? "spdata as before, with -o " + shellWord(store.string())
-                      : "spdata --config " + shellWord(jobFile.string()));
+      jobFile.path.empty()
+          ? "spdata as before, with -o " + shellWord(store.string())
+          : "spdata --config " + shellWord(jobFile.path.string()));
 }
 
 } // namespace sprun

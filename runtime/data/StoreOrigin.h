@@ -9,13 +9,19 @@
 
 namespace sprun {
 
+struct JobFile {
+  /// Empty if there is none.
+  Path path;
+  /// What it sets, as a JSON object with spdata's names.
+  std::string values;
+};
+
 /// A warning with the command to run, if the store's input files have changed
-/// since spdata read them, or the tokenizing options of `jobFile`, which may be
-/// empty. Nothing for a path that is no store, or a store that records no
-/// origin. A missing input is no change, since stores are copied to other hosts
-/// without theirs.
+/// since spdata read them, or the tokenizing options of `jobFile`. Nothing for
+/// a path that is no store, or a store that records no origin. A missing input
+/// is no change, since stores are copied to other hosts without theirs.
 std::optional<std::string> findStaleness(const Path &store,
-                                         const Path &jobFile);
+                                         const JobFile &jobFile);
 
 } // namespace sprun
 

@@ -61,9 +61,12 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
     if (int64_t largest = getCount(manifest, "largest_token", path);
         largest >= rules.vocabulary)
       throw badInput("{}: has the token {}, outside the model's vocabulary of "
-                     "{}. It was made with the tokenizer {}.",
+                     "{}. It was made with the tokenizer {}.{}",
                      folder.string(), largest, rules.vocabulary,
-                     printable(madeBy.name));
+                     printable(madeBy.name),
+                     tokenizer["overrides"].contains("added_tokens")
+                         ? " Give spcc the same --add-tokens, or --vocab-size."
+                         : "");
 
     std::set<std::string> listed;
     for (const Json &shard : manifest.at("shards")) {

@@ -15,13 +15,14 @@ namespace {
 constexpr std::string_view writingModel = "the writing of the model";
 
 /// The trained tensors, in f32, under the names that `rename` gives.
-TensorList listTrained(const Plan &plan,
-                       std::string (*rename)(const Parameter &)) {
+TensorList listTrained(
+    const Plan &plan,
+    const std::function<std::vector<std::string>(const Parameter &)> &rename) {
   TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); !first.is_frozen)
-      tensors.add({rename(first), StoredType::F32, first.checkpoint_shape},
-                  parts);
+      for (const std::string &stored : rename(first))
+        tensors.add({stored, StoredType::F32, first.checkpoint_shape}, parts);
   return tensors;
 }
 
@@ -85,7 +86,10 @@ Exporter::Exporter(const Plan &plan, const WeightSource &weights,
 TensorList Exporter::listTensors() const {
   if (writesAdapter)
     return listTrained(plan, [](const Parameter &parameter) {
-      return std::string(peft::prefix) + parameter.name;
+      std::vector<std::string> names = peft::listSavedNames(parameter);
+      for (std::string &name : names)
+        name.insert(0, peft::prefix);
+      return names;
     });
   TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
@@ -122,6 +126,10 @@ ModelFiles Exporter::prepareFiles(const TrainingFacts &facts) const {
     notify(
         "the adapter was trained to stop at a token that its model does not, "
         "so generate with the generation_config.json in the adapter's folder");
+  if (const auto *size = findNamed(plan.options, "vocab-size"))
+    notify(fmt::format("before loading the adapter, call "
+                       "resize_token_embeddings({}) on its model",
+                       size->value));
   if (findNamed(plan.options, "rope-scaling") ||
       findNamed(plan.options, "rope-theta"))
     notify(fmt::format("the adapter needs the plan's RoPE, so load its model "
@@ -227,8 +235,10 @@ void Exporter::publish(const Path &folder, std::span<const WeightFile> shards,
 
 void writeGradients(const Plan &plan, World &world, const Path &file,
                     const StretchSource &gradients) {
-  TensorList list = listTrained(
-      plan, peft::hasAdapters(plan) ? peft::nameInModel : nameInModel);
+  auto *name = peft::hasAdapters(plan) ? peft::nameInModel : nameInModel;
+  TensorList list = listTrained(plan, [&](const Parameter &parameter) {
+    return std::vector{name(parameter)};
+  });
   std::list<SafetensorsWriter> own = writeTensors(
       world, {{TensorFile{file, list.specs}}}, {plan, list, gradients});
   commitAll(world, own);

@@ -1,5 +1,6 @@
 #include "engine/TensorFile.h"
 
+#include "model/Nf4Weights.h"
 #include "model/Peft.h"
 
 #include <random>
@@ -173,7 +174,7 @@ private:
                   std::span values =
                       std::span(gathered.values).subspan(place, own.count);
                   if (part.is_frozen)
-                    sources.weights->read(part, own.start, values);
+                    readAsTrained(part, *sources.weights, own.start, values);
                   if (gathered.term)
                     gathered.term->addTo(stretch.start + place, values);
                   sources.weights->checkTrained(part, own.start, values);

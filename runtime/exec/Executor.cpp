@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <cstdlib>
+#include <cstring>
 
 namespace sprun {
 namespace {
@@ -100,6 +101,7 @@ void Executor::poisonArena() {
         arena + start,
         std::span(ones).first(std::min(pieceBytes, plan.arena_bytes - start)),
         Stream::Compute);
+  std::fill_n(host, plan.host_state_bytes, ones.front());
 }
 
 Tensor Executor::resolve(const View &view) const {
@@ -232,8 +234,16 @@ std::vector<Executor::Span> Executor::finishTrace() {
   return spans;
 }
 
+std::byte *Executor::awaitHost(const View &view) {
+  backend->synchronize();
+  return host + mesh.offsetOf(view, rank);
+}
+
 void Executor::write(const View &view, std::span<const std::byte> bytes) {
-  backend->upload(arena + mesh.offsetOf(view, rank), bytes, Stream::Compute);
+  if (view.on_host)
+    std::ranges::copy(bytes, awaitHost(view));
+  else
+    backend->upload(arena + mesh.offsetOf(view, rank), bytes, Stream::Compute);
 }
 
 // These two use the two events that are numbered after the plan's own.
@@ -249,6 +259,10 @@ void Executor::writeBatch(const View &view, std::span<const std::byte> bytes) {
 }
 
 void Executor::read(const View &view, std::span<float> values) {
+  if (view.on_host) {
+    std::memcpy(values.data(), awaitHost(view), values.size_bytes());
+    return;
+  }
   backend->download(std::as_writable_bytes(values),
                     arena + mesh.offsetOf(view, rank), Stream::Compute);
   backend->synchronize();

@@ -103,6 +103,8 @@ private:
   Step prepare(const Instruction &instruction, std::string_view program);
   void combineLaunches(std::span<Step> steps);
   void poisonArena();
+  /// The address of a view on the host, once no copy is using it.
+  std::byte *awaitHost(const View &view);
 
   const Plan &plan;
   Mesh mesh;

@@ -41,12 +41,15 @@ void forEachPiece(
   Block piece = block;
   View view = *shard.view;
   view.strides = {1};
+  auto countInView = [span = shard.nf4_span](int64_t elements) {
+    return span > 0 ? elements / span * nf4::countRecordWords(span) : elements;
+  };
   for (int64_t done = 0; done < block.count; done += pieceSize) {
     piece.first = block.first + done;
     piece.count = std::min(pieceSize, block.count - done);
-    view.shape = {piece.count};
-    view.offset =
-        shard.view->offset + (block.place + done) * sizeOf(view.dtype);
+    view.shape = {countInView(piece.count)};
+    view.offset = shard.view->offset +
+                  countInView(block.place + done) * sizeOf(view.dtype);
     visit(piece, view);
   }
 }

@@ -6,14 +6,20 @@
 #include "support/Json.h"
 #include "support/Text.h"
 
+#include <cmath>
 #include <set>
 
 namespace sprun::peft {
 namespace {
 
-double readOption(const Plan &plan, std::string_view name) {
+double readOption(const Plan &plan, std::string_view name, double absent = 1) {
   const schema::OptionT *option = findNamed(plan.options, name);
-  return option ? parseReal(option->value).value_or(1) : 1;
+  return option ? parseReal(option->value).value_or(absent) : absent;
+}
+
+bool isRankStabilised(const Plan &plan) {
+  const schema::OptionT *option = findNamed(plan.options, "use-rslora");
+  return option && option->value == "true";
 }
 
 std::string moduleOf(const std::string &tensor) {
@@ -47,6 +53,18 @@ std::set<std::string> listTargets(const Plan &plan, const WeightSource &base) {
                                                      : lastName(module));
   }
   return targets;
+}
+
+/// PEFT knows an embedding, and so keeps its ties, only by its short name.
+std::set<std::string> listSavedModules(const Plan &plan) {
+  std::set<std::string> modules;
+  for (const Parameter &parameter : plan.parameters)
+    if (!parameter.is_frozen && parameter.adapts.empty())
+      for (const std::string &name : listSavedNames(parameter))
+        modules.insert(name.ends_with(".embed_tokens.weight")
+                           ? "embed_tokens"
+                           : findSavedModule(name));
+  return modules;
 }
 
 Json taskTypeOf(Head head) {
@@ -93,7 +111,23 @@ bool hasAdapters(const Plan &plan) {
 }
 
 double scaleOf(const Plan &plan) {
-  return readOption(plan, "lora-alpha") / readOption(plan, "lora-rank");
+  double rank = readOption(plan, "lora-rank");
+  return readOption(plan, "lora-alpha") /
+         (isRankStabilised(plan) ? std::sqrt(rank) : rank);
+}
+
+std::vector<std::string> listSavedNames(const Parameter &parameter) {
+  std::string module = moduleOf(parameter.name);
+  // The other aliases are older spellings.
+  for (const std::string &alias : parameter.aliases) {
+    if (lastName(moduleOf(alias)) == lastName(module))
+      continue;
+    // BERT's head holds its bias only for the layer inside it.
+    if (alias.starts_with(module + "."))
+      return {alias};
+    return {parameter.name, alias};
+  }
+  return {parameter.name};
 }
 
 std::string nameInModel(const Parameter &parameter) {
@@ -106,12 +140,11 @@ std::string nameInModel(const Parameter &parameter) {
 }
 
 std::string describe(const Plan &plan, const WeightSource &base) {
-  std::set<std::string> saved;
-  bool isTransposed = false;
+  std::set<std::string> saved = listSavedModules(plan);
+  bool isTransposed = false, savesTied = false;
   for (const Parameter &parameter : plan.parameters) {
     isTransposed |= parameter.is_transposed;
-    if (!parameter.is_frozen && parameter.adapts.empty())
-      saved.insert(findSavedModule(parameter.name));
+    savesTied |= !parameter.is_frozen && listSavedNames(parameter).size() > 1;
   }
   double alpha = readOption(plan, "lora-alpha");
   Json config = {
@@ -121,12 +154,17 @@ std::string describe(const Plan &plan, const WeightSource &base) {
       {"r", std::llround(readOption(plan, "lora-rank"))},
       {"lora_alpha",
        alpha == std::round(alpha) ? Json(std::llround(alpha)) : Json(alpha)},
-      {"lora_dropout", 0.0},
+      {"lora_dropout", readOption(plan, "lora-dropout", 0)},
       {"bias", "none"},
       {"fan_in_fan_out", isTransposed},
       {"inference_mode", true},
       {"target_modules", listTargets(plan, base)},
       {"modules_to_save", saved.empty() ? Json() : Json(saved)}};
+  // Older versions of PEFT do not know these keys.
+  if (isRankStabilised(plan))
+    config["use_rslora"] = true;
+  if (savesTied)
+    config["ensure_weight_tying"] = true;
   // PEFT has no task type for a masked model, and so is told its class.
   if (plan.model->head == Head::MaskedToken &&
       !plan.model->export_edits.empty())
@@ -138,20 +176,14 @@ std::string describe(const Plan &plan, const WeightSource &base) {
   return config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-bool isAdapter(const std::string &model) {
-  std::error_code ignored;
-  return exists(Path(model) / configName, ignored);
-}
-
 std::string readBase(const Plan &plan, const Path &folder) {
   Path path = folder / configName;
   Json config = readJsonObject(path);
   if (config["peft_type"] != "LORA")
     throw badInput("{}: peft_type is {}, and only LORA is supported",
                    path.string(), excerpt(config["peft_type"]));
-  for (const char *key :
-       {"use_dora", "use_rslora", "rank_pattern", "alpha_pattern",
-        "layer_replication", "alora_invocation_tokens"})
+  for (const char *key : {"use_dora", "rank_pattern", "alpha_pattern",
+                          "layer_replication", "alora_invocation_tokens"})
     if (!config[key].empty() && config[key] != false)
       throw badInput("{}: {} is not supported", path.string(), key);
   // The others change the model's own weights when PEFT loads them.
@@ -166,22 +198,27 @@ std::string readBase(const Plan &plan, const Path &folder) {
         "adapter in PEFT and call save_pretrained, which writes safetensors.",
         folder.string());
   if (!hasAdapters(plan) || config["r"] != readOption(plan, "lora-rank") ||
-      config["lora_alpha"] != readOption(plan, "lora-alpha"))
+      config["lora_alpha"] != readOption(plan, "lora-alpha") ||
+      (config["use_rslora"] == true) != isRankStabilised(plan))
     throw badInput("{}: is an adapter, so it needs a plan compiled with "
-                   "--lora-rank {} --lora-alpha {}",
+                   "--lora-rank {} --lora-alpha {}{}. To take its settings, "
+                   "give its folder to spcc as the MODEL.",
                    folder.string(), excerpt(config["r"]),
-                   excerpt(config["lora_alpha"]));
+                   excerpt(config["lora_alpha"]),
+                   config["use_rslora"] == true ? " --use-rslora"
+                   : isRankStabilised(plan)     ? ", and no --use-rslora"
+                                                : "");
   if (exists(folder / modelConfigName))
     checkAgreement(plan, folder / modelConfigName);
-  if (exists(folder / "config.json"))
-    return folder;
-  if (!config["base_model_name_or_path"].is_string())
-    throw badInput("{}: base_model_name_or_path names no model. Set it.",
-                   path.string());
-  return config["base_model_name_or_path"];
+  return findBaseModel(folder);
 }
 
-std::vector<std::string> listDroppedSettings(const Path &folder) {
+bool keepsTies(const Path &folder) {
+  return readJsonObject(folder / configName)["ensure_weight_tying"] == true;
+}
+
+std::vector<std::string> listDroppedSettings(const Plan &plan,
+                                             const Path &folder) {
   Path path = folder / configName;
   Json config = readJsonObject(path);
   std::vector<std::string> lines;
@@ -190,9 +227,10 @@ std::vector<std::string> listDroppedSettings(const Path &folder) {
                                 path.string(), key, excerpt(config[key]),
                                 outcome));
   };
-  if (config["lora_dropout"].is_number() && config["lora_dropout"] != 0)
+  if (double dropout = readOption(plan, "lora-dropout", 0);
+      config["lora_dropout"].is_number() && config["lora_dropout"] != dropout)
     note("lora_dropout",
-         "adapters train without dropout here, and the export says 0");
+         fmt::format("the plan was compiled with --lora-dropout {}", dropout));
   if (config["revision"].is_string() && config["revision"] != "main")
     note("revision", "the base model is opened by its name alone. For that "
                      "revision, set base_model_name_or_path to its folder.");

@@ -4,10 +4,11 @@
 #define SPRUN_MODEL_PEFT_H
 
 #include "model/WeightSource.h"
+#include "support/ModelLocation.h"
 
 namespace sprun::peft {
 
-constexpr std::string_view configName = "adapter_config.json";
+constexpr std::string_view configName = adapterConfigName;
 constexpr std::string_view weightsName = "adapter_model.safetensors";
 /// Under its own name, the model's config would make transformers look for the
 /// model's weights beside it.
@@ -16,24 +17,30 @@ constexpr std::string_view modelConfigName = "model_config.json";
 constexpr std::string_view prefix = "base_model.model.";
 
 bool hasAdapters(const Plan &plan);
-/// Alpha over rank.
+/// Alpha over the rank, or under rsLoRA over its root.
 double scaleOf(const Plan &plan);
 
 /// What a PeftModel's named_parameters() calls a trained parameter.
 std::string nameInModel(const Parameter &parameter);
 
+/// The names under which an adapter's file has a trained parameter, without
+/// `prefix`. A tied tensor is there for each module that uses it.
+std::vector<std::string> listSavedNames(const Parameter &parameter);
+
 /// The contents of the config, for adapters trained on `base`.
 std::string describe(const Plan &plan, const WeightSource &base);
 
-/// Whether `model` is a folder with an adapter.
-bool isAdapter(const std::string &model);
 /// Refuses an adapter that the plan would compute wrongly, and returns the
 /// model that it is for.
 std::string readBase(const Plan &plan, const Path &folder);
 
+/// Whether PEFT trains the adapter's tied modules as one.
+bool keepsTies(const Path &folder);
+
 /// A line for each setting in the adapter's config that training will not
 /// follow.
-std::vector<std::string> listDroppedSettings(const Path &folder);
+std::vector<std::string> listDroppedSettings(const Plan &plan,
+                                             const Path &folder);
 
 } // namespace sprun::peft
 

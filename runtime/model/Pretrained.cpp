@@ -41,6 +41,8 @@ public:
              std::optional<Fp8Blocks> fp8, uint64_t seed)
       : folder(folder), wasImported(!plan.model->facts.empty()), isWidened(fp8),
         fresh(makeRandomWeights(plan, seed)) {
+    if (const auto *size = findNamed(plan.options, "vocab-size"))
+      grownRows = parseInteger(size->value).value_or(0);
     files = readModelFiles(folder);
     if (!adapterFolder.empty())
       takeAdapter(plan, adapterFolder);
@@ -48,6 +50,7 @@ public:
       open(path, "");
     if (fp8)
       attachScales(unclaimed, *fp8);
+    copyOrigins(plan);
     std::set<std::string> heads;
     for (const Parameter &parameter : plan.parameters) {
       if (tensors.contains(parameter.name) || claim(parameter) ||
@@ -86,7 +89,7 @@ public:
       return fresh->read(parameter, start, values);
     start += parameter.checkpoint_start;
     if (!parameter.is_transposed)
-      return found->second.read(start, values);
+      return readGrown(parameter.name, found->second, start, values);
     int64_t in = parameter.checkpoint_shape[0],
             out = parameter.checkpoint_shape[1];
     while (!values.empty()) {
@@ -119,7 +122,7 @@ public:
     if (isWidened)
       return StoredType::BF16;
     auto found = tensors.find(parameter.name);
-    return (found == tensors.end() || (!adapter.empty() && parameter.is_head)
+    return (found == tensors.end() || (!adapter.empty() && !parameter.is_frozen)
                 ? usualType
                 : found->second.floatType())
         .value_or(StoredType::F32);
@@ -134,6 +137,51 @@ public:
   }
 
 private:
+  /// Rows past the stored ones have the mean of those.
+  void readGrown(const std::string &name, const StoredTensor &tensor,
+                 int64_t start, std::span<float> values) const {
+    int64_t stored = std::clamp<int64_t>(elementCount(tensor.shape) - start, 0,
+                                         std::ssize(values));
+    if (stored > 0)
+      tensor.read(start, values.first(stored));
+    if (stored == std::ssize(values))
+      return;
+    std::vector<double> &sum = rowSums[name];
+    int64_t rows = tensor.shape[0], width = elementCount(tensor.shape) / rows;
+    if (sum.empty()) {
+      sum.resize(width);
+      std::vector<float> row(width);
+      for (int64_t index = 0; index < rows; ++index) {
+        tensor.read(index * width, row);
+        std::ranges::transform(sum, row, sum.begin(), std::plus());
+      }
+    }
+    for (int64_t index = stored; index < std::ssize(values); ++index)
+      values[index] = static_cast<float>(sum[(start + index) % width] /
+                                         static_cast<double>(rows));
+  }
+
+  bool fits(Shape stored, const Shape &wanted) const {
+    if (!stored.empty() && !wanted.empty() && wanted[0] == grownRows &&
+        stored[0] > 0)
+      stored[0] = std::max(stored[0], grownRows);
+    return stored == wanted;
+  }
+
+  /// An untied head starts as the model's embedding, not as an adapter's.
+  void copyOrigins(const Plan &plan) {
+    for (const Parameter &copy : plan.parameters) {
+      const Parameter *origin = copy.origin.empty()
+                                    ? nullptr
+                                    : findNamed(plan.parameters, copy.origin);
+      if (!origin || tensors.contains(copy.name) || claim(copy))
+        continue;
+      for (const std::string &name : listSpellings(*origin, wasImported))
+        if (auto found = unclaimed.find(name); found != unclaimed.end())
+          unclaimed.emplace(copy.name, found->second);
+    }
+  }
+
   void open(const Path &path, std::string_view prefix) {
     SafetensorsFile &file = opened.emplace_back(path);
     file.watch().trackChanges();
@@ -155,11 +203,23 @@ private:
     if (exists(from / peft::modelConfigName))
       files["config.json"] = readFile(from / peft::modelConfigName);
     open(from / peft::weightsName, peft::prefix);
-    for (const Parameter &parameter : plan.parameters)
-      if (!parameter.is_frozen)
-        claim(parameter);
+    for (const Parameter &parameter : plan.parameters) {
+      if (parameter.is_frozen)
+        continue;
+      std::vector<std::string> names = peft::listSavedNames(parameter);
+      auto found = std::ranges::count_if(names, [&](const std::string &name) {
+        return unclaimed.contains(name);
+      });
+      if (found > 0 && found < std::ssize(names) && !peft::keepsTies(from))
+        throw badInput("{}: has trained only one of {}, which the plan ties. "
+                       "Compile it with --untie-embeddings.",
+                       from.string(), fmt::join(names, " and "));
+      claim(parameter);
+    }
     if (!unclaimed.empty())
-      throw badInput("{}: has the tensor {}, which the plan does not train",
+      throw badInput("{}: has the tensor {}, which the plan does not train. "
+                     "To take the adapter's settings, give its folder to spcc "
+                     "as the MODEL.",
                      from.string(), printable(unclaimed.begin()->first));
     int64_t missing = 0;
     for (const auto &[name, pair] : findAdapters(plan)) {
@@ -200,7 +260,7 @@ private:
         continue;
       const FoundTensor &tensor = node.mapped();
       std::string where = locate(name, tensor);
-      if (tensor.shape != parameter.checkpoint_shape)
+      if (!fits(tensor.shape, parameter.checkpoint_shape))
         throw badInput("{} has shape {}, but the plan needs {}", where,
                        tensor.shape, parameter.checkpoint_shape);
       if (!tensor.floatType())
@@ -212,7 +272,8 @@ private:
       if (tensors.try_emplace(parameter.name, tensor).first->second.bytes !=
           tensor.bytes)
         throw badInput("{} differs from {}, which the config ties it to. Untie "
-                       "them in the config, and compile again.",
+                       "them in the config, or give spcc --untie-embeddings, "
+                       "and compile again.",
                        where, printable(parameter.name));
       storedNames.try_emplace(parameter.name, name);
     }
@@ -221,6 +282,9 @@ private:
 
   Path folder;
   bool wasImported, isWidened;
+  /// The size that --vocab-size has given the vocabulary, or 0.
+  int64_t grownRows = 0;
+  mutable std::map<std::string, std::vector<double>> rowSums;
   /// That of the model's first tensor, which a new head takes.
   std::optional<StoredType> usualType;
   std::unique_ptr<WeightSource> fresh;
@@ -237,7 +301,7 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                                              const std::string &model,
                                              uint64_t seed,
                                              bool needsGradients) {
-  Path adapter = peft::isAdapter(model) ? model : "";
+  Path adapter = isAdapterFolder(model) ? model : "";
   std::string base = adapter.empty() ? model : peft::readBase(plan, adapter);
   ModelLocation location;
   std::optional<Fp8Blocks> fp8;

@@ -178,7 +178,8 @@ Masking readMasking(const ModelFiles &model) {
   };
   bool isAngled =
       has("<mask>") && !has("[MASK]") &&
-      !parseModelFile(model, "special_tokens_map.json").contains("mask_token") &&
+      !parseModelFile(model, "special_tokens_map.json")
+           .contains("mask_token") &&
       !parseModelFile(model, "tokenizer_config.json").contains("mask_token");
   std::map<std::string, std::string> names = {
       {"cls_token", isAngled ? "<s>" : "[CLS]"},

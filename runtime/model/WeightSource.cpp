@@ -2,6 +2,7 @@
 
 #include "exec/Shards.h"
 #include "model/ModelFolder.h"
+#include "model/Nf4Weights.h"
 #include "plan/StoredTensors.h"
 #include "plan/TrainingContract.h"
 #include "support/Hash.h"
@@ -42,7 +43,8 @@ public:
 
   void read(const Parameter &parameter, int64_t start,
             std::span<float> values) const override {
-    Random own = random.fork(hashBytes(parameter.name));
+    Random own = random.fork(hashBytes(
+        parameter.origin.empty() ? parameter.name : parameter.origin));
     start += parameter.checkpoint_start;
     for (float &value : values) {
       value = parameter.init_mean +
@@ -148,10 +150,13 @@ void loadWeights(const Plan &plan, const WeightSource &source,
                  Executor &executor, int rank) {
   Mesh mesh(plan);
   for (const Parameter &parameter : plan.parameters) {
-    fillShard(*parameter.master, mesh, executor, rank,
-              [&](int64_t start, std::span<float> values) {
-                source.read(parameter, start, values);
-              });
+    if (parameter.master->nf4_span > 0)
+      loadQuantised(parameter, source, mesh, executor, rank);
+    else
+      fillShard(*parameter.master, mesh, executor, rank,
+                [&](int64_t start, std::span<float> values) {
+                  source.read(parameter, start, values);
+                });
     source.release();
   }
   source.checkIntact();

@@ -41,6 +41,10 @@ struct Arguments {
   Settings jobFile;
   /// Empty without --config.
   std::string jobFilePath;
+  /// All that the job file sets, spdata's keys too, as a JSON object.
+  std::string jobValues = "{}";
+  /// Names the job file's keys that change nothing, if it has any.
+  std::string jobNotice;
 };
 
 /// These return nothing when they have answered --help or --version.
@@ -49,7 +53,8 @@ std::optional<Arguments> parseCompilerArguments(int argc,
 std::optional<Arguments> parseRuntimeArguments(int argc,
                                                const char *const *argv);
 
-Settings readJobFile(const std::string &path);
+/// Fills in what comes from `arguments.jobFilePath`.
+void readJobFile(Arguments &arguments);
 
 } // namespace sprun
 

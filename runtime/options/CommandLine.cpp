@@ -22,7 +22,7 @@ public:
       if (spec.commands & command)
         add(spec);
     app.add_option("--config", jobFile,
-                   "a JSON file of options; the command line wins")
+                   "a YAML or JSON file of options; the command line wins")
         ->type_name("FILE");
   }
 
@@ -41,8 +41,10 @@ public:
         texts = {texts.back()};
       settings[std::string(spec->name)] = makeSetting(*spec, texts, origin);
     }
-    return {command, std::move(settings),
-            jobFile.empty() ? Settings() : readJobFile(jobFile), jobFile};
+    Arguments arguments{command, std::move(settings), {}, jobFile};
+    if (!jobFile.empty())
+      readJobFile(arguments);
+    return arguments;
   }
 
 private:
@@ -88,7 +90,8 @@ std::string describeUnknownFlag(const CLI::App &app, std::string_view name) {
     for (const CommandSpec &command : commandTable())
       if (spec->commands & command.command)
         owners.push_back(formatCommand(command));
-  if (std::ranges::count(spdataKeys(), name) && name != "inputs")
+  if ((std::ranges::count(spdataKeys(), name) && name != "inputs") ||
+      name == "add-tokens")
     owners.emplace_back("spdata");
   if (!owners.empty())
     return fmt::format("{} It is an option of {}.", line,

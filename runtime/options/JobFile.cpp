@@ -1,7 +1,9 @@
-// Reads the JSON file that --config names.
+// Reads the JSON or YAML file that --config names.
 
 #include "options/CommandOptions.h"
+#include "options/RecipeKeys.h"
 #include "options/Spelling.h"
+#include "options/Yaml.h"
 #include "support/Error.h"
 #include "support/Json.h"
 #include "support/Text.h"
@@ -19,23 +21,26 @@ std::string replaced(std::string_view text, char from, char to) {
   return result;
 }
 
-/// Keys may be spelt with `_` or `-`, in any case.
 std::string toOptionName(std::string_view key) {
-  return lowerCase(replaced(key, '_', '-'));
+  return replaced(key, '_', '-');
 }
 
 /// Reports all the unknown keys at once.
-void checkKeys(const Json &job, const std::string &path) {
-  std::vector<std::string_view> names(spdataKeys().begin(), spdataKeys().end());
+void checkKeys(std::span<const JobEntry> entries, const std::string &path) {
+  std::vector<std::string_view> own(spdataKeys().begin(), spdataKeys().end());
   for (const OptionSpec &spec : optionTable())
-    names.push_back(spec.name);
+    own.push_back(spec.name);
+  std::vector<std::string> others = listRecipeKeys();
+  std::vector<std::string_view> names = own;
+  for (std::string &other : others)
+    names.push_back(other = toOptionName(other));
   constexpr size_t maxListed = 100;
   size_t unknownCount = 0;
   std::vector<std::string> lines;
-  for (const auto &item : job.items()) {
-    const std::string &key = item.key();
-    std::string name = toOptionName(key);
-    if (std::ranges::count(names, name) || ++unknownCount > maxListed)
+  for (const JobEntry &entry : entries) {
+    const std::string &key = entry.key;
+    std::string name = toOptionName(entry.name);
+    if (std::ranges::count(own, name) || ++unknownCount > maxListed)
       continue;
     lines.push_back(fmt::format("{}: unknown key '{}'.", path, printable(key)));
     char separator = key.find('-') == std::string::npos ? '_' : '-';
@@ -86,13 +91,7 @@ std::string resolvePath(const OptionSpec &spec, const std::string &text,
 /// Notes which of the files that the job names can be made from it.
 void addMakingCommands(const Json &job, const std::string &path,
                        Settings &settings) {
-  auto has = [&](std::string_view name) {
-    for (const auto &item : job.items())
-      if (toOptionName(item.key()) == name && !item.value().is_null() &&
-          item.value() != 0)
-        return true;
-    return false;
-  };
+  auto has = [&](const char *name) { return job.value(name, Json(0)) != 0; };
   auto note = [&](const AnyOption &option, std::string_view program) {
     // spdata does not write a mix of several stores.
     if (auto found = settings.find(option.spec().name);
@@ -105,32 +104,50 @@ void addMakingCommands(const Json &job, const std::string &path,
        settings.contains(options.model.spec().name) ? "spcc" : "spcc MODEL");
   if (has("inputs"))
     note(options.data, "spdata");
-  if (has("inputs") && has("eval-split"))
+  if (has("inputs") && has("eval_split"))
     note(options.evalData, "spdata");
+}
+
+JobEntries readEntries(const std::string &path) {
+  std::string suffix = lowerCase(Path(path).extension().string());
+  bool isYaml = suffix == ".yaml" || suffix == ".yml";
+  JobEntries job = translateRecipe(
+      isYaml ? readYamlObject(path) : readJsonObject(path), path);
+  checkKeys(job.entries, path);
+  return job;
 }
 
 } // namespace
 
-Settings readJobFile(const std::string &path) {
-  Settings settings;
-  Json job = readJsonObject(path);
-  checkKeys(job, path);
-  for (const auto &[key, value] : job.items()) {
-    std::string name = toOptionName(key);
-    const OptionSpec *spec = findOption(name);
-    if (!spec || value.is_null())
+void readJobFile(Arguments &arguments) {
+  const std::string &path = arguments.jobFilePath;
+  JobEntries job = readEntries(path);
+  Json values = Json::object();
+  std::map<std::string, std::string> keys;
+  for (const auto &[name, key, value] : job.entries) {
+    if (value.is_null())
       continue;
     std::string origin = fmt::format("{}: {}", path, key);
+    // Two keys of a recipe may imply one setting, as QLoRA's two do.
+    if (auto [first, isNew] = keys.try_emplace(name, key);
+        !isNew && values[name] != value)
+      throw badInput("{}: is given twice, also as {}. Keep one.", origin,
+                     first->second);
+    values[name] = value;
+    const OptionSpec *spec = findOption(toOptionName(name));
+    if (!spec)
+      continue;
     bool isList = spec->canRepeat && value.is_array() && !value.empty();
     std::vector<std::string> texts;
     for (const Json &item : isList ? value : Json::array({value}))
       texts.push_back(resolvePath(*spec, asText(*spec, item, origin),
                                   Path(path).parent_path()));
-    if (!settings.try_emplace(name, makeSetting(*spec, texts, origin)).second)
-      throw badInput("{}: is given twice. Keep one.", origin);
+    arguments.jobFile[std::string(spec->name)] =
+        makeSetting(*spec, texts, origin);
   }
-  addMakingCommands(job, path, settings);
-  return settings;
+  addMakingCommands(values, path, arguments.jobFile);
+  arguments.jobValues = values.dump();
+  arguments.jobNotice = job.notice;
 }
 
 } // namespace sprun

@@ -42,7 +42,7 @@ enum class OptionKind {
   Real,
   /// A time with its unit, or a number of seconds.
   Duration,
-  /// A time with its unit, or a number of steps.
+  /// A time with its unit, a number of steps, or `epoch`.
   Period,
   /// A number from 0 to 1.
   Fraction,
@@ -67,6 +67,8 @@ struct OptionTraits {
   bool definesModel = false;
   /// Training's result depends on it, so a resumed run must keep its value.
   bool definesRun = false;
+  /// It may be written as 128k or 1m, where k is 1,024.
+  bool countsTokens = false;
 };
 
 struct OptionSpec : OptionTraits {

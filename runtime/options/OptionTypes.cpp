@@ -40,6 +40,8 @@ void decodeValue(const OptionSpec &spec, const Setting &setting,
                  Period &value) {
   if (std::optional<int64_t> steps = parseInteger(setting.value))
     value = *steps;
+  else if (setting.value == "epoch")
+    value = EachEpoch();
   else
     decodeValue(spec, setting, value.emplace<Seconds>());
 }
@@ -79,6 +81,8 @@ Texts encodeValue(const OptionSpec &, const Path &value) {
 Texts encodeValue(const OptionSpec &, Seconds value) {
   return {fmt::format("{}s", value.count())};
 }
+
+Texts encodeValue(const OptionSpec &, EachEpoch) { return {"epoch"}; }
 
 Texts encodeValue(const OptionSpec &spec, const Period &value) {
   return std::visit([&](auto held) { return encodeValue(spec, held); }, value);

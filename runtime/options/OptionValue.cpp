@@ -29,6 +29,16 @@ std::optional<int64_t> parseBytes(std::string_view text) {
   return static_cast<int64_t>(*count * unit->second);
 }
 
+std::optional<int64_t> parseTokenCount(std::string_view text) {
+  std::string word = lowerCase(text);
+  int shift = word.ends_with('k') ? 10 : word.ends_with('m') ? 20 : 0;
+  std::optional<int64_t> count =
+      parseInteger(text.substr(0, text.size() - (shift > 0)));
+  if (!count || *count < 0 || *count > INT64_MAX >> shift)
+    return std::nullopt;
+  return *count << shift;
+}
+
 /// A job file gives names as a JSON list, and a command line with commas.
 std::string canonicalNames(std::string_view text, std::string_view origin) {
   Json list = Json::parse(text, nullptr, /*allow_exceptions=*/false),
@@ -80,7 +90,8 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
     if (!holds)
       throw badInput("{}: must be {}, not '{}'", origin, what, printable(text));
   };
-  int64_t integer = parseInteger(text).value_or(-1);
+  int64_t integer =
+      (spec.countsTokens ? parseTokenCount : parseInteger)(text).value_or(-1);
   double real = parseReal(text).value_or(-1);
   switch (spec.kind) {
   case OptionKind::Flag:
@@ -112,8 +123,10 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
     expect(real > 0, "a time such as 90s, 30m or 11.5h");
     return fmt::format("{}s", real);
   case OptionKind::Period:
-    expect(integer >= 1 || parseDuration(text) > 0,
-           "a number of steps, or a time such as 30m");
+    if (spec.placeholder.find("TIME") == std::string_view::npos)
+      expect(integer >= 1 || text == "epoch", "a number of steps, or epoch");
+    expect(integer >= 1 || text == "epoch" || parseDuration(text) > 0,
+           "a number of steps, a time such as 30m, or epoch");
     break;
   case OptionKind::Fraction:
     expect(real >= 0 && real <= 1, "a number from 0 to 1");
@@ -139,6 +152,13 @@ static std::string canonicalValue(const OptionSpec &spec, std::string_view text,
   }
   }
   return std::string(text);
+}
+
+bool isDefault(const OptionSpec &spec, std::string_view value) {
+  if (spec.fallback.empty())
+    return false;
+  std::optional<double> number = parseReal(value);
+  return number ? number == parseReal(spec.fallback) : value == spec.fallback;
 }
 
 Setting makeSetting(const OptionSpec &spec, std::span<const std::string> texts,

@@ -15,8 +15,12 @@ namespace sprun {
 
 using Seconds = std::chrono::duration<double>;
 
-/// A number of steps, or a time.
-using Period = std::variant<int64_t, Seconds>;
+struct EachEpoch {
+  bool operator==(const EachEpoch &) const = default;
+};
+
+/// A number of steps, a time, or an epoch.
+using Period = std::variant<int64_t, Seconds, EachEpoch>;
 
 struct MeshDegrees {
   int64_t dp = 1;
@@ -31,6 +35,10 @@ void checkRankCount(int64_t ranks, std::string_view origin);
 MeshDegrees parseMesh(std::string_view text, std::string_view origin);
 Setting makeSetting(const OptionSpec &spec, std::span<const std::string> texts,
                     const std::string &origin);
+
+/// Whether the canonical `value` is the option's default. A plan or a
+/// checkpoint that is older than an option has that value without recording it.
+bool isDefault(const OptionSpec &spec, std::string_view value);
 
 /// From a setting that `makeSetting` has checked to its value.
 void decodeValue(const OptionSpec &, const Setting &, bool &value);
@@ -52,6 +60,7 @@ Texts encodeValue(const OptionSpec &, double value);
 Texts encodeValue(const OptionSpec &, const std::string &value);
 Texts encodeValue(const OptionSpec &, const Path &value);
 Texts encodeValue(const OptionSpec &, Seconds value);
+Texts encodeValue(const OptionSpec &, EachEpoch);
 Texts encodeValue(const OptionSpec &, const Period &value);
 Texts encodeValue(const OptionSpec &, const MeshDegrees &value);
 Texts encodeValue(const OptionSpec &, const std::vector<std::string> &value);

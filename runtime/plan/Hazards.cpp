@@ -130,6 +130,8 @@ public:
       require(covers(clocks[0], clock),
               "leaves work that the compute stream has not waited for");
     for (const Output &output : program.outputs) {
+      if (output.shard->view->on_host)
+        continue;
       read(*output.shard->view);
       require(!histories[output.shard->view->buffer].isReplaced, overlaps);
     }
@@ -193,6 +195,12 @@ private:
     require(stream == static_cast<size_t>(Stream::Copy) && minTargets == 0,
             "is a transfer off the copy stream, or one that may be skipped");
     int64_t bytes = byteCount(*transfer.view);
+    // The copy stream orders all uses of the state on the host.
+    if (transfer.host_offset < plan.host_state_bytes) {
+      require(transfer.host_offset + bytes <= plan.host_state_bytes,
+              "copies past the end of the state on the host");
+      return transfer.to_host ? read(*transfer.view) : write(*transfer.view);
+    }
     if (!transfer.to_host) {
       require(onHost[transfer.host_offset] == bytes,
               "reads the host's memory before it is written");
@@ -267,7 +275,7 @@ private:
 Owners placeLasting(const Plan &plan) {
   auto lasts = [&](const View &view) {
     require(
-        plan.buffers[view.buffer].lasts(),
+        view.on_host || plan.buffers[view.buffer].lasts(),
         "it has a parameter, input or constant in a buffer that does not last");
   };
   for (const Parameter &parameter : plan.parameters)

@@ -66,7 +66,7 @@ Block Mesh::blockOf(const Shard &shard, int rank) const {
   }
   block.count = elementCount(blockShape(shard));
   if (shard.cut) {
-    int64_t size = elementCount(shard.view->shape);
+    int64_t size = countHeld(shard);
     int64_t own = size * indexOf(rank, shard.cut->axes) - shard.cut->start;
     block.first = std::clamp<int64_t>(own, 0, block.count);
     block.count = std::clamp<int64_t>(own + size, 0, block.count) - block.first;

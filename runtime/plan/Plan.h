@@ -3,6 +3,7 @@
 #ifndef SPRUN_PLAN_PLAN_H
 #define SPRUN_PLAN_PLAN_H
 
+#include "schema/Nf4.h"
 #include "schema/Target.h"
 #include "schema/plan_generated.h"
 
@@ -66,6 +67,12 @@ inline int64_t byteCount(const View &view) {
 /// The shape of a rank's block, padding included.
 inline const Shape &blockShape(const Shard &shard) {
   return shard.cut ? shard.cut->shape : shard.view->shape;
+}
+
+/// The elements of a tensor, or of a bucket, that a rank's view holds.
+inline int64_t countHeld(const Shard &shard) {
+  int64_t count = elementCount(shard.view->shape), span = shard.nf4_span;
+  return span > 0 ? count / nf4::countRecordWords(span) * span : count;
 }
 
 /// Whether the dimensions from `first` on lie in row-major order with no gaps.

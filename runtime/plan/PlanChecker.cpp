@@ -59,7 +59,8 @@ public:
     require(plan.arena_bytes > 0 &&
                 static_cast<double>(plan.arena_bytes) < maxBytes,
             "its arena has no possible size");
-    require(plan.host_bytes >= 0 &&
+    require(plan.host_state_bytes >= 0 &&
+                plan.host_bytes >= plan.host_state_bytes &&
                 static_cast<double>(plan.host_bytes) < maxBytes,
             "its host memory has no possible size");
     for (const schema::Buffer &buffer : plan.buffers)
@@ -68,13 +69,13 @@ public:
               "it has a buffer outside the arena");
     double elements = 0;
     checkEach("parameter", plan.parameters, [&](const Parameter &parameter) {
-      checkShard(*parameter.master);
+      checkShard(*parameter.master, /*isState=*/true);
       elements += product(parameter.master->global_shape);
       require(elements < maxBytes, "makes the model too large");
       const Shape &stored = parameter.checkpoint_shape;
-      require(parameter.master->view->dtype == DType::F32 ||
-                  (parameter.is_frozen &&
-                   parameter.master->view->dtype == DType::BF16),
+      DType type = parameter.master->view->dtype;
+      require((parameter.is_frozen || type == DType::F32) &&
+                  (type == DType::I32) == (parameter.master->nf4_span > 0),
               "is of the wrong type");
       require(std::ranges::all_of(stored,
                                   [](int64_t extent) { return extent > 0; }) &&
@@ -123,7 +124,7 @@ private:
               "has an unknown or repeated mesh axis");
   }
 
-  void checkView(const View &view) const {
+  void checkView(const View &view, bool mayBeOnHost = false) const {
     require(view.dtype <= DType::MAX && view.shape.size() <= maxDims &&
                 view.shape.size() == view.strides.size(),
             "has a malformed view");
@@ -144,6 +145,11 @@ private:
         static_cast<double>(view.shift_bytes) *
             (mesh.groupSize(view.shift_axes) - 1) +
         std::max(elements, product(view.shape)) * static_cast<double>(size);
+    if (view.on_host)
+      return require(
+          mayBeOnHost && view.dtype == DType::F32 &&
+              end <= static_cast<double>(plan.host_state_bytes),
+          "has a view on the host that is no part of the state there");
     require(end <= static_cast<double>(plan.arena_bytes),
             "has a view outside the arena");
     require(view.buffer < plan.buffers.size(), "has a view of no buffer");
@@ -153,13 +159,21 @@ private:
             "has a view outside its buffer");
   }
 
-  void checkDense(const View &view) const {
-    checkView(view);
+  void checkDense(const View &view, bool mayBeOnHost = false) const {
+    checkView(view, mayBeOnHost);
     require(isDense(view.shape, view.strides), "has a view with gaps");
   }
 
-  void checkShard(const Shard &shard) const {
-    checkDense(*shard.view);
+  static bool fillsRecords(const Shard &shard) {
+    int64_t span = shard.nf4_span;
+    return shard.cut && shard.cut->start % span == 0 &&
+           elementCount(shard.cut->shape) % span == 0;
+  }
+
+  void checkShard(const Shard &shard, bool isState = false) const {
+    checkDense(*shard.view, isState);
+    require(shard.nf4_span == 0 || (isState && nf4::isSpan(shard.nf4_span)),
+            "is quantised in an unknown way");
     const Shape &local = blockShape(shard);
     require(shard.global_shape.size() == local.size() &&
                 shard.axes.size() == local.size(),
@@ -168,7 +182,8 @@ private:
     std::vector<std::string> used;
     if (shard.cut) {
       checkAxes(used = shard.cut->axes);
-      double bucket = product(shard.view->shape) * mesh.groupSize(used);
+      double bucket =
+          static_cast<double>(countHeld(shard)) * mesh.groupSize(used);
       require(bucket < maxBytes, "is in a bucket that is too large");
       require(shard.cut->start >= 0 &&
                   static_cast<double>(shard.cut->start) + product(local) <=
@@ -185,6 +200,8 @@ private:
               "has blocks that do not make up its tensor");
     }
     require(product(shard.global_shape) < maxBytes, "is too large");
+    require(shard.nf4_span == 0 || fillsRecords(shard),
+            "does not fill whole records of NF4");
   }
 
   void checkCollective(const Collective &collective) const {
@@ -264,8 +281,9 @@ private:
                                printable(instruction.location));
           },
           [&] { checkInstruction(instruction, recorded); });
-    checkEach("output", program.outputs,
-              [&](const Output &output) { checkShard(*output.shard); });
+    checkEach("output", program.outputs, [&](const Output &output) {
+      checkShard(*output.shard, program.name == programs::resetOptimizer);
+    });
   }
 
   const Plan &plan;

@@ -43,6 +43,7 @@ constexpr std::string_view loss = "loss";
 constexpr std::string_view gradNorm = "grad_norm";
 constexpr std::string_view slotLosses = "slot_losses";
 constexpr std::string_view accuracy = "accuracy";
+constexpr std::string_view tokenAccuracy = "token_accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
 } // namespace outputs

@@ -1,6 +1,7 @@
 #include "support/ModelLocation.h"
 
 #include "support/Error.h"
+#include "support/Json.h"
 #include "support/Text.h"
 
 #include <fmt/ranges.h>
@@ -66,6 +67,22 @@ ModelLocation inFolder(const Path &folder, std::string source) {
 }
 
 } // namespace
+
+bool isAdapterFolder(const std::string &model) {
+  std::error_code ignored;
+  return exists(Path(model) / adapterConfigName, ignored);
+}
+
+std::string findBaseModel(const Path &adapter) {
+  if (exists(adapter / "config.json"))
+    return adapter;
+  Path path = adapter / adapterConfigName;
+  Json base = readJsonObject(path)["base_model_name_or_path"];
+  if (!base.is_string())
+    throw badInput("{}: base_model_name_or_path names no model. Set it.",
+                   path.string());
+  return base;
+}
 
 ModelLocation locateModel(const std::string &model) {
   Path path = model;

@@ -22,6 +22,13 @@ struct ModelLocation {
 /// cache, or a config file.
 ModelLocation locateModel(const std::string &model);
 
+constexpr std::string_view adapterConfigName = "adapter_config.json";
+
+/// Whether `model` is a folder that PEFT saved an adapter in.
+bool isAdapterFolder(const std::string &model);
+/// The MODEL that such an adapter is for.
+std::string findBaseModel(const Path &adapter);
+
 } // namespace sprun
 
 #endif // SPRUN_SUPPORT_MODELLOCATION_H

@@ -225,10 +225,10 @@ std::vector<std::string> Corpus::describe() const {
   return lines;
 }
 
-std::vector<std::string> Corpus::listWarnings(const Path &jobFile) const {
+std::vector<std::string> Corpus::listWarnings(const JobFile &jobFile) const {
   std::vector<std::string> lines = warnings;
   for (const std::string &path : paths)
-    if (auto line = findStaleness(path, isMadeByJobFile ? jobFile : Path()))
+    if (auto line = findStaleness(path, isMadeByJobFile ? jobFile : JobFile()))
       lines.push_back(*line);
   return lines;
 }

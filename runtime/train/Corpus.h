@@ -6,6 +6,7 @@
 #include "data/BatchShape.h"
 #include "data/Mixture.h"
 #include "data/RecordStream.h"
+#include "data/StoreOrigin.h"
 #include "model/WeightSource.h"
 #include "options/CommandOptions.h"
 #include "support/Notify.h"
@@ -47,7 +48,7 @@ public:
   void reportSkipped(const Notify &notify) const;
   /// On the root: token stores that are out of date, or that disagree on their
   /// tokenizer. `jobFile` is the run's, or empty.
-  std::vector<std::string> listWarnings(const Path &jobFile) const;
+  std::vector<std::string> listWarnings(const JobFile &jobFile) const;
 
 private:
   std::shared_ptr<const Dataset> open(const std::string &path,

@@ -27,6 +27,10 @@ public:
 
   /// Null after the last step.
   SharedBatch next();
+  /// These two are about the batch that `next` gave last. The count includes
+  /// it, and a stream has none.
+  bool startsEpoch() const { return hasNewEpoch; }
+  std::optional<double> epochsDone() const;
 
   /// Bad data in a stream ends the course, and is kept here rather than thrown,
   /// so that the steps before it can be exported.
@@ -44,8 +48,11 @@ private:
   WindowSource &source;
   Loader loader;
   int64_t globalBatch, maxEpochs, maxSteps;
+  /// How much of the last epoch is taken.
+  double lastShare;
   std::optional<int64_t> steps;
   int64_t taken = 0;
+  bool hasNewEpoch = false;
   std::optional<Error> error;
 };
 

@@ -15,6 +15,10 @@ static void checkSteps(const TrainOptions &options, const Plan &plan,
                    options.globalBatch.origin(), *options.globalBatch, rows);
   if (options.evalEvery && !options.evalData)
     throw badInput("{} needs --eval-data", options.evalEvery.origin());
+  if ((*options.keepBest || options.patience) && !options.evalEvery)
+    throw badInput("{} needs --eval-data and --eval-every",
+                   options.patience ? options.patience.origin()
+                                    : options.keepBest.origin());
 }
 
 static void checkOutputFiles(const TrainOptions &options, const Plan &plan,

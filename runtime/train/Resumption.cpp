@@ -32,7 +32,8 @@ Json readCheckpointSettings(const Path &folder) {
 }
 
 bool asksForCheckpoints(const TrainOptions &options) {
-  return options.saveEvery || options.stopAfter || options.timeLimit;
+  return options.saveEvery || options.stopAfter || options.timeLimit ||
+         *options.keepBest;
 }
 
 /// A sum, since each mesh deals the rows in its own order.
@@ -52,9 +53,10 @@ int64_t findDiskNeed(const TrainOptions &options, const Plan &plan,
   Path folder = *options.out / checkpointsFolderName;
   int64_t count = asksForCheckpoints(options);
   // The oldest is deleted only once a new one is whole, hence one more.
-  if (options.saveEvery)
-    count = std::max<int64_t>(0, *options.keepCheckpoints + 1 -
-                                     std::ssize(listCheckpoints(folder)));
+  if (options.saveEvery || *options.keepBest)
+    count =
+        std::max<int64_t>(0, *options.keepCheckpoints + 1 + *options.keepBest -
+                                 std::ssize(listCheckpoints(folder)));
   int64_t each = std::max<int64_t>(1, getCheckpointBytes(plan));
   return std::min(count, INT64_MAX / 2 / each) * each + exportBytes -
          getHalfWrittenBytes(folder);
@@ -192,13 +194,20 @@ void Resumption::writeRecord(int64_t exportedStep, bool isFinished) const {
                  {"replaces_model", replaces}};
   if (Json length = course.describeUncountedLength(); !length.is_null())
     record["uncounted_length"] = length;
+  if (bestStep > 0)
+    record["best_step"] = bestStep;
+  if (about.is_object())
+    record.update(about);
   Working working(world);
-  writeFile(out / runFileName, record.dump(2) + "\n");
+  writeFile(out / runFileName,
+            record.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
-bool Resumption::isSaveDue(int64_t stepsDone) {
+bool Resumption::isSaveDue(int64_t stepsDone, bool endsEpoch) {
   if (!options.saveEvery)
     return false;
+  if (std::holds_alternative<EachEpoch>(*options.saveEvery))
+    return endsEpoch;
   if (const auto *steps = std::get_if<int64_t>(&*options.saveEvery))
     return stepsDone % *steps == 0;
   double period = std::get<Seconds>(*options.saveEvery).count();
@@ -211,9 +220,31 @@ void Resumption::afterStep(const DealtBatch &batch) {
     lastRows = hashRows(batch);
 }
 
-void Resumption::saveIfDue(Engine &engine) {
-  if (isSaveDue(engine.stepsDone()))
+void Resumption::saveIfDue(Engine &engine, bool endsEpoch) {
+  if (isSaveDue(engine.stepsDone(), endsEpoch))
     saveNow(engine);
+}
+
+void Resumption::keepBest(Engine &engine, int64_t step) {
+  bestStep = step;
+  if (step == engine.stepsDone())
+    saveNow(engine);
+}
+
+void Resumption::restoreBest(Engine &engine) {
+  if (bestStep == 0 || bestStep == engine.stepsDone())
+    return;
+  std::optional<Checkpoint> best;
+  together(world, findingCheckpoint, [&] {
+    try {
+      best = openCheckpoint(checkpointPath(folder, bestStep), world);
+    } catch (const Error &error) {
+      throw failure("the best step is {}, and its checkpoint cannot be read: "
+                    "{}\nTo export the last step, run sprun export.",
+                    bestStep, error.what());
+    }
+  });
+  engine.restore(*best);
 }
 
 void Resumption::saveNow(Engine &engine) {
@@ -223,7 +254,8 @@ void Resumption::saveNow(Engine &engine) {
   saved["last step's rows"] = lastRows;
   engine.save({folder,
                *options.keepCheckpoints,
-               {out / metricsFileName, out / evalFileName}},
+               {out / metricsFileName, out / evalFileName},
+               bestStep},
               saved);
   savedStep = engine.stepsDone();
   sinceSave = {};
@@ -235,8 +267,9 @@ void Resumption::beforeEnd(Engine &engine) {
   engine.finishSaving();
 }
 
-void Resumption::afterExport(int64_t stepsDone) const {
-  int64_t planned = course.stepCount().value_or(stepsDone);
+void Resumption::afterExport(int64_t stepsDone, bool hasStoppedEarly) const {
+  int64_t planned =
+      hasStoppedEarly ? stepsDone : course.stepCount().value_or(stepsDone);
   if (stepsDone < planned)
     console.notice(fmt::format("the stream ended after {} of {}", stepsDone,
                                formatCount(planned, "step")));

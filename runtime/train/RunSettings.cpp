@@ -65,6 +65,31 @@ Json describeRun(const TrainOptions &options, const Plan &plan,
   return settings;
 }
 
+static bool isDefaultSetting(const std::string &key, const Json &value) {
+  const OptionSpec *spec =
+      key.starts_with("--") ? findOption(key.substr(2)) : nullptr;
+  return spec && isDefault(*spec, value.is_string() ? value.get<std::string>()
+                                                    : value.dump());
+}
+
+Json describeJob(const TrainOptions &options, const Plan &plan,
+                 const WeightSource &weights) {
+  Json mesh = Json::object(), all = Json::object();
+  for (const schema::MeshAxisT &axis : plan.mesh)
+    mesh[axis.name] = axis.size;
+  for (const schema::OptionT &option : plan.options)
+    if (findOption(option.name))
+      all[option.name] = option.value;
+  for (const AnyOption *option : listOptions(options))
+    if (option->hasValue())
+      all[option->spec().name] = option->spec().canRepeat
+                                     ? Json(option->texts())
+                                     : Json(option->text());
+  return {{"model", weights.adapter.empty() ? weights.model : weights.adapter},
+          {"mesh", mesh},
+          {"options", all}};
+}
+
 static std::vector<std::string> listChanges(const Json &saved,
                                             const Json &now) {
   Json both = now;
@@ -76,7 +101,9 @@ static std::vector<std::string> listChanges(const Json &saved,
   std::vector<std::string> changes;
   for (const auto &item : both.items()) {
     const std::string &key = item.key();
-    if (saved.contains(key) && now.contains(key) && saved[key] == now[key])
+    if (saved.contains(key) && now.contains(key)
+            ? saved[key] == now[key]
+            : isDefaultSetting(key, item.value()))
       continue;
     changes.push_back(key == "model" || key == "weights" || key == "data" ||
                               key == referenceSetting

@@ -23,6 +23,10 @@ Json describeRun(const TrainOptions &options, const Plan &plan,
                  const WeightSource &weights, const Corpus &corpus,
                  const Course &course);
 
+/// The model, the mesh and every option, for people and for trackers.
+Json describeJob(const TrainOptions &options, const Plan &plan,
+                 const WeightSource &weights);
+
 /// Returns whether the settings are the same, and unless `allowsChanges` throws
 /// if they are not. `where` is the file of the saved ones.
 bool compareRuns(const Json &saved, const Json &now, const Path &where,

@@ -16,17 +16,21 @@ public:
   Schedule(const ScheduleOptions &options, std::optional<int64_t> stepCount);
 
   UpdateSettings settingsAt(int64_t step) const {
-    return {.learningRate = learningRate(step),
-            .weightDecay = weightDecay,
-            .clip = clip};
+    UpdateSettings settings = peak;
+    settings.learningRate = learningRate(step);
+    return settings;
   }
 
 private:
   double learningRate(int64_t step) const;
 
-  choice::Schedule shape;
-  int64_t steps, warmup;
-  double peak, floor, weightDecay, clip;
+  /// With the peak learning rate.
+  UpdateSettings peak;
+  double floor;
+  /// The rate rises from `start`, and decays in the last `decay` steps.
+  double start = 0;
+  int64_t steps, warmup, decay = 0;
+  choice::DecayShape shape = choice::DecayShape::Cosine;
 };
 
 } // namespace sprun

@@ -15,7 +15,7 @@
 namespace sprun {
 
 Trainer::Trainer(const TrainOptions &options, const Plan &plan, World &world,
-                 Path jobFile)
+                 JobFile jobFile)
     : options(options), plan(plan), world(world), jobFile(std::move(jobFile)),
       console(world), length(plan, console),
       weights(openOnAllRanks(plan, world,
@@ -144,7 +144,7 @@ bool Trainer::warnOfMistakes() const {
           "evaluate against it later, name another folder.",
           options.out.origin(), options.out.text()));
     if (!weights->adapter.empty())
-      add(peft::listDroppedSettings(weights->adapter));
+      add(peft::listDroppedSettings(plan, weights->adapter));
     add(corpus.listWarnings(jobFile));
     if (evalCorpus)
       add(evalCorpus->listWarnings(jobFile));
@@ -170,7 +170,9 @@ void Trainer::startRun() {
   console.say(fmt::format(
       "devices  {}, each with {} and {}", formatCount(world.size(), "rank"),
       engine->executor().describeDevice(), formatBytes(plan.arena_bytes)));
+  resumption.setDescription(describeJob(options, plan, *weights));
   resumption.start(*engine);
+  updateBest();
   Working working(world);
   if (world.isRoot())
     log.emplace(*options.out, engine->stepsDone());
@@ -200,10 +202,12 @@ bool Trainer::takeSteps() {
   SharedBatch batch = course.next(), next;
   makeUpForEvaluation(/*isLast=*/!batch);
   bool wantsTrace = options.trace.given();
-  for (int64_t step = resumedAt + 1; batch; ++step, batch = next) {
+  for (int64_t step = resumedAt + 1; batch && !hasLostPatience();
+       ++step, batch = next) {
     if (isStopDue(step - 1))
       return false;
     Stopwatch stopwatch;
+    std::optional<double> epoch = course.epochsDone();
     next = course.next();
     length.check(course.epochCounts());
     // The first step is slowed by page faults, so it is traced only if it is
@@ -214,6 +218,7 @@ bool Trainer::takeSteps() {
     if (traces)
       startTrace(engine->executor(), world);
     StepReport report = takeStep(batch, next, stopwatch);
+    report.epoch = epoch;
     if (traces)
       finishTrace(engine->executor(), world, *options.trace,
                   console.notifier());
@@ -225,7 +230,7 @@ bool Trainer::takeSteps() {
       noteSkip(report);
     if (isEvaluationDue(step, /*isLast=*/!next))
       evaluateNow();
-    resumption.saveIfDue(*engine);
+    resumption.saveIfDue(*engine, course.startsEpoch());
   }
   return true;
 }
@@ -245,7 +250,7 @@ void Trainer::logStep(const StepReport &report, double pace) {
     return;
   Working working(world);
   log->add(report);
-  console.say(formatProgress(report, course.stepCount(), pace));
+  console.showProgress(formatProgress(report, course.stepCount(), pace));
 }
 
 void Trainer::noteSkip(const StepResult &result) {
@@ -270,13 +275,20 @@ void Trainer::finish() {
   }
   if (*options.profile)
     console.say(formatProfile(engine->executor().profile()));
+  if (hasLostPatience())
+    console.say(fmt::format("stopped  early, after {} with no lower loss",
+                            formatCount(best.laterEvaluations, "evaluation")));
+  if (*options.keepBest) {
+    console.say(fmt::format("best     step {}", best.step));
+    resumption.restoreBest(*engine);
+  }
   exportModel();
   console.say("wrote    " + options.out.text());
   if (const std::optional<Error> &error = course.dataError())
     throw SharedError(error->status(),
                       fmt::format("{}\nThe steps before that are kept in {}.",
                                   error->what(), options.out.text()));
-  resumption.afterExport(steps);
+  resumption.afterExport(steps, hasLostPatience());
 }
 
 /// The export may read frozen weights from their files again, and an adapter or
@@ -315,9 +327,12 @@ bool Trainer::isStopDue(int64_t stepsDone) const {
   return options.stopAfter && stepsDone >= *options.stopAfter;
 }
 
+/// The course has given the batch after `step`.
 bool Trainer::isEvaluationDue(int64_t step, bool isLast) const {
-  return evalCorpus &&
-         (isLast || (options.evalEvery && step % *options.evalEvery == 0));
+  if (!evalCorpus || !options.evalEvery || isLast)
+    return evalCorpus && isLast;
+  const auto *steps = std::get_if<int64_t>(&*options.evalEvery);
+  return steps ? step % *steps == 0 : course.startsEpoch();
 }
 
 /// Repeats an evaluation that a stop cut short. The time limit is off
@@ -341,6 +356,18 @@ void Trainer::evaluateNow() {
   if (log)
     log->add(engine->stepsDone(), evaluation);
   console.say("eval     " + formatMetrics(evaluation.metrics));
+  updateBest();
+}
+
+void Trainer::updateBest() {
+  if (*options.keepBest || options.patience)
+    best = findBestStep(*options.out / evalFileName, world);
+  if (*options.keepBest)
+    resumption.keepBest(*engine, best.step);
+}
+
+bool Trainer::hasLostPatience() const {
+  return options.patience && best.laterEvaluations >= *options.patience;
 }
 
 } // namespace sprun

@@ -3,6 +3,7 @@
 #ifndef SPRUN_TRAIN_TRAINER_H
 #define SPRUN_TRAIN_TRAINER_H
 
+#include "train/BestStep.h"
 #include "train/Corpus.h"
 #include "train/LengthWarning.h"
 #include "train/ReferenceChoice.h"
@@ -18,7 +19,7 @@ public:
   /// Opens the weights and the data, and refuses bad input. It takes no device
   /// and writes nothing. The arguments must outlive this.
   Trainer(const TrainOptions &options, const Plan &plan, World &world,
-          Path jobFile = {});
+          JobFile jobFile = {});
 
   ExitStatus run();
 
@@ -44,12 +45,13 @@ private:
   bool isEvaluationDue(int64_t step, bool isLast) const;
   void makeUpForEvaluation(bool isLast);
   void evaluateNow();
+  void updateBest();
+  bool hasLostPatience() const;
 
   const TrainOptions &options;
   const Plan &plan;
   World &world;
-  /// Empty without one.
-  Path jobFile;
+  JobFile jobFile;
   Console console;
   LengthWarning length;
   std::unique_ptr<WeightSource> weights;
@@ -61,6 +63,7 @@ private:
   std::optional<Corpus> evalCorpus;
   std::optional<Schedule> schedule;
   std::optional<RunLog> log;
+  BestStep best;
   /// Last, since its threads read the data and the weights.
   std::optional<Engine> engine;
 };

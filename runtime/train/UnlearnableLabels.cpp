@@ -128,7 +128,8 @@ std::optional<std::string> findUnlearnableLabels(const Plan &plan,
   return fmt::format(
       "the labels have {} with untrained rows in {}, such as {}. LoRA freezes "
       "those rows, so the model cannot learn to write or tell apart these "
-      "tokens. Train without --lora-rank, or start from a model or a chat "
+      "tokens. Give spcc --train-modules embed_tokens,lm_head, or start from a "
+      "model or a chat "
       "template whose tokens are trained.",
       formatCount(std::ssize(untrained), "token"), fmt::join(tables, " and "),
       fmt::join(untrained | std::views::take(5), ", "));

@@ -3,14 +3,18 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/StopRequest.h"
+#include "support/Text.h"
 #include "world/RankProcess.h"
+#include "world/World.h"
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -127,6 +131,23 @@ static std::string findMpirun() {
   return "mpirun";
 }
 
+/// By this, the supervisor tells the ranks of its terminal.
+constexpr const char *columnsVariable = "SPRUN_COLUMNS";
+
+size_t findTerminalWidth() {
+  // A launcher gives its ranks terminals of its own, even if it writes to a
+  // file.
+  if (isLaunchedRank()) {
+    const char *columns = std::getenv(columnsVariable);
+    return std::max<int64_t>(parseInteger(columns ? columns : "").value_or(0),
+                             0);
+  }
+  winsize size = {};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
+    return 0;
+  return size.ws_col > 0 ? size.ws_col : SHRT_MAX;
+}
+
 void checkResultIsPrinted() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout))
     throw failure(
@@ -148,6 +169,8 @@ void launchRanks(int ranks, std::span<const char *const> arguments,
   command.push_back(nullptr);
 
   setOpenMpiDefaults();
+  ::setenv(columnsVariable, std::to_string(findTerminalWidth()).c_str(),
+           /*replace=*/1);
   leaveSupervisor(streams.printsResult);
   ::execvp(mpirun.c_str(), const_cast<char *const *>(command.data()));
   throw failure("cannot start {} ranks with {}: {}. Set SPRUN_MPIRUN to Open "

@@ -19,6 +19,10 @@ void checkResultIsPrinted();
 [[noreturn]] void launchRanks(int ranks, std::span<const char *const> arguments,
                               JobStreams streams);
 
+/// The columns of the terminal that the job's standard output goes to, or 0 if
+/// it goes elsewhere.
+size_t findTerminalWidth();
+
 } // namespace sprun
 
 #endif // SPRUN_WORLD_LAUNCHER_H

@@ -36,6 +36,7 @@ PACKAGES = (
     "nlohmann_json",
     "simdjson",
     "xxhash",
+    "yaml-cpp",
 )
 PACKAGE_FOLDERS = ("bin/flatc", "include/", "lib/", "share/cmake/", "share/licenses/")
 MAX_BYTES = 50 << 20

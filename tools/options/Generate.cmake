@@ -144,7 +144,8 @@ macro(add_struct id)
   string(APPEND structs "${visits_${id}}  }\n};\n\n")
 endmacro()
 
-# Writes OptionStructs.inc and OptionTable.inc into FOLDER, if they would change.
+# Writes OptionStructs.inc, OptionTable.inc and RecipeKeys.inc into FOLDER, if they
+# would change.
 function(generate_options folder)
   set(declarations ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/options.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${declarations})
@@ -202,4 +203,9 @@ constexpr OptionSpec optionRows[] = {
 
 constexpr std::string_view spdataRows[] = {"@spdata_keys@"};
 ]])
+
+  set(recipe_keys ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/recipe_keys.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe_keys})
+  file(READ ${recipe_keys} json)
+  file(CONFIGURE OUTPUT ${folder}/RecipeKeys.inc @ONLY CONTENT [[R"json(@json@)json"]])
 endfunction()

@@ -43,6 +43,7 @@ outputs:
         - openmpi
         - simdjson
         - xxhash
+        - yaml-cpp
       run:
         # The other builds of oneDNN do not share the backend's threads.
         - onednn * omp_*
@@ -81,11 +82,12 @@ outputs:
         - nlohmann_json
         - simdjson
         - xxhash
+        - yaml-cpp
       run:
         # A module has no stable interface.
         - ${{ pin_subpackage("sprun", exact=True) }}
       ignore_run_exports:
-        from_package: [cli11, flatbuffers, nlohmann_json, simdjson]
+        from_package: [cli11, flatbuffers, nlohmann_json, simdjson, yaml-cpp]
     tests:
       # -r resolves every symbol, as sprun does when it loads the module.
       - script:
@@ -118,6 +120,7 @@ outputs:
         - nlohmann_json
         - simdjson
         - xxhash
+        - yaml-cpp
         - zlib
       run:
         - ${{ pin_subpackage("sprun", exact=True) }}
@@ -128,6 +131,7 @@ outputs:
         - numpy ${{ spdata_numpy }}.*
         - pyarrow ${{ spdata_pyarrow }}.*
         - python-xxhash ${{ spdata_python_xxhash }}.*
+        - pyyaml ${{ spdata_pyyaml }}.*
         - safetensors ${{ spdata_safetensors }}.*
         - tqdm ${{ spdata_tqdm }}.*
         - transformers ${{ spdata_transformers }}.*

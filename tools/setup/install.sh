@@ -4,7 +4,7 @@
 # The files are in PREFIX/libexec/spcc, and the rest of PREFIX gets links alone. So
 # an upgrade replaces one folder, and no library meets another program's.
 
-install_links=(bin/spcc bin/spdata bin/sprun share/doc/spcc)
+install_links=(bin/spcc bin/spdata bin/sprun bin/sptrack share/doc/spcc)
 
 # check_prefix PREFIX refuses, before anything is written, a prefix that would not
 # work or whose files would be overwritten.
@@ -125,5 +125,5 @@ install_programs() {
         rm -rf "$old"
     done
   } 8>"$home/install.lock"
-  say "spcc, spdata and sprun are in $prefix/bin"
+  say "spcc, spdata, sprun and sptrack are in $prefix/bin"
 }

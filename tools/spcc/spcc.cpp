@@ -1,6 +1,7 @@
 // spcc's command line: it parses the options, calls the compiler, and writes
 // and prints what comes back.
 
+#include "WholeJob.h"
 #include "plan/PlanFile.h"
 #include "spcc/Pipeline/Driver.h"
 #include "spcc/Target/Report.h"
@@ -41,7 +42,15 @@ void writeMlir(const CompileOptions &options, const std::string &mlir) {
     llvm::outs() << mlir;
 }
 
-ExitStatus run(const CompileOptions &options) {
+/// Under --train, a plan that is up to date keeps its file.
+void writePlan(const CompileOptions &options, const Plan &plan) {
+  std::string bytes = encodePlan(plan);
+  if (!*options.train || !is_regular_file(*options.plan) ||
+      readFile(*options.plan) != bytes)
+    writeFile(*options.plan, bytes);
+}
+
+ExitStatus compileAndWrite(const CompileOptions &options) {
   if (!options.model)
     throw badInput("give a MODEL to compile. See spcc --help.");
   checkOutputs(options);
@@ -60,9 +69,27 @@ ExitStatus run(const CompileOptions &options) {
     return ExitStatus::Done;
   }
   if (options.plan)
-    writeFile(*options.plan, encodePlan(*result.plan));
+    writePlan(options, *result.plan);
   llvm::outs() << spcc::formatSummary(*result.report);
   return ExitStatus::Done;
+}
+
+/// Compiling is quick, so it goes first: a job that cannot fit is refused
+/// before its data is tokenized.
+ExitStatus run(const Arguments &arguments) {
+  auto options = readOptions<CompileOptions>(arguments);
+  if (!*options.train) {
+    if (!arguments.jobNotice.empty())
+      fmt::print(stderr, "spcc: note: {}\n", arguments.jobNotice);
+    return compileAndWrite(options);
+  }
+  spcc::WholeJob job(arguments, options);
+  if (ExitStatus status = compileAndWrite(options); status != ExitStatus::Done)
+    return status;
+  llvm::outs().flush();
+  if (ExitStatus status = job.tokenize(); status != ExitStatus::Done)
+    return status;
+  job.train();
 }
 
 } // namespace
@@ -70,7 +97,6 @@ ExitStatus run(const CompileOptions &options) {
 int main(int argc, char **argv) {
   return runMain("spcc", [&] {
     std::optional<Arguments> arguments = parseCompilerArguments(argc, argv);
-    return arguments ? run(readOptions<CompileOptions>(*arguments))
-                     : ExitStatus::Done;
+    return arguments ? run(*arguments) : ExitStatus::Done;
   });
 }

@@ -10,5 +10,6 @@ dependencies:
   - numpy=2.4
   - pyarrow=25.0
   - python-xxhash=3.7
+  - pyyaml=6.0
   - safetensors=0.8
   - tqdm=4.70

@@ -20,6 +20,9 @@ importModel(mlir::MLIRContext &context, const std::string &model,
 /// Whether the task replaces the language model's head with a new one.
 bool hasNewHead(sprun::choice::Task task);
 
+/// Preference tasks turn all dropout off, as TRL does.
+bool hasDropout(sprun::choice::Task task);
+
 /// Whether each token sees all of its document, as in an encoder.
 bool isBidirectional(sprun::choice::Task task);
 

@@ -19,6 +19,7 @@ struct PipelineOptions {
   int64_t zero = 0;
   /// Above 0, ZeRO shards state only among the ranks of a node of this size.
   int64_t zeroNodeSize = 0;
+  bool quantisesBase = false, offloadsOptimizer = false;
   graph::RecomputePassOptions recompute;
   /// The tokens in a tile of an MLP, or 0 for no tiling. If it is not set, only
   /// long rows under recomputation by layer are tiled.

@@ -34,7 +34,8 @@ struct Request {
   /// Rows in a step, or 0 if that is not known.
   int64_t globalBatch = 0;
   /// Whether the search may choose these.
-  bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false;
+  bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false,
+       isOptimizerOffloadOpen = false;
   /// What --overlap gave. `options` leaves it out.
   std::optional<int64_t> overlap;
 };

@@ -160,14 +160,44 @@ void Emitter::collective(plan::CollectiveKind kind, ArrayRef<graph::Axis> axes,
                              from, to, plan::Stream::Compute, minTargets);
 }
 
-int64_t Emitter::offload(const View &view) {
+int64_t Emitter::takeHostBytes(int64_t bytes) {
   constexpr int64_t page = 4096;
+  return std::exchange(hostBytes, hostBytes + llvm::alignTo(bytes, page));
+}
+
+View Emitter::persistentOnHost(int64_t elements) {
+  View view = persistent(f32(), elements, plan::BufferKind::Optimizer);
+  auto buffer = view.buffer.getDefiningOp<plan::BufferOp>();
+  buffer.setOnHost(true);
+  buffer.setOffset(takeHostBytes(buffer.getBytesAttr().getInt()));
+  return view;
+}
+
+int64_t Emitter::offload(const View &view) {
+  int64_t place =
+      takeHostBytes(view.size() * plan::getElementBytes(view.element));
   plan::TransferOp::create(builder, loc, materialise(builder, makeDense(view)),
-                           /*to_host=*/true, hostBytes);
-  return std::exchange(
-      hostBytes,
-      hostBytes + llvm::alignTo(
-                      view.size() * plan::getElementBytes(view.element), page));
+                           /*to_host=*/true, place);
+  return place;
+}
+
+static int64_t getHostPlace(const View &view) {
+  return view.buffer.getDefiningOp<plan::BufferOp>().getOffsetAttr().getInt() +
+         view.offset * plan::getElementBytes(view.element);
+}
+
+View Emitter::bringToDevice(const View &view) {
+  if (!view.isOnHost())
+    return view;
+  View copy = temporary(view.element, view.shape, plan::BufferKind::Optimizer);
+  fetch(getHostPlace(view), copy);
+  return copy;
+}
+
+void Emitter::sendHome(const View &copy, const View &view) {
+  if (view.isOnHost())
+    plan::TransferOp::create(builder, loc, materialise(builder, copy),
+                             /*to_host=*/true, getHostPlace(view));
 }
 
 void Emitter::fetch(int64_t place, const View &view) {

@@ -54,6 +54,9 @@ public:
   View persistent(mlir::Type element, llvm::ArrayRef<int64_t> shape,
                   plan::BufferKind kind);
 
+  /// Optimizer state in the host's memory. It must come before any `offload`.
+  View persistentOnHost(int64_t elements);
+
   View constant(llvm::ArrayRef<int32_t> values);
   View constant(mlir::DenseArrayAttr values);
   /// The rank's own part of a table with equal parts for the ranks along
@@ -101,6 +104,10 @@ public:
   /// Returns the copy's place on the host, for `fetch`.
   int64_t offload(const View &view);
   void fetch(int64_t place, const View &view);
+  /// A dense view on the device: `view` itself, or a copy from the host.
+  View bringToDevice(const View &view);
+  /// Undoes that: if `view` is on the host, it gets what `copy` holds.
+  void sendHome(const View &copy, const View &view);
 
   /// `view`, or else a copy with no gaps.
   View makeDense(const View &view);
@@ -108,6 +115,7 @@ public:
   View join(llvm::ArrayRef<View> matrices, size_t dim);
 
 private:
+  int64_t takeHostBytes(int64_t bytes);
   View allocate(mlir::OpBuilder &where, mlir::Type element,
                 llvm::ArrayRef<int64_t> shape, plan::BufferKind kind);
   mlir::Value materialise(mlir::OpBuilder &where, const View &view);

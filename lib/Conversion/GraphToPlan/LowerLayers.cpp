@@ -215,9 +215,17 @@ void lowerScale(ScaleOp op, Lowering &l) {
 
 void lowerDropout(DropoutOp op, Lowering &l) {
   auto salt = static_cast<int32_t>(sprun::scramble(op.getSalt()));
-  l.launch<kernels::Dropout>({.x = l.view(op.getInput()).tokens(),
+  View x = l.view(op.getInput()).tokens(), firstFeature;
+  if (Axes axes = Sharding::of(op).dims[tokenDims]; !axes.empty()) {
+    SmallVector<int32_t> starts;
+    for (int64_t rank = 0; rank < l.getMesh().getSize(axes); ++rank)
+      starts.push_back(static_cast<int32_t>(rank * x.shape[1]));
+    firstFeature = l.constantByRank(starts, axes);
+  }
+  l.launch<kernels::Dropout>({.x = x,
                               .noise = l.view(op.getNoise()).flat(),
                               .salts = l.constant(ArrayRef(salt)),
+                              .firstFeature = firstFeature,
                               .y = l.allocateOver(op, op.getInput()).tokens(),
                               .dropout = op.getDropout().convertToDouble()});
 }

@@ -23,6 +23,19 @@ void lowerPack(PackOp op, Lowering &l) {
       l.addTo(findMember(bucket, offset, l.localShape(term)), l.view(term));
 }
 
+void lowerWiden(WidenOp op, Lowering &l) {
+  int64_t span = op.getSpanAttr().getInt();
+  View to = l.temporary(tensorType(op).getElementType(), l.localShape(op),
+                        plan::BufferKind::Parameters);
+  int64_t records = l.bind(op, to).size() / span;
+  l.launch<kernels::WidenNf4>(
+      {.records =
+           l.view(op.getRecords())
+               .flat()
+               .unflatten(0, {records, sprun::nf4::countRecordWords(span)}),
+       .to = to.flat().unflatten(0, {records, span})});
+}
+
 void lowerOffload(OffloadOp op, Lowering &l) {
   l.hostPlaces[op] = l.offload(l.view(op.getInput()));
 }
@@ -52,6 +65,7 @@ void forEachMember(
 void addMemoryRules(LoweringRules &rules) {
   rules.add(lowerUnpack);
   rules.add(lowerPack);
+  rules.add(lowerWiden);
   rules.add(lowerOffload);
   rules.add(lowerFetch);
 }

@@ -38,6 +38,10 @@ void lowerScoreGrad(LinearScoreGradOp op, Lowering &l) {
 }
 
 void lowerRankingLoss(RankingLossOp op, Lowering &l) {
+  auto pairReward = [&](size_t which) {
+    ValueRange both = op.getPairRewards();
+    return both.empty() ? View() : l.accumulator(both[which]).flat();
+  };
   l.launch<kernels::RankingLoss>(
       {.scores = l.view(op.getScores()),
        .rankings = l.view(op.getRankings()),
@@ -45,7 +49,9 @@ void lowerRankingLoss(RankingLossOp op, Lowering &l) {
        .loss = l.accumulator(op.getLoss()).flat(),
        .accuracy = l.accumulator(op.getAccuracy()).flat(),
        .margin = l.accumulator(op.getMargin()).flat(),
-       .rewards = l.allocate(op.getRewards())});
+       .rewards = l.allocate(op.getRewards()),
+       .chosen = pairReward(0),
+       .rejected = pairReward(1)});
 }
 
 void lowerRankingLossGrad(RankingLossGradOp op, Lowering &l) {

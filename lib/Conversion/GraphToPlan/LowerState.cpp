@@ -27,16 +27,38 @@ void lowerOutput(OutputOp op, Lowering &l) {
 }
 
 void lowerRead(ReadOp op, Lowering &l) {
+  View variable = l.variable(op.getVariable());
+  // These users take state from the host themselves, a piece at a time.
+  if (!llvm::all_of(op->getUsers(), llvm::IsaPred<AssignOp, RoundOp, OutputOp>))
+    variable = l.bringToDevice(variable);
   if (op.getConsume())
-    l.bind(op, l.variable(op.getVariable()));
+    l.bind(op, variable);
   else
-    l.alias(op, l.variable(op.getVariable()));
+    l.alias(op, variable);
+}
+
+/// State on the host passes through the device in pieces that are large enough
+/// for the link's full rate. `visit` gets each one's start and length.
+void forEachPiece(const View &state,
+                  function_ref<void(int64_t, int64_t)> visit) {
+  int64_t size = state.size(), step = state.isOnHost() ? 1 << 24 : size;
+  for (int64_t start = 0; start < size; start += step)
+    visit(start, std::min(step, size - start));
+}
+
+void copyState(Lowering &l, const View &from, const View &to) {
+  if (!from.isOnHost())
+    return l.copy(from, to);
+  forEachPiece(from, [&](int64_t start, int64_t count) {
+    l.copy(l.bringToDevice(from.flat().slice(0, start, count)),
+           to.flat().slice(0, start, count));
+  });
 }
 
 void lowerAssign(AssignOp op, Lowering &l) {
   // A value with no view was computed in the variable.
   if (l.hasView(op.getValue()))
-    l.copy(l.view(op.getValue()), l.variable(op.getVariable()));
+    copyState(l, l.view(op.getValue()), l.variable(op.getVariable()));
 }
 
 void lowerAccumulate(AccumulateOp op, Lowering &l) {
@@ -45,7 +67,14 @@ void lowerAccumulate(AccumulateOp op, Lowering &l) {
 }
 
 void lowerClear(ClearOp op, Lowering &l) {
-  l.zero(l.variable(op.getVariable()));
+  View variable = l.variable(op.getVariable());
+  if (!variable.isOnHost())
+    return l.zero(variable);
+  forEachPiece(variable, [&](int64_t start, int64_t count) {
+    View zeros = l.temporary(l.f32(), count, plan::BufferKind::Optimizer);
+    l.zero(zeros);
+    l.sendHome(zeros, variable.flat().slice(0, start, count));
+  });
 }
 
 void lowerSumSquares(SumSquaresOp op, Lowering &l) {
@@ -72,7 +101,8 @@ std::optional<View> findPlaceInWeights(Value weights, const Lowering &l) {
 
 void lowerRound(RoundOp op, Lowering &l) {
   std::optional<View> place = findPlaceInWeights(op, l);
-  l.copy(l.view(op.getInput()), place ? l.bind(op, *place) : l.allocate(op));
+  copyState(l, l.view(op.getInput()),
+            place ? l.bind(op, *place) : l.allocate(op));
 }
 
 void lowerAdamW(AdamWOp op, Lowering &l) {
@@ -83,21 +113,32 @@ void lowerAdamW(AdamWOp op, Lowering &l) {
     rounded = l.variable(*op.getRounded());
   else if (op.getWeights())
     rounded = findPlaceInWeights(op.getWeights(), l);
-  View master = l.variable(op.getMaster());
-  l.launch<kernels::AdamW>(
-      {.gradient = l.view(op.getGradient()).flat(),
-       .norm = l.view(op.getNorm()).flat(),
-       .loss = op.getLoss() ? l.view(op.getLoss()).flat() : View(),
-       .settings = l.view(op.getSettings()),
-       .master = master.flat(),
-       .first = l.variable(op.getFirstMoment()).flat(),
-       .second = l.variable(op.getSecondMoment()).flat(),
-       .rounded = rounded ? rounded->flat() : View(),
-       .decay = op.getDecay()});
+  View master = l.variable(op.getMaster()),
+       first = l.variable(op.getFirstMoment()),
+       second = l.variable(op.getSecondMoment());
+  forEachPiece(first, [&](int64_t start, int64_t count) {
+    auto piece = [&](const View &all) {
+      return all.flat().slice(0, start, count);
+    };
+    kernels::AdamW<View> call{.gradient = piece(l.view(op.getGradient())),
+                              .norm = l.view(op.getNorm()).flat(),
+                              .loss = op.getLoss() ? l.view(op.getLoss()).flat()
+                                                   : View(),
+                              .settings = l.view(op.getSettings()),
+                              .master = l.bringToDevice(piece(master)),
+                              .first = l.bringToDevice(piece(first)),
+                              .second = l.bringToDevice(piece(second)),
+                              .rounded = rounded ? piece(*rounded) : View(),
+                              .decay = op.getDecay()};
+    l.launch(call);
+    l.sendHome(call.master, piece(master));
+    l.sendHome(call.first, piece(first));
+    l.sendHome(call.second, piece(second));
+  });
   if (op.getWeights() && rounded)
     l.bind(op.getWeights(), *rounded);
   else if (op.getWeights())
-    l.copy(master, l.allocate(op.getWeights()));
+    copyState(l, master, l.allocate(op.getWeights()));
 }
 
 } // namespace

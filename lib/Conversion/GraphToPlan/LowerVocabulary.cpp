@@ -70,9 +70,28 @@ SmallVector<View, 2> cutVocabulary(Lowering &l, const View &view, size_t dim) {
   return {view.slice(dim, 0, aligned), view.slice(dim, aligned, rest)};
 }
 
+/// Memory for a result that is summed into, or null if nothing reads it. A
+/// frozen weight's gradient would be as large as the weight.
+View sumIfWanted(Lowering &l, Value result) {
+  return result && !result.use_empty() ? l.accumulator(result) : View();
+}
+
+/// From a rank's [1, targets, 2] to that of all ranks along `axes`.
+View gatherStatistics(Lowering &l, const View &own, const Axes &axes) {
+  if (axes.empty())
+    return own;
+  View all = l.temporary(l.f32(), {l.getMesh().getSize(axes), own.shape[1], 2},
+                         plan::BufferKind::Communication);
+  l.collective(plan::CollectiveKind::AllGather, axes, own, all);
+  return all;
+}
+
 template <typename OpType>
 void forEachLossTile(OpType op, Lowering &l,
                      function_ref<void(const LossTile &)> finish) {
+  View accuracy;
+  if constexpr (requires { op.getAccuracy(); })
+    accuracy = sumIfWanted(l, op.getAccuracy());
   View weight = l.view(op.getWeight());
   Axes axes = Sharding::of(op.getWeight()).dims[0];
   forEachTargetTile(
@@ -89,20 +108,21 @@ void forEachLossTile(OpType op, Lowering &l,
           l.launch<kernels::AddBias>({.x = tile.logits,
                                       .bias = l.view(op.getBias()),
                                       .y = tile.logits});
+        View best = accuracy ? l.temporary(l.f32(), {1, count, 2}) : View();
         l.launch<kernels::SoftmaxStatistics>(
             {.logits = tile.logits,
              .labels = tile.labels,
              .range = getTokenRange(l, op.getWeight()),
              .statistics = tile.statistics.flatten(0, 2),
+             .best = best ? best.flatten(0, 2) : best,
              .softCap = optionalScalar(op.getSoftCapAttr())});
-        if (!axes.empty()) {
-          View own = std::exchange(
-              tile.statistics,
-              l.temporary(l.f32(), {l.getMesh().getSize(axes), count, 2},
-                          plan::BufferKind::Communication));
-          l.collective(plan::CollectiveKind::AllGather, axes, own,
-                       tile.statistics);
-        }
+        tile.statistics = gatherStatistics(l, tile.statistics, axes);
+        if (accuracy)
+          l.launch<kernels::CountCorrect>(
+              {.best = gatherStatistics(l, best, axes),
+               .labels = tile.labels,
+               .weights = tile.weights,
+               .accuracy = accuracy.flat()});
         finish(tile);
       });
   l.limitInput(sprun::inputs::targetLabels, getVocabulary(op.getWeight()));
@@ -124,13 +144,8 @@ void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
 template <typename OpType>
 void lowerLogitGrads(OpType op, Lowering &l,
                      function_ref<View(const LossTile &)> weigh) {
-  // Skip the gradient of a frozen weight: nothing reads it, and it is as large
-  // as the weight.
-  auto sumIfWanted = [&](Value gradient) {
-    return gradient && !gradient.use_empty() ? l.accumulator(gradient) : View();
-  };
-  View weightGrad = sumIfWanted(op.getWeightGrad());
-  View biasGrad = sumIfWanted(op.getBiasGrad());
+  View weightGrad = sumIfWanted(l, op.getWeightGrad());
+  View biasGrad = sumIfWanted(l, op.getBiasGrad());
   View hiddenGrad = l.accumulator(op.getHiddenGrad()).tokens();
   forEachLossTile(op, l, [&](const LossTile &tile) {
     l.launch<kernels::CrossEntropyGrad>(

@@ -70,8 +70,10 @@ void Lowering::declareVariables(ModuleOp module) {
       total += sizeOf(op);
     graph::VariableOp first = members.front();
     setLocation(first.getLoc());
-    View all = persistent(first.getType().getElementType(), total,
-                          getBufferKind(first.getKind()));
+    View all = first.getOnHost()
+                   ? persistentOnHost(total)
+                   : persistent(first.getType().getElementType(), total,
+                                getBufferKind(first.getKind()));
     for (graph::VariableOp op : members) {
       View view =
           all.unflatten(0, graph::getLocalShape(op.getType(), getMesh()));

@@ -1,5 +1,7 @@
 #include "View.h"
 
+#include "spcc/Dialect/Plan/IR/PlanOps.h"
+
 using namespace mlir;
 
 namespace spcc::lowering {
@@ -9,6 +11,10 @@ View View::dense(Value buffer, Type element, ArrayRef<int64_t> shape) {
 }
 
 int64_t View::size() const { return ShapedType::getNumElements(shape); }
+
+bool View::isOnHost() const {
+  return buffer.getDefiningOp<plan::BufferOp>().getOnHost();
+}
 
 bool View::isDense() const {
   int64_t expected = 1;

@@ -30,6 +30,7 @@ struct View {
 
   int64_t size() const;
   bool isDense() const;
+  bool isOnHost() const;
   mlir::MemRefType getLayout() const;
 
   View slice(size_t dim, int64_t start, int64_t length) const;

@@ -92,6 +92,7 @@ void dropout(const kernels::Dropout<Tensor> &call, Team &team) {
   const Tensor &x = call.x, &y = call.y;
   const uint32_t *noise = call.noise.at<uint32_t>();
   uint32_t salt = *call.salts.at<uint32_t>();
+  uint32_t first = call.firstFeature ? *call.firstFeature.at<uint32_t>() : 0;
   Dropout rule(call.dropout);
   int64_t width = x.shape[1];
   team.forEachPart(
@@ -99,7 +100,7 @@ void dropout(const kernels::Dropout<Tensor> &call, Team &team) {
         constexpr hn::Rebind<uint32_t, F32Tag> words;
         uint32_t *columns = team.scratch<uint32_t>(part);
         for (uint32_t feature = 0; feature < width; ++feature)
-          columns[feature] = Dropout::featureFactor(feature);
+          columns[feature] = Dropout::featureFactor(first + feature);
         for (int64_t row = begin; row < end; ++row) {
           auto factor = hn::Set(words, Dropout::rowFactor(noise[row], salt));
           for (Lanes at : over(width)) {

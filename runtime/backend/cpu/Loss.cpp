@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/Loss.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backend/Predictions.h"
 #include "backend/cpu/Simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,11 +46,28 @@ HWY_INLINE Vec hidePadding(Vec logits, Lanes at) {
 }
 
 template <typename T>
-float logSumExp(const T *logits, int64_t count, SoftCap cap) {
-  Vec largest = splat(-infinity), sum = splat(0);
+float findLargest(const T *logits, int64_t count) {
+  Vec largest = splat(-infinity);
   for (Lanes at : over(count))
     largest = hn::Max(largest, hidePadding(load(logits, at), at));
-  float shift = cap(hn::ReduceMax(f32s, largest));
+  return hn::ReduceMax(f32s, largest);
+}
+
+/// `count` if no logit has the value.
+template <typename T>
+int64_t findFirst(const T *logits, int64_t count, float value) {
+  for (Lanes at : over(count))
+    if (intptr_t lane =
+            hn::FindFirstTrue(f32s, load(logits, at) == splat(value));
+        lane >= 0)
+      return at.start + lane;
+  return count;
+}
+
+template <typename T>
+float logSumExp(const T *logits, int64_t count, float largest, SoftCap cap) {
+  Vec sum = splat(0);
+  float shift = cap(largest);
   for (Lanes at : over(count))
     sum += exp(hidePadding(cap(load(logits, at)), at) - splat(shift));
   return shift + std::log(sumOf(sum));
@@ -66,8 +84,14 @@ void softmaxStatistics(const kernels::SoftmaxStatistics<Tensor> &call,
     const T *values = logits.at<T>(row);
     int64_t column = range.find(labels[row]);
     float *result = statistics.at<float>(row);
-    result[0] = logSumExp(values, range.count, cap);
+    float largest = findLargest(values, range.count);
+    result[0] = logSumExp(values, range.count, largest, cap);
     result[1] = column < 0 ? 0 : cap(static_cast<float>(values[column]));
+    if (!call.best)
+      return;
+    call.best.at<float>(row)[0] = cap(largest);
+    call.best.at<float>(row)[1] = static_cast<float>(
+        range.first + findFirst(values, range.count, largest));
   });
 }
 
@@ -127,6 +151,18 @@ void crossEntropyGrad(const kernels::CrossEntropyGrad<Tensor> &call,
       values[column] = T(cap.differentiate(
           labelLogit, std::expm1(labelLogit - logSumExp) * weights[row]));
   });
+}
+
+void countCorrect(const kernels::CountCorrect<Tensor> &call, Team &) {
+  Predictions predictions(call);
+  double total = 0;
+  for (int64_t row = 0; row < predictions.rows; ++row)
+    total += predictions.weighIfCorrect(row);
+  *call.accuracy.at<float>() += static_cast<float>(total);
+}
+
+Task taskFor(const kernels::CountCorrect<Tensor> &call, Team &team) {
+  return makeTask(call, team, countCorrect);
 }
 
 Task taskFor(const kernels::SoftmaxStatistics<Tensor> &call, Team &team) {

@@ -119,6 +119,33 @@ void scatterAddHalves(const kernels::ScatterAdd<Tensor> &call, Team &team) {
     scatterAddAs<BFloat16, BFloat16>(call, team);
 }
 
+template <typename T>
+void widenNf4(const kernels::WidenNf4<Tensor> &call, Team &team) {
+  team.forEach(call.to.shape[0], [&](int64_t row) HWY_ATTR {
+    const uint32_t *record = call.records.at<uint32_t>(row);
+    Vec scale = splat(std::bit_cast<float>(record[0]));
+    for (Lanes at : over(call.to.shape[1])) {
+      // A vector has the codes of at most two words.
+      const uint32_t *words = record + 1 + at.start / nf4::codesPerWord;
+      auto word = [&](bool second) HWY_ATTR {
+        return hn::Set(i32s, static_cast<int32_t>(words[second]));
+      };
+      auto place = hn::Iota(i32s, at.start % nf4::codesPerWord);
+      auto codes =
+          hn::IfThenElse(place < hn::Set(i32s, nf4::codesPerWord), word(false),
+                         word(at.count() > nf4::codesPerWord));
+      codes = codes >> hn::ShiftLeft<2>(place & hn::Set(i32s, 7));
+      store(scale * hn::GatherIndex(f32s, nf4::levels.data(),
+                                    codes & hn::Set(i32s, 15)),
+            call.to.at<T>(row), at);
+    }
+  });
+}
+
+Task taskFor(const kernels::WidenNf4<Tensor> &call, Team &team) {
+  return makeTask(call, team, widenNf4<float>, widenNf4<BFloat16>);
+}
+
 Task taskFor(const kernels::Copy<Tensor> &call, Team &team) {
   return makeTask(call, team, copyWords, copyHalves);
 }

@@ -11,7 +11,7 @@ namespace {
 void rankingLoss(const kernels::RankingLoss<Tensor> &call, Team &) {
   Rankings rankings(call.scores, call.rankings, call.reference);
   float *rewards = call.rewards.at<float>();
-  double loss = 0, accuracy = 0, margin = 0;
+  double loss = 0, accuracy = 0, margin = 0, chosen = 0, rejected = 0;
   for (int64_t slot = 0; slot < rankings.slots(); ++slot) {
     rewards[slot] = rankings.reward(slot);
     for (int64_t worse = slot + 1; worse < rankings.end(slot); ++worse) {
@@ -21,11 +21,19 @@ void rankingLoss(const kernels::RankingLoss<Tensor> &call, Team &) {
               (std::log1p(std::exp(-std::abs(lead))) - std::min(lead, 0.0));
       accuracy += lead > 0 ? weight : 0;
       margin += weight * lead;
+      chosen += weight * rewards[slot];
+      rejected += weight * rankings.reward(worse);
     }
   }
-  *call.loss.at<float>() += static_cast<float>(loss);
-  *call.accuracy.at<float>() += static_cast<float>(accuracy);
-  *call.margin.at<float>() += static_cast<float>(margin);
+  auto addTo = [](const Tensor &total, double own) {
+    if (total)
+      *total.at<float>() += static_cast<float>(own);
+  };
+  addTo(call.loss, loss);
+  addTo(call.accuracy, accuracy);
+  addTo(call.margin, margin);
+  addTo(call.chosen, chosen);
+  addTo(call.rejected, rejected);
 }
 
 void rankingLossGrad(const kernels::RankingLossGrad<Tensor> &call, Team &) {

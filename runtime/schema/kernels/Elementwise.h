@@ -55,15 +55,17 @@ struct Dropout {
   static constexpr std::string_view name = "dropout";
   static constexpr std::string_view summary =
       "`y = x / (1 − dropout)` where the mask of `noise` and `salts` keeps an "
-      "element, and 0 elsewhere.";
+      "element, and 0 elsewhere. `first_feature` is the index of a row's first "
+      "element among all ranks' features.";
 
-  Operand x, noise, salts, y;
+  Operand x, noise, salts, firstFeature, y;
   double dropout;
 
   static void declare(auto &self, auto &v) {
     v.reads("x", self.x, "A:r|w");
     v.reads("noise", self.noise, "i:r");
     v.reads("salts", self.salts, "i:1");
+    v.reads("first_feature", self.firstFeature, "i:1", optional);
     v.writes("y", self.y, "A:r|w");
     v.scalar("dropout", self.dropout);
   }

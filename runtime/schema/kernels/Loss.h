@@ -13,9 +13,10 @@ struct SoftmaxStatistics {
   static constexpr std::string_view summary =
       "For each row of a rank's logits: their log-sum-exp, and the label's "
       "logit, or 0 if another rank has that column. A `soft_cap` c first "
-      "takes each logit x to c × tanh(x / c).";
+      "takes each logit x to c × tanh(x / c). `best` gets the largest logit, "
+      "and the first token that has it.";
 
-  Operand logits, labels, range, statistics;
+  Operand logits, labels, range, statistics, best;
   std::optional<double> softCap;
 
   static void declare(auto &self, auto &v) {
@@ -23,6 +24,7 @@ struct SoftmaxStatistics {
     v.reads("labels", self.labels, "i:r");
     v.reads("range", self.range, "i:2");
     v.writes("statistics", self.statistics, "f:r2");
+    v.writes("best", self.best, "f:r2", optional);
     v.scalar("soft_cap", self.softCap);
   }
 
@@ -76,9 +78,26 @@ struct CrossEntropyGrad {
 };
 
 template <typename Operand>
+struct CountCorrect {
+  static constexpr std::string_view name = "count_correct";
+  static constexpr std::string_view summary =
+      "Adds to `accuracy` the weight of each row whose label is the likeliest "
+      "token, by the `best` of all n ranks. Of equal logits, the first wins.";
+
+  Operand best, labels, weights, accuracy;
+
+  static void declare(auto &self, auto &v) {
+    v.reads("best", self.best, "f:nr2");
+    v.reads("labels", self.labels, "i:r");
+    v.reads("weights", self.weights, "f:r");
+    v.updates("accuracy", self.accuracy, "f:1");
+  }
+};
+
+template <typename Operand>
 using LossKernel =
     std::variant<SoftmaxStatistics<Operand>, CrossEntropy<Operand>,
-                 CrossEntropyGrad<Operand>>;
+                 CrossEntropyGrad<Operand>, CountCorrect<Operand>>;
 
 } // namespace sprun::kernels
 

@@ -3,6 +3,7 @@
 #ifndef SPRUN_SCHEMA_KERNELS_MOVEMENT_H
 #define SPRUN_SCHEMA_KERNELS_MOVEMENT_H
 
+#include "schema/Nf4.h"
 #include "schema/kernels/Declaration.h"
 
 #include <algorithm>
@@ -82,8 +83,30 @@ struct ScatterAdd {
 };
 
 template <typename Operand>
-using MovementKernel = std::variant<Copy<Operand>, Zero<Operand>,
-                                    Gather<Operand>, ScatterAdd<Operand>>;
+struct WidenNf4 {
+  static constexpr std::string_view name = "widen_nf4";
+  static constexpr std::string_view summary =
+      "Dequantises NF4. Each row of `records` has an f32 scale, and then a "
+      "4-bit code for each element of its row of `to`.";
+
+  Operand records, to;
+
+  static void declare(auto &self, auto &v) {
+    v.reads("records", self.records, "i:rn");
+    v.writes("to", self.to, "A:rw");
+  }
+
+  void check(Conditions &c) const {
+    c.require(nf4::isSpan(to.shape[1]) &&
+                  records.shape[1] == nf4::countRecordWords(to.shape[1]),
+              "a row of to must divide 64 and fill a record");
+  }
+};
+
+template <typename Operand>
+using MovementKernel =
+    std::variant<Copy<Operand>, Zero<Operand>, Gather<Operand>,
+                 ScatterAdd<Operand>, WidenNf4<Operand>>;
 
 } // namespace sprun::kernels
 

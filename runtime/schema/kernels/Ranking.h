@@ -14,9 +14,10 @@ struct RankingLoss {
       "Stores each slot's reward, which is scale × score, or scale × "
       "(`reference` − score). For each pair of answers, it adds the weighted "
       "loss, correctness and difference of rewards to `loss`, `accuracy` and "
-      "`margin`.";
+      "`margin`, and the two rewards to `chosen` and `rejected`.";
 
-  Operand scores, rankings, reference, loss, accuracy, margin, rewards;
+  Operand scores, rankings, reference, loss, accuracy, margin, rewards, chosen,
+      rejected;
 
   static void declare(auto &self, auto &v) {
     v.reads("scores", self.scores, "f:bn");
@@ -26,6 +27,8 @@ struct RankingLoss {
     v.updates("accuracy", self.accuracy, "f:1");
     v.updates("margin", self.margin, "f:1");
     v.writes("rewards", self.rewards, "f:bn");
+    v.updates("chosen", self.chosen, "f:1", optional);
+    v.updates("rejected", self.rejected, "f:1", optional);
   }
 };
 

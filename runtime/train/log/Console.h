@@ -4,6 +4,7 @@
 #include "support/Notify.h"
 #include "world/World.h"
 
+#include <atomic>
 #include <cstdio>
 
 namespace sprun {
@@ -15,6 +16,8 @@ public:
 
   /// On standard output.
   void say(std::string_view line) const { print(stdout, "", line); }
+  /// The same, but on a terminal the next progress line replaces it.
+  void showProgress(std::string_view line) const;
   /// These two go to standard error.
   void notice(std::string_view line) const {
     print(stderr, "sprun: note: ", line);
@@ -23,20 +26,19 @@ public:
     print(stderr, "sprun: warning: ", line);
   }
 
+  /// Ends a progress line, so that a message can follow it.
+  static void endProgress();
+
   Notify notifier() const {
     return [*this](std::string_view line) { notice(line); };
   }
 
 private:
   void print(std::FILE *stream, const char *prefix,
-             std::string_view line) const {
-    if (!isRoot)
-      return;
-    // Errors are ignored: a closed pipe is no reason to lose the run.
-    std::fprintf(stream, "%s%s\n", prefix, std::string(line).c_str());
-    std::fflush(stream);
-  }
+             std::string_view line) const;
 
+  /// A process has one standard output, however many consoles it has.
+  static inline std::atomic<bool> hasOpenLine = false;
   bool isRoot;
 };
 

@@ -28,6 +28,8 @@ JsonFields listFields(const StepReport &report) {
                        {"labels", report.totals.targets},
                        {"flops", std::llrint(report.operations)},
                        {"seconds", jsonNumber(report.seconds)}};
+  if (report.epoch)
+    fields.emplace_back("epoch", jsonNumber(*report.epoch));
   appendMetrics(report.metrics, fields);
   if (report.isSkipped())
     fields.emplace_back("skipped", true);

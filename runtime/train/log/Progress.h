@@ -13,6 +13,8 @@ struct StepReport : StepResult {
   double learningRate, seconds;
   /// A rank's operations per second, or 0 if that is not known.
   double peakRate;
+  /// The epochs done, with this step. A stream has no count.
+  std::optional<double> epoch;
 
   double tokenRate() const {
     return static_cast<double>(totals.tokens) / seconds;

@@ -170,7 +170,8 @@ LogicalResult
 CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        StringAttr name, ArrayRef<int64_t> shape, FloatAttr,
                        FloatAttr, FloatAttr, ArrayAttr aliases, bool,
-                       int64_t start, bool transposed, StringAttr) {
+                       int64_t start, bool transposed, StringAttr, StringAttr,
+                       int64_t nf4Span) {
   if (name.empty() ||
       (aliases && !llvm::all_of(aliases, llvm::IsaPred<StringAttr>)))
     return emitError() << "a tensor's name and aliases are non-empty strings";
@@ -183,7 +184,18 @@ CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "a part starts inside its tensor";
   if (transposed && shape.size() != 2)
     return emitError() << "only a matrix can be transposed";
+  if (nf4Span != 0 && !sprun::nf4::isSpan(nf4Span))
+    return emitError() << "an nf4_span divides 64";
   return success();
+}
+
+CheckpointFields CheckpointAttr::getFields() const {
+  return {getName(),       llvm::to_vector(getShape()),
+          getMean(),       getDeviation(),
+          getBound(),      getAliases(),
+          getHead(),       getStart(),
+          getTransposed(), getAdapts(),
+          getOrigin(),     getNf4Span()};
 }
 
 StringAttr CheckpointAttr::getKey() const {

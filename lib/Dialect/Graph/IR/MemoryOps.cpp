@@ -39,6 +39,20 @@ LogicalResult PackOp::verify() {
   return verifyMembers(*this, getBucket(), getTerms(), getOffsets());
 }
 
+LogicalResult WidenOp::verify() {
+  RankedTensorType from = tensorType(getRecords()),
+                   to = tensorType(getBucket());
+  int64_t span = getSpanAttr().getInt();
+  if (!sprun::nf4::isSpan(span) || to.getRank() != 2 ||
+      from.getEncoding() != to.getEncoding() ||
+      from.getDimSize(0) != to.getDimSize(0) ||
+      from.getDimSize(1) * span !=
+          to.getDimSize(1) * sprun::nf4::countRecordWords(span))
+    return emitOpError("must have a record for every `span` elements of its "
+                       "result, and a span that divides 64");
+  return success();
+}
+
 LogicalResult OffloadOp::verify() {
   if (!llvm::all_of(getResult().getUsers(), llvm::IsaPred<FetchOp, YieldOp>))
     return emitOpError("is on the host, where only graph.fetch can read it");

@@ -179,10 +179,12 @@ LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
         getHidden(), getWeight(), getTargets(),
         builder.getGradient(getSlotLosses()), getBias(), getSoftCapAttr()));
   auto grad = builder.create<LinearCrossEntropyGradOp>(
-      getLoss().getType(), getHidden().getType(), sumType(getWeight()),
-      sumType(getBias()), getHidden(), getWeight(), getTargets(), getBias(),
-      getSoftCapAttr());
-  builder.replaceLoss(grad.getLoss());
+      getLoss().getType(), getLoss().getType(), getHidden().getType(),
+      sumType(getWeight()), sumType(getBias()), getHidden(), getWeight(),
+      getTargets(), getBias(), getSoftCapAttr());
+  builder.replaceScalar(getLoss(), grad.getLoss());
+  if (getAccuracy())
+    builder.replaceScalar(getAccuracy(), grad.getAccuracy());
   return addGradients(grad);
 }
 
@@ -201,6 +203,9 @@ LogicalResult UnpackOp::buildGradient(GradientBuilder &builder) {
                        sharding.applyTo(sumType(getBucket())), terms, offsets));
   return success();
 }
+
+// Only frozen weights are quantised.
+LogicalResult WidenOp::buildGradient(GradientBuilder &) { return success(); }
 
 LogicalResult ReshardOp::buildGradient(GradientBuilder &builder) {
   builder.passGradient(getResult(), getInput());

@@ -127,8 +127,11 @@ ShardingRule ActivationGradOp::getShardingRule() { return elementwise(*this); }
 
 ShardingRule ScaleOp::getShardingRule() { return elementwise(*this); }
 
-// The mask depends on a feature's index, which a slice would not know.
-ShardingRule DropoutOp::getShardingRule() { return "bsE,bs->bsE"; }
+// The mask depends on a feature's index, so a rank's features are one run.
+ShardingRule DropoutOp::getShardingRule() {
+  std::string x = "bs" + features(getInput(), "iJ");
+  return x + ",bs->" + x;
+}
 
 ShardingRule RotaryTableOp::getShardingRule() {
   return "bs" + termIf(getIsLong(), "bs") + "->bsD";
@@ -170,11 +173,12 @@ ShardingRule ScatterHeadsOp::getShardingRule() {
 // A loss is no partial sum over v: the ranks that share the vocabulary
 // exchange softmax statistics inside the op.
 ShardingRule LinearCrossEntropyOp::getShardingRule() {
-  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bN+s";
+  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bN+s" +
+         termIf(getAccuracy(), "+bs");
 }
 
 ShardingRule LinearCrossEntropyGradOp::getShardingRule() {
-  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bsE+v,vE+bs" +
+  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,+bs,bsE+v,vE+bs" +
          termIf(getBias(), "v+bs");
 }
 
@@ -190,7 +194,8 @@ ShardingRule LinearScoreGradOp::getShardingRule() {
 }
 
 ShardingRule RankingLossOp::getShardingRule() {
-  return "bN,bKN" + termIf(getReference(), "bN") + "->+b,+b,+b,bN";
+  return "bN,bKN" + termIf(getReference(), "bN") + "->+b,+b,+b,bN" +
+         (getPairRewards().empty() ? "" : ",+b,+b");
 }
 
 ShardingRule RankingLossGradOp::getShardingRule() {

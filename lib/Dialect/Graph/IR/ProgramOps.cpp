@@ -157,6 +157,8 @@ LogicalResult ParameterOp::verify() {
   RankedTensorType type = tensorType(getResult());
   if (std::ssize(getAxes()) != type.getRank())
     return emitOpError("must name each of its dimensions");
+  if (type.getElementType().isInteger() && !getMembers())
+    return emitOpError("must hold floating-point numbers");
   if (!type.hasStaticShape())
     return emitOpError("must have a number for each dimension");
   return success();

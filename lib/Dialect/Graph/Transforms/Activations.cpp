@@ -11,7 +11,7 @@ bool isWeight(Value value) {
   if (op->hasTrait<Primitive>() || isa<FusedOp>(op))
     return !isPerToken(value.getType()) && op->getNumOperands() > 0 &&
            llvm::all_of(op->getOperands(), isWeight);
-  return isa<ParameterOp, ReadOp, UnpackOp>(op);
+  return isa<ParameterOp, ReadOp, UnpackOp, WidenOp>(op);
 }
 
 DenseSet<Value> findActivations(ProgramOp program) {
@@ -32,7 +32,7 @@ static bool grow(Mlp &mlp, Operation *op, Value cause) {
   mlp.ops.insert(op);
   auto takeIn = [&](ValueRange values) {
     for (Value value : values)
-      if (!isWeight(value))
+      if (!isWeight(value) && !tensorType(value).getElementType().isInteger())
         mlp.inside.insert(value);
   };
   if (op->hasTrait<Pointwise>()) {

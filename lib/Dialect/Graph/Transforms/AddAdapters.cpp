@@ -1,4 +1,4 @@
-#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "ModulePatterns.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
 #include <cmath>
@@ -20,8 +20,8 @@ bool isAdaptable(ParameterOp weight) {
 
 class Adapters {
 public:
-  Adapters(int64_t rank, double alpha)
-      : rank(rank), scale(alpha / static_cast<double>(rank)) {}
+  Adapters(int64_t rank, double scale, double dropout)
+      : rank(rank), scale(scale), dropout(dropout) {}
 
   LogicalResult adapt(LinearOp op, ParameterOp weight, Value output) {
     CheckpointAttr stored = weight.getCheckpoint();
@@ -39,7 +39,8 @@ public:
         projections[{stored.getName(), op.getInput(), weight.getFrozen()}];
     if (!low) {
       Type type = input.clone({input.getDimSize(0), input.getDimSize(1), rank});
-      low = LinearOp::create(builder, loc, type, op.getInput(),
+      low = LinearOp::create(builder, loc, type,
+                             drop(builder, op.getInput(), loc),
                              getMatrix(weight, inDims, /*isDown=*/true))
                 ->getResult(0);
       low = ScaleOp::create(builder, loc, type, low, APFloat(scale));
@@ -57,6 +58,22 @@ public:
   bool empty() const { return matrices.empty(); }
 
 private:
+  Value drop(OpBuilder &builder, Value input, Location loc) {
+    if (dropout == 0)
+      return input;
+    if (!noise) {
+      auto atStart = OpBuilder::atBlockBegin(builder.getBlock());
+      noise = InputOp::create(
+          atStart, loc,
+          RankedTensorType::get(
+              tensorType(input).getShape().take_front(tokenDims),
+              builder.getI32Type()),
+          InputRole::Noise, /*window=*/nullptr, /*pad_token=*/nullptr);
+    }
+    return DropoutOp::create(builder, loc, input.getType(), input, noise,
+                             APFloat(dropout));
+  }
+
   /// A is [rank, in...], and B is [out..., rank].
   Value getMatrix(ParameterOp weight, size_t inDims, bool isDown) {
     CheckpointAttr stored = weight.getCheckpoint();
@@ -76,15 +93,12 @@ private:
     StringRef layer = stored.getName().getValue();
     layer.consume_back(".weight");
     auto checkpoint = CheckpointAttr::get(
-        builder.getContext(),
-        builder.getStringAttr(layer +
-                              (isDown ? ".lora_A.weight" : ".lora_B.weight")),
-        {isDown ? rank : out, isDown ? in : rank}, /*mean=*/nullptr,
-        /*deviation=*/nullptr,
-        isDown ? builder.getF64FloatAttr(1 / std::sqrt(in)) : nullptr,
-        /*aliases=*/nullptr, /*head=*/false,
-        isDown ? 0 : stored.getStart() / in * rank,
-        /*transposed=*/false, stored.getName());
+        {.name = builder.getStringAttr(
+             layer + (isDown ? ".lora_A.weight" : ".lora_B.weight")),
+         .shape = {isDown ? rank : out, isDown ? in : rank},
+         .bound = isDown ? builder.getF64FloatAttr(1 / std::sqrt(in)) : nullptr,
+         .start = isDown ? 0 : stored.getStart() / in * rank,
+         .adapts = stored.getName()});
     RankedTensorType type = weight.getType();
     return matrix = ParameterOp::create(
                builder, weight.getLoc(),
@@ -96,7 +110,8 @@ private:
   }
 
   int64_t rank;
-  double scale;
+  double scale, dropout;
+  Value noise;
   DenseMap<std::tuple<StringAttr, int, int>, Value> matrices;
   DenseMap<std::tuple<StringAttr, Value, int>, Value> projections;
 };
@@ -104,32 +119,60 @@ private:
 struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
   using Base::Base;
 
-  void runOnOperation() override {
-    ProgramOp program = getForwardProgram(getOperation());
-    if (rank <= 0 || !program)
-      return;
-    auto parameters = llvm::to_vector(program.getOps<ParameterOp>());
-    DenseSet<StringAttr> adapted;
-    for (ParameterOp weight : parameters)
-      if (!weight.getFrozen() && isAdaptable(weight))
-        adapted.insert(weight.getCheckpoint().getKey());
-    Adapters adapters(rank, alpha);
+  /// The parameters that stay trained beside the adapters.
+  std::optional<ParameterKeys> chooseTrained(ArrayRef<ParameterOp> parameters,
+                                             Location loc) {
+    std::optional<ParameterKeys> trained =
+        matchModules(llvm::to_vector(trainedModules), parameters, loc);
+    for (ParameterOp op : trained ? parameters : ArrayRef<ParameterOp>())
+      if ((trainsHead && op.getCheckpoint().getHead()) ||
+          (trainsVocabulary &&
+           llvm::is_contained(op.getAxes().getAsValueRange<StringAttr>(),
+                              "vocab")))
+        trained->insert(op.getCheckpoint().getKey());
+    return trained;
+  }
+
+  LogicalResult addTo(ProgramOp program) {
+    Location loc = program.getLoc();
+    auto parameters =
+        llvm::filter_to_vector(program.getOps<ParameterOp>(),
+                               [](ParameterOp op) { return !op.getFrozen(); });
+    std::optional<ParameterKeys> trained = chooseTrained(parameters, loc);
+    auto candidates = llvm::filter_to_vector(parameters, isAdaptable);
+    if (candidates.empty())
+      return emitError(loc, "--lora-rank: there is no linear layer to adapt");
+    std::optional<ParameterKeys> adapted =
+        matchTargets(targets.empty() ? SmallVector<std::string>{"all-linear"}
+                                     : llvm::to_vector(targets),
+                     candidates, loc);
+    if (!trained || !adapted)
+      return failure();
+
+    auto size = static_cast<double>(rank);
+    Adapters adapters(rank, alpha / (isRankStabilised ? std::sqrt(size) : size),
+                      dropout);
     for (LinearOp op : llvm::to_vector(program.getOps<LinearOp>()))
       for (auto [value, output] :
            llvm::zip_equal(op.getWeights(), op.getOutputs()))
         if (auto weight = value.getDefiningOp<ParameterOp>();
             isAdaptable(weight) &&
-            adapted.contains(weight.getCheckpoint().getKey()) &&
+            adapted->contains(weight.getCheckpoint().getKey()) &&
+            !trained->contains(weight.getCheckpoint().getKey()) &&
             failed(adapters.adapt(op, weight, output)))
-          return signalPassFailure();
-    if (adapters.empty()) {
-      emitError(program.getLoc(),
-                "--lora-rank: there is no linear layer to adapt");
-      return signalPassFailure();
-    }
+          return failure();
+    if (adapters.empty())
+      return emitError(loc, "--train-modules leaves no layer to adapt");
     for (ParameterOp parameter : parameters)
-      if (!trainsHead || !parameter.getCheckpoint().getHead())
-        parameter.setFrozen(true);
+      parameter.setFrozen(
+          !trained->contains(parameter.getCheckpoint().getKey()));
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (ProgramOp program = getForwardProgram(getOperation());
+        rank > 0 && program && failed(addTo(program)))
+      signalPassFailure();
   }
 };
 

@@ -18,7 +18,10 @@ public:
   mlir::LogicalResult build();
 
   bool isEmpty() const { return terms.empty(); }
-  mlir::Value getLoss() const { return loss; }
+  /// The scalar, or what the backward pass computes in its place.
+  mlir::Value getScalar(mlir::Value scalar) const {
+    return scalars.lookup_or(scalar, scalar);
+  }
   llvm::SmallVector<mlir::Value> getTerms(ParameterOp parameter) const {
     return terms.lookup(parameter);
   }
@@ -34,7 +37,9 @@ private:
   void addGradient(mlir::Value operand, mlir::Value term) override;
   void passGradient(mlir::Value result, mlir::Value operand) override;
   bool isLoss(mlir::Value result) const override { return result == loss; }
-  void replaceLoss(mlir::Value newLoss) override { loss = newLoss; }
+  void replaceScalar(mlir::Value result, mlir::Value computed) override {
+    scalars[result] = computed;
+  }
   mlir::OpBuilder &getBuilder() override { return builder; }
   mlir::Location getLoc() const override { return current->getLoc(); }
   void shard(mlir::Operation *op) override;
@@ -46,6 +51,7 @@ private:
   mlir::Operation *current = nullptr;
   /// The values that depend on no parameter.
   llvm::DenseSet<mlir::Value> constants;
+  llvm::DenseMap<mlir::Value, mlir::Value> scalars;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> terms;
 };
 

@@ -15,7 +15,7 @@ namespace {
 bool belongsInForwardGraph(Operation *op) {
   if (auto parameter = dyn_cast<ParameterOp>(op))
     return !parameter.getMembers() && !parameter.getState() &&
-           !parameter.getGroup();
+           !parameter.getGroup() && parameter.getCheckpoint().getNf4Span() == 0;
   if (auto output = dyn_cast<OutputOp>(op))
     return !output.getMembers();
   if (auto input = dyn_cast<InputOp>(op))

@@ -115,7 +115,8 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
   Backward backward(training, loss, sharder);
   if (failed(backward.build()))
     return failure();
-  loss = backward.getLoss();
+  for (auto &[name, value] : scalars)
+    value = backward.getScalar(value);
 
   builder.setInsertionPoint(forward);
   SmallVector<ParameterState> states;

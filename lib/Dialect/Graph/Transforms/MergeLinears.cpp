@@ -43,7 +43,13 @@ void merge(MutableArrayRef<LinearOp> siblings) {
 struct MergeLinears : impl::MergeLinearsPassBase<MergeLinears> {
   void runOnOperation() override {
     // Siblings have one input, and weights that are sharded and trained alike.
-    // A frozen adapter stays apart from the weights that both models share.
+    // A frozen copy of a trained weight stays apart from the weights that both
+    // models share.
+    DenseSet<StringAttr> trained;
+    getOperation().walk([&](ParameterOp op) {
+      if (!op.getFrozen())
+        trained.insert(op.getCheckpoint().getKey());
+    });
     llvm::MapVector<std::tuple<Value, Attribute, int64_t, Attribute, int>,
                     SmallVector<LinearOp>>
         families;
@@ -51,7 +57,9 @@ struct MergeLinears : impl::MergeLinearsPassBase<MergeLinears> {
       if (ParameterOp weight = getOwnWeight(op)) {
         RankedTensorType type = tensorType(weight);
         families[{op.getInput(), type.getEncoding(), type.getRank(),
-                  weight.getFrozenAttr(), !!weight.getCheckpoint().getAdapts()}]
+                  weight.getFrozenAttr(),
+                  2 * !!weight.getCheckpoint().getAdapts() +
+                      trained.contains(weight.getCheckpoint().getKey())}]
             .push_back(op);
       }
     });

@@ -157,12 +157,14 @@ LogicalResult CollectiveOp::verify() {
 }
 
 template <typename OpType>
-static LogicalResult verifyShard(OpType op) {
+static LogicalResult verifyShard(OpType op, int64_t nf4Span = 0) {
   ViewOp view = getViewOp(op.getView());
   int64_t block = ShapedType::getNumElements(
       graph::getLocalShape(op.getGlobal(), graph::getMesh(op)));
   int64_t size =
       view.getLayout().getNumElements() * getGroupSize(op, op.getCutAttr());
+  if (nf4Span > 0)
+    size = size / sprun::nf4::countRecordWords(nf4Span) * nf4Span;
   if (!view.isDense() ||
       (op.getCut() ? std::cmp_greater(op.getStart() + block, size)
                    : block != size))
@@ -174,7 +176,9 @@ static LogicalResult verifyShard(OpType op) {
 
 LogicalResult InputOp::verify() { return verifyShard(*this); }
 
-LogicalResult ParameterOp::verify() { return verifyShard(*this); }
+LogicalResult ParameterOp::verify() {
+  return verifyShard(*this, getName().getNf4Span());
+}
 
 LogicalResult OutputOp::verify() { return verifyShard(*this); }
 

@@ -42,7 +42,8 @@ struct Allocate : impl::AllocatePassBase<Allocate> {
       return signalPassFailure();
     int64_t end = 0;
     for (auto buffer : getOperation().getOps<BufferOp>())
-      buffer.setOffset(std::exchange(end, end + getPaddedBytes(buffer)));
+      if (!buffer.getOnHost())
+        buffer.setOffset(std::exchange(end, end + getPaddedBytes(buffer)));
     for (auto program : getOperation().getOps<ProgramOp>())
       allocate(program, end);
   }

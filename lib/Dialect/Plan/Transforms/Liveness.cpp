@@ -68,7 +68,8 @@ SmallVector<LifeEvent> getLifeEvents(ProgramOp program) {
 int64_t getArenaBytes(ModuleOp module) {
   uint64_t end = 0;
   module.walk([&](BufferOp buffer) {
-    end = std::max(end, buffer.getOffset().value_or(0) + buffer.getBytes());
+    if (!buffer.getOnHost())
+      end = std::max(end, buffer.getOffset().value_or(0) + buffer.getBytes());
   });
   return static_cast<int64_t>(end);
 }

@@ -137,15 +137,16 @@ void addLaunches(const kernels::Scale<Tensor> &call, Launcher &launcher) {
 
 struct Drop {
   Rows<Bf16> x, y;
-  const uint32_t *noise, *salt;
+  const uint32_t *noise, *salt, *firstFeature;
   Dropout rule;
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
     Floats<N> values = load<N>(x[row] + column);
     uint32_t factor = Dropout::rowFactor(noise[row], *salt);
+    int64_t feature = column + (firstFeature ? *firstFeature : 0);
     for (int i = 0; i < N; ++i)
-      values[i] = rule.keeps(factor, Dropout::featureFactor(column + i))
+      values[i] = rule.keeps(factor, Dropout::featureFactor(feature + i))
                       ? values[i] * rule.gain
                       : 0;
     store(y[row] + column, values);
@@ -156,7 +157,8 @@ void addLaunches(const kernels::Dropout<Tensor> &call, Launcher &launcher) {
   const Tensor &x = call.x, &y = call.y;
   addMap(launcher, y.shape[0], y.shape[1], {x, y},
          Drop{Rows<Bf16>(x), Rows<Bf16>(y), call.noise.at<uint32_t>(),
-              call.salts.at<uint32_t>(), Dropout(call.dropout)});
+              call.salts.at<uint32_t>(), call.firstFeature.at<uint32_t>(),
+              Dropout(call.dropout)});
 }
 
 } // namespace

@@ -2,12 +2,14 @@
 // for a target are its log-sum-exp, and the label's logit if it has that column
 // or else 0.
 
+#include "backend/Predictions.h"
 #include "backend/cuda/Kernels.h"
 #include "backend/cuda/kernels/Map.cuh"
 #include "backend/cuda/kernels/Reduce.cuh"
 
 #include <bit>
 #include <cfloat>
+#include <climits>
 
 namespace sprun::cuda {
 namespace {
@@ -100,7 +102,7 @@ Grid gridOfRows(const Tensor &logits) {
 }
 
 struct StatisticsArguments : Logits {
-  float *statistics;
+  float *statistics, *best;
 };
 
 __global__ void __launch_bounds__(maxLossThreads)
@@ -108,20 +110,28 @@ __global__ void __launch_bounds__(maxLossThreads)
   const Bf16 *logits = a.logits[blockIdx.x];
   // Finite, so that a thread with no columns subtracts no infinities.
   float largest = -FLT_MAX, sum = 0;
+  int place = INT_MAX;
   a.forEachVector([&](auto width, int at) {
     constexpr int n = decltype(width)::value;
     Floats<n> values = a.cap(load<n>(logits + at));
     float before = largest;
-    for (int i = 0; i < n; ++i)
+    for (int i = 0; i < n; ++i) {
+      place = values[i] > largest ? at + i : place;
       largest = fmaxf(largest, values[i]);
+    }
     sum *= fastExp2((before - largest) * log2OfE);
     for (int i = 0; i < n; ++i)
       sum += fastExp2((values[i] - largest) * log2OfE);
   });
   float shift = reduceAlongX(largest, Larger());
   sum = reduceAlongX(sum * expf(largest - shift));
+  place = reduceAlongX(largest == shift ? place : INT_MAX, Smaller());
   if (threadIdx.x != 0)
     return;
+  if (a.best) {
+    a.best[2 * blockIdx.x] = shift;
+    a.best[2 * blockIdx.x + 1] = static_cast<float>(a.range.first() + place);
+  }
   int64_t column = a.range.find(a.labels[blockIdx.x]);
   a.statistics[2 * blockIdx.x] = shift + logf(sum);
   a.statistics[2 * blockIdx.x + 1] =
@@ -130,8 +140,9 @@ __global__ void __launch_bounds__(maxLossThreads)
 
 void addLaunches(const kernels::SoftmaxStatistics<Tensor> &call,
                  Launcher &launcher) {
-  launcher.add(softmaxStatisticsKernel, gridOfRows(call.logits),
-               {Logits(call), call.statistics.at<float>()});
+  launcher.add(
+      softmaxStatisticsKernel, gridOfRows(call.logits),
+      {Logits(call), call.statistics.at<float>(), call.best.at<float>()});
 }
 
 struct LossArguments {
@@ -183,6 +194,27 @@ void addLaunches(const kernels::CrossEntropy<Tensor> &call,
                {Statistics(call.statistics), call.weights.at<float>(),
                 call.slots.at<int32_t>(), call.loss.at<float>(),
                 slotLosses.at<float>(), slotLosses ? slotLosses.shape[0] : 0});
+}
+
+struct CountArguments : Predictions {
+  float *accuracy;
+};
+
+/// One block.
+__global__ void __launch_bounds__(lossThreads)
+    countCorrectKernel(const CountArguments a) {
+  double total = 0;
+  for (int64_t row = threadIdx.x; row < a.rows; row += lossThreads)
+    total += a.weighIfCorrect(row);
+  total = reduceAlongX(total);
+  if (threadIdx.x == 0)
+    *a.accuracy += static_cast<float>(total);
+}
+
+void addLaunches(const kernels::CountCorrect<Tensor> &call,
+                 Launcher &launcher) {
+  launcher.add(countCorrectKernel, {1, lossThreads},
+               {Predictions(call), call.accuracy.at<float>()});
 }
 
 struct GradArguments : Logits {

@@ -48,12 +48,13 @@ struct RowRange {
   RowRange(const Tensor &range, int64_t rows)
       : range(range.at<int32_t>()), rows(rows) {}
 
+  __device__ int64_t first() const { return range ? range[0] : 0; }
   __device__ int64_t count() const {
     return range ? min(int64_t{max(range[1], 0)}, rows) : rows;
   }
   /// The local row of a global index, or -1.
   __device__ int64_t find(int64_t index) const {
-    int64_t row = index - (range ? range[0] : 0);
+    int64_t row = index - first();
     return row >= 0 && row < count() ? row : -1;
   }
 

@@ -199,6 +199,43 @@ void addLaunches(const kernels::ScatterAdd<Tensor> &call, Launcher &launcher) {
   });
 }
 
+/// A tree of selections, since a look-up in constant memory would serve a
+/// warp's codes one by one.
+template <int First = 0, int Count = 16>
+__device__ float levelOf(uint32_t code) {
+  if constexpr (Count == 1) {
+    constexpr float level = nf4::levels[First];
+    return level;
+  } else {
+    float low = levelOf<First, Count / 2>(code),
+          high = levelOf<First + Count / 2, Count / 2>(code);
+    return code & Count / 2 ? high : low;
+  }
+}
+
+struct Widen {
+  Rows<uint32_t> records;
+  Rows<Bf16> to;
+
+  template <int N>
+  __device__ void apply(int64_t row, int64_t column) const {
+    const uint32_t *record = records[row];
+    // A vector starts at a multiple of its width, so one word has its codes.
+    uint32_t codes = record[1 + column / nf4::codesPerWord] >>
+                     column % nf4::codesPerWord * 4;
+    Floats<N> values;
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      values[i] = __uint_as_float(record[0]) * levelOf(codes >> 4 * i);
+    store(to[row] + column, values);
+  }
+};
+
+void addLaunches(const kernels::WidenNf4<Tensor> &call, Launcher &launcher) {
+  addMap(launcher, call.to.shape[0], call.to.shape[1], {call.to},
+         Widen{Rows<uint32_t>(call.records), Rows<Bf16>(call.to)});
+}
+
 } // namespace
 
 void addKernel(const kernels::MovementKernel<Tensor> &call,

@@ -10,13 +10,13 @@ namespace {
 constexpr int rankingThreads = 256;
 
 struct RankingLossArguments : Rankings {
-  float *loss, *accuracy, *margin, *rewards;
+  float *loss, *accuracy, *margin, *rewards, *chosen, *rejected;
 };
 
 /// One block.
 __global__ void __launch_bounds__(rankingThreads)
     rankingLossKernel(const RankingLossArguments a) {
-  double loss = 0, accuracy = 0, margin = 0;
+  double loss = 0, accuracy = 0, margin = 0, chosen = 0, rejected = 0;
   for (int64_t slot = threadIdx.x; slot < a.slots(); slot += rankingThreads) {
     float reward = a.rewards[slot] = a.reward(slot);
     for (int64_t worse = slot + 1; worse < a.end(slot); ++worse) {
@@ -26,23 +26,28 @@ __global__ void __launch_bounds__(rankingThreads)
       loss += weight * (log1pf(expf(-fabsf(lead))) - fminf(lead, 0));
       accuracy += lead > 0 ? weight : 0;
       margin += weight * lead;
+      chosen += weight * reward;
+      rejected += weight * a.reward(worse);
     }
   }
   auto addTo = [](float *total, double own) {
     own = reduceAlongX(own);
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0 && total)
       *total += static_cast<float>(own);
   };
   addTo(a.loss, loss);
   addTo(a.accuracy, accuracy);
   addTo(a.margin, margin);
+  addTo(a.chosen, chosen);
+  addTo(a.rejected, rejected);
 }
 
 void addLaunches(const kernels::RankingLoss<Tensor> &call, Launcher &launcher) {
   launcher.add(rankingLossKernel, {1, rankingThreads},
                {Rankings(call.scores, call.rankings, call.reference),
                 call.loss.at<float>(), call.accuracy.at<float>(),
-                call.margin.at<float>(), call.rewards.at<float>()});
+                call.margin.at<float>(), call.rewards.at<float>(),
+                call.chosen.at<float>(), call.rejected.at<float>()});
 }
 
 struct RankingGradArguments : Rankings {

@@ -28,8 +28,8 @@ public:
 
   /// Whether `result` is what is being differentiated, so its gradient is 1.
   virtual bool isLoss(mlir::Value result) const = 0;
-  /// For a gradient op that computes the loss on the way.
-  virtual void replaceLoss(mlir::Value loss) = 0;
+  /// For a gradient op that computes the loss, or a metric, on the way.
+  virtual void replaceScalar(mlir::Value result, mlir::Value computed) = 0;
 
   template <typename OpType, typename... Args>
   OpType create(Args &&...args) {

@@ -136,7 +136,11 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
     Random initial weights are normal with `mean` and `deviation`, plus a term
     that is uniform between `-bound` and `bound`. Two kinds of parameter start
     that way even in a pretrained model, if its weights lack them: a task's
-    `head`, and a LoRA matrix, which names the tensor that it `adapts`.
+    `head`, and a LoRA matrix, which names the tensor that it `adapts`. One
+    with an `origin` starts as a copy of that tensor instead.
+
+    With `nf4_span`, the parameter is quantised as it loads, into records of so
+    many elements.
   }];
   let parameters = (ins "::mlir::StringAttr":$name,
                         ArrayRefParameter<"int64_t">:$shape,
@@ -147,10 +151,18 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
                         DefaultValuedParameter<"bool", "false">:$head,
                         DefaultValuedParameter<"int64_t", "0">:$start,
                         DefaultValuedParameter<"bool", "false">:$transposed,
-                        OptionalParameter<"::mlir::StringAttr">:$adapts);
+                        OptionalParameter<"::mlir::StringAttr">:$adapts,
+                        OptionalParameter<"::mlir::StringAttr">:$origin,
+                        DefaultValuedParameter<"int64_t", "0">:$nf4_span);
+  let builders = [AttrBuilderWithInferredContext<(ins "const CheckpointFields &":$fields), [{
+    return $_get(fields.name.getContext(), fields.name, fields.shape, fields.mean,
+                 fields.deviation, fields.bound, fields.aliases, fields.head,
+                 fields.start, fields.transposed, fields.adapts, fields.origin,
+                 fields.nf4Span);
+  }]>];
   let assemblyFormat = [{
     `<` $name `[` $shape `]` (`,` struct($mean, $deviation, $bound, $aliases,
-        $head, $start, $transposed, $adapts)^)? `>`
+        $head, $start, $transposed, $adapts, $origin, $nf4_span)^)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
@@ -158,6 +170,7 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
     bool isMatrix() const { return getShape().size() > 1; }
     /// The name, and for a part of a tensor also its start.
     ::mlir::StringAttr getKey() const;
+    CheckpointFields getFields() const;
   }];
 }
 
@@ -236,6 +249,8 @@ def Graph_TargetsType : TypeDef<Graph_Dialect, "Targets"> {
 
 def Graph_Scalar : TensorRankOf<[F32], [0]>;
 def Graph_Float : TensorRankOf<[F32, BF16], [0, 1, 2, 3, 4]>;
+def Graph_Records : TensorRankOf<[I32], [2]>;
+def Graph_Stored : AnyTypeOf<[Graph_Float, Graph_Records], "", "::mlir::RankedTensorType">;
 def Graph_Sum : TensorRankOf<[F32], [0, 1, 2, 3, 4]>;
 def Graph_Vector : TensorRankOf<[F32], [1, 2]>;
 def Graph_Matrix : TensorRankOf<[F32, BF16], [2, 3, 4]>;

@@ -4,6 +4,7 @@
 #define SPCC_DIALECT_GRAPH_IR_GRAPHDIALECT_H
 
 #include "schema/Contract.h"
+#include "schema/Nf4.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -12,6 +13,19 @@
 namespace spcc::graph {
 /// A mesh axis is its name.
 using Axis = mlir::StringAttr;
+
+/// The parameters of a CheckpointAttr, by name.
+struct CheckpointFields {
+  mlir::StringAttr name;
+  llvm::SmallVector<int64_t> shape;
+  mlir::FloatAttr mean, deviation, bound;
+  mlir::ArrayAttr aliases;
+  bool head = false;
+  int64_t start = 0;
+  bool transposed = false;
+  mlir::StringAttr adapts, origin;
+  int64_t nf4Span = 0;
+};
 } // namespace spcc::graph
 
 #include "spcc/Dialect/Graph/IR/GraphDialect.h.inc"

@@ -22,6 +22,18 @@ def Graph_PackOp : Graph_Op<"pack", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Graph_WidenOp : Graph_Op<"widen", [
+    Pure, DeclareOpInterfaceMethods<GradientOpInterface>]> {
+  let summary = "Dequantises a bucket of frozen weights from NF4";
+  let description = [{
+    Each record is a scale and the 4-bit codes of `span` elements.
+  }];
+  let arguments = (ins Graph_Records:$records, I64Attr:$span);
+  let results = (outs Graph_Matrix:$bucket);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Graph_RoundOp : Graph_ComputeOp<"round"> {
   let summary = "Rounds weights to the compute precision, before they are gathered";
   let arguments = (ins Graph_Sum:$input);

@@ -86,7 +86,7 @@ def Graph_ScaleOp : Graph_ForwardOp<"scale", [
 }
 
 def Graph_DropoutOp : Graph_ForwardOp<"dropout", [
-    AllElementTypesMatch<["input", "result"]>, Salted,
+    AllElementTypesMatch<["input", "result"]>, Pointwise, Salted,
     DeclareOpInterfaceMethods<DropoutOpInterface>]> {
   let summary =
       "Zeroes each element with probability `dropout`, and scales up the others";
@@ -201,12 +201,16 @@ def Graph_LinearCrossEntropyOp : Graph_ForwardOp<"linear_cross_entropy", [
 
     A slot collects the targets of one answer, or of one document, in a row.
     `slot_losses` has the unweighted sum for each slot, which DPO compares. Only
-    one of the two results may have a gradient.
+    one of those two results may have a gradient.
+
+    The optional `accuracy` is the sum of the weights of the targets whose label
+    has the largest logit.
   }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
                        OptionalAttr<F64Attr>:$soft_cap);
-  let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses);
+  let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses,
+                      Optional<Graph_Scalar>:$accuracy);
   let hasVerifier = 1;
 }
 
@@ -232,10 +236,12 @@ def Graph_RankingLossOp : Graph_ForwardOp<"ranking_loss"> {
     better than which. An answer's reward is its scale times its score. With
     `reference`, as in DPO, both operands are cross-entropy losses, and the
     reward is the scale times the reference's loss less the policy's. The
-    reference gets no gradient. The three scalars are weighted sums over pairs.
+    reference gets no gradient. The scalars are weighted sums over pairs.
+    `pair_rewards` is nothing, or the better answer's reward and the worse one's.
   }];
   let arguments = (ins Graph_Slots:$scores, Graph_Rankings:$rankings,
                        Optional<Graph_Slots>:$reference);
   let results = (outs Graph_Scalar:$loss, Graph_Scalar:$accuracy,
-                      Graph_Scalar:$margin, Graph_Slots:$rewards);
+                      Graph_Scalar:$margin, Graph_Slots:$rewards,
+                      Variadic<Graph_Scalar>:$pair_rewards);
 }

@@ -59,13 +59,13 @@ def Graph_ParameterOp : Graph_Op<"parameter"> {
     The other attributes are the compiler's own. Parameters of one `group` are
     stored one after another. A ZeRO bucket lists its parameters as `members`.
     Its master weights and moments are also split over the `state` axes, and
-    with `scatters` so is its gradient.
+    with `scatters` so is its gradient. A bucket of i32 holds records of NF4.
   }];
   let arguments = (ins Graph_CheckpointAttr:$checkpoint, StrArrayAttr:$axes,
                        OptionalAttr<StrAttr>:$group, UnitAttr:$frozen,
                        OptionalAttr<Graph_Members>:$members,
                        OptionalAttr<Graph_AxesAttr>:$state, UnitAttr:$scatters);
-  let results = (outs Graph_Float:$result);
+  let results = (outs Graph_Stored:$result);
   let assemblyFormat = "$checkpoint $axes attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
@@ -88,12 +88,14 @@ def Graph_VariableOp : Graph_Op<"variable", [
     The runtime loads and exports the variables that have a `checkpoint`. No
     program changes one that is `frozen`. Variables of one kind and `group` are
     stored one after another.
+
+    One that is `on_host` passes through the device whenever it is used.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Graph_VariableKind:$kind,
-                       TypeAttrOf<Graph_Float>:$type,
+                       TypeAttrOf<Graph_Stored>:$type,
                        OptionalAttr<Graph_CheckpointAttr>:$checkpoint,
                        OptionalAttr<StrAttr>:$group, UnitAttr:$frozen,
-                       OptionalAttr<Graph_Members>:$members);
+                       OptionalAttr<Graph_Members>:$members, UnitAttr:$on_host);
   let assemblyFormat = "$kind $sym_name `:` $type attr-dict";
   let hasVerifier = 1;
 }
@@ -109,7 +111,7 @@ def Graph_ReadOp : Graph_VariableUserOp<"read"> {
     assigned, so the reader may work in its memory.
   }];
   let arguments = (ins FlatSymbolRefAttr:$variable, UnitAttr:$consume);
-  let results = (outs Res<Graph_Float, "", [MemRead]>:$result);
+  let results = (outs Res<Graph_Stored, "", [MemRead]>:$result);
   let assemblyFormat =
       "(`consume` $consume^)? $variable attr-dict `:` type($result)";
 }

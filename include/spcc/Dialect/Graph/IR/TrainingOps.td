@@ -95,8 +95,9 @@ def Graph_LinearCrossEntropyGradOp
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
                        OptionalAttr<F64Attr>:$soft_cap);
-  let results = (outs Graph_Scalar:$loss, Graph_Activation:$hidden_grad,
-                      Graph_Sum:$weight_grad, Optional<Graph_Vector>:$bias_grad);
+  let results = (outs Graph_Scalar:$loss, Graph_Scalar:$accuracy,
+                      Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad,
+                      Optional<Graph_Vector>:$bias_grad);
 }
 
 def Graph_SlotLossesGradOp : Graph_ComputeOp<"slot_losses_grad", [

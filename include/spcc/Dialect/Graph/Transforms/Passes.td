@@ -60,7 +60,16 @@ def AddAdaptersPass : GraphPass<"add-adapters"> {
     Option<"rank", "rank", "int64_t", "0", "The adapters' rank; 0 changes nothing">,
     Option<"alpha", "alpha", "double", "1", "The adapters' scale times their rank">,
     Option<"trainsHead", "trains-head", "bool", "false",
-           "Leave the task's head to be trained in full">];
+           "Leave the task's head to be trained in full">,
+    Option<"trainsVocabulary", "trains-vocabulary", "bool", "false",
+           "Likewise all that has a row for each token">,
+    Option<"isRankStabilised", "rank-stabilised", "bool", "false",
+           "Divide alpha by the rank's square root, as rsLoRA does">,
+    Option<"dropout", "dropout", "double", "0", "The dropout on each adapter's input">,
+    ListOption<"targets", "targets", "std::string",
+               "The layers to adapt, as PEFT's target_modules; by default all">,
+    ListOption<"trainedModules", "trained-modules", "std::string",
+               "The modules to train in full, as PEFT's modules_to_save">];
 }
 
 def SpecialisePass : GraphPass<"specialise"> {
@@ -301,6 +310,33 @@ def MarkLayersPass : GraphPass<"mark-layers"> {
   }];
 }
 
+def QuantisePass : GraphPass<"quantise"> {
+  let summary = "Hold frozen linear layers in NF4, and widen them a layer at a time (QLoRA)";
+  let description = [{
+    A layer's frozen matrices become a bucket of records, each a scale and 4-bit
+    codes. The runtime quantises the weights as it loads them. Embeddings and the
+    task's head stay as they are.
+
+    A record has 64 elements, which is bitsandbytes' block. Where `tp` cuts a
+    block, records are shorter and repeat its scale, so the values are the same
+    on any mesh.
+
+    ```mlir
+    %w = graph.parameter <"w" [16, 8]> {frozen}
+    ```
+
+    becomes:
+
+    ```mlir
+    %0 = graph.parameter <"bucket/nf4/0" [1, 18]> {frozen}   // i32
+    %1 = graph.widen %0 {span = 64}                          // [1, 128]
+    %w = graph.unpack %1 {offsets = array<i64: 0>}
+    ```
+  }];
+  let options = [Option<"shards", "shards", "bool", "false",
+                        "Split the records over dp and sp, as ZeRO 3 does">];
+}
+
 def ZeroPass : GraphPass<"zero"> {
   let summary = "Shard optimizer state, gradients and weights over dp and sp (ZeRO)";
   let description = [{
@@ -371,6 +407,19 @@ def DifferentiatePass : GraphPass<"differentiate"> {
       graph.accumulate %loss into @loss
       graph.accumulate %dw into @"gradient/w"
     }
+    ```
+  }];
+}
+
+def OffloadOptimizerPass : GraphPass<"offload-optimizer"> {
+  let summary = "Keep master weights and Adam's moments in the host's memory";
+  let description = [{
+    Marks those variables of every matrix as `on_host`. Bufferization then takes
+    them through the device in pieces, on the copy stream, so the update computes
+    the same bits. An f32 weight is its own master, and stays on the device.
+
+    ```mlir
+    graph.variable moment @"first_moment/w" : tensor<7x4xf32> {on_host}
     ```
   }];
 }

@@ -52,9 +52,13 @@ def Plan_TilesOp : Plan_Op<"tiles", [
 
 def Plan_BufferOp : Plan_Op<"buffer"> {
   let summary = "Device memory, which `plan-allocate` gives an offset in the arena";
+  let description = [{
+    One that is `on_host` holds optimizer state at its own offset in the host's
+    memory. Only parameters and outputs look into it.
+  }];
   let arguments = (ins Plan_BufferKind:$kind,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$bytes,
-                       OptionalAttr<I64Attr>:$offset);
+                       OptionalAttr<I64Attr>:$offset, UnitAttr:$on_host);
   let results = (outs Plan_BufferType:$result);
   let assemblyFormat = "$kind $bytes (`at` $offset^)? attr-dict";
   let extraClassDeclaration = [{
