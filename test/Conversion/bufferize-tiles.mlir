@@ -51,7 +51,7 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
     %x = graph.read @x : !x
     %head = graph.read @head : !head
     %targets = graph.input targets : !targets
-    %loss, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets : (!x, !head, !targets) -> (!s, !terms, !head)
+    %loss, %accuracy, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets : (!x, !head, !targets) -> (!s, !s, !terms, !head)
     graph.output "dhead" %dhead : !head
   }
 
@@ -62,7 +62,7 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
     %x = graph.read @x : !x
     %head = graph.read @head : !head
     %targets = graph.input targets : !targets
-    %loss, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets : (!x, !head, !targets) -> (!s, !terms, !head)
+    %loss, %accuracy, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets : (!x, !head, !targets) -> (!s, !s, !terms, !head)
   }
 
   // The result exists for all 11 tokens, and the wide value for 3. The first tile stands alone,

@@ -27,7 +27,7 @@ graph.program @p {
   %x = graph.read @x : !x
   %head = graph.read @head : !head
   %targets = graph.input targets : !targets
-  %loss, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets
-      : (!x, !head, !targets) -> (tensor<f32>, !x, tensor<19x8xf32>)
+  %loss, %accuracy, %dx, %dhead = graph.linear_cross_entropy_grad %x, %head, %targets
+      : (!x, !head, !targets) -> (tensor<f32>, tensor<f32>, !x, tensor<19x8xf32>)
   graph.output "dhead" %dhead : tensor<19x8xf32>
 }

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -159,6 +160,17 @@ def test_ranks_take_cores_of_their_own(work, llama, ranks, threads, is_pinned):
     assert sorted(taken, key=min) == sorted(wanted, key=min)
 
 
+def signal_outside_locks(pid, how):
+    """The emulator's GPUs share a lock, which a stopped rank would keep from all."""
+    os.kill(pid, how)
+    time.sleep(0.1)
+    while re.search(rf"\d: POSIX +\w+ +WRITE {pid} ", Path("/proc/locks").read_text()):
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.01)
+        os.kill(pid, how)
+        time.sleep(0.1)
+
+
 def lose_a_rank(command, rank, how):
     """The message of a job with a rank that gets the signal after its first step."""
     job = subprocess.Popen(
@@ -168,7 +180,7 @@ def lose_a_rank(command, rank, how):
         while not job.stdout.readline().startswith("step"):
             assert job.poll() is None
         processes = descendants_of(job.pid)
-        os.kill(find_rank(job, rank), how)
+        signal_outside_locks(find_rank(job, rank), how)
         _, message = job.communicate(timeout=120)
     finally:
         job.kill()

@@ -28,9 +28,9 @@ json.dump({
 
 
 def read_scalars(out):
-    if "SPCC_TENSORBOARD" not in os.environ:
+    if "SPCC_TRACKERS" not in os.environ:
         pytest.skip("needs TensorBoard, which tools/dev test installs")
-    python = f"{os.environ['SPCC_TENSORBOARD']}/bin/python"
+    python = f"{os.environ['SPCC_TRACKERS']}/bin/python"
     command = [python, "-I", "-c", READ_SCALARS, out / "tensorboard"]
     return json.loads(subprocess.check_output(command))
 

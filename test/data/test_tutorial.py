@@ -1,6 +1,7 @@
-"""docs/tutorial.md, and the job file that serves all three programs."""
+"""The tutorial and the how-to pages, and the job file that serves all three programs."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -13,25 +14,57 @@ from harness.programs import BIN, ROOT, read_lines, refused, run
 from harness.reference import TOLERANCE
 
 
-def test_the_tutorials_commands(tmp_path):
+def run_page(page, folder):
+    """Runs its shell commands. Each YAML that it shows must be one of the examples."""
     fetch(SMOLLM2)
-    page = (ROOT / "docs/tutorial.md").read_text()
-    job = (ROOT / "docs/examples/chat/job.json").read_text()
-    assert f"```json\n{job}```" in page
-
+    examples = [path.read_text() for path in ROOT.glob("docs/examples/*/*.yaml")]
+    assert set(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)) <= set(examples)
     script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    (folder / "docs").symlink_to(ROOT / "docs")
     # `fetch` has the files that matter, and the whole repository is much larger.
     script = re.sub(r"(?m)^hf download .*$", "", script)
     path = f"{BIN}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     result = subprocess.run(
         ["bash", "-e", "-c", script],
-        cwd=tmp_path,
+        cwd=folder,
         env={**os.environ, "PATH": path},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stderr
+    return result
+
+
+def read_how_to(name):
+    return (ROOT / "docs/how-to" / name).read_text()
+
+
+def test_sft_then_dpo_then_merge(tmp_path):
+    printed = run_page(read_how_to("sft-dpo-merge.md"), tmp_path).stdout
+    steps = read_lines(tmp_path / "chat/dpo/metrics.jsonl")
+    assert steps[0]["loss"] == pytest.approx(math.log(2))
+    assert steps[-1]["margin"] > 0
+    assert printed.rstrip().endswith("Over and out.")
+
+
+def test_qlora(tmp_path):
+    run_page(read_how_to("qlora.md"), tmp_path)
+    steps = read_lines(tmp_path / "chat/qlora/metrics.jsonl")
+    assert steps[-1]["loss"] < steps[0]["loss"] / 2
+    assert len(list(tmp_path.glob("chat/merged*/model.safetensors"))) == 2
+
+
+def test_a_new_token_is_learnt_under_lora(tmp_path):
+    printed = run_page(read_how_to("new-tokens.md"), tmp_path).stdout
+    assert printed.rstrip().endswith("Rome.<|over|><|im_end|>")
+
+
+def test_the_tutorials_commands(tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    job = (ROOT / "docs/examples/chat/job.json").read_text()
+    assert f"```json\n{job}```" in page
+
+    result = run_page(page, tmp_path)
     before, after = re.findall(r'^{"loss": ([\d.]+)', result.stdout, re.MULTILINE)
     assert float(after) < float(before) / 2
     # The export rounds the norms' weights to bf16, which training had not.

@@ -24,10 +24,15 @@ def scramble(values):
     return values ^ values >> 16
 
 
-def use_sprun_masks(monkeypatch, seed):
+def count_llama_adapters():
+    """The fourth of a layer's eight salts is attention's, with or without dropout."""
+    return (number for number in itertools.count(1) if number % 8 != 4)
+
+
+def use_sprun_masks(monkeypatch, seed, numbers=None):
     """For one forward pass of a dataset's only record, in its first epoch."""
     record_seed = draw(draw(seed, -1), 0)
-    numbers = itertools.count(1)
+    numbers = numbers or itertools.count(1)
 
     def dropout(x, p=0.5, training=True, inplace=False):
         if p == 0 or not training:

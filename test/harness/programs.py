@@ -141,6 +141,10 @@ class Workspace:
         )
         return Training(out, result.stdout)
 
+    def resume(self, training, plan, records, **options):
+        options |= {"data": self.data(records), "out": training.out, "resume": True}
+        return Training(training.out, run("sprun", "train", plan, **options).stdout)
+
     def evaluate(self, plan, records, **options):
         """The summary, and each record's scores."""
         scores = self.path("scores.jsonl")

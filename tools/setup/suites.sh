@@ -8,8 +8,8 @@ use_test_tools() {
 use_python_test_tools() {
   use_spdata
   use_test_tools
-  SPCC_TENSORBOARD=$(ensure_environment tensorboard test/cli/environment.yml)
-  export SPCC_TENSORBOARD
+  SPCC_TRACKERS=$(ensure_environment trackers test/cli/environment.yml)
+  export SPCC_TRACKERS
 }
 
 build_for_python() {

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import sys
 from collections.abc import Iterator
@@ -143,8 +144,17 @@ def writes_store(options: Options) -> bool:
     return bool(options.data and (options.data != "-" or options.eval_split))
 
 
+def is_up_to_date(options: Options) -> bool:
+    names = [options.data, *[options.eval_data] * bool(options.eval_split)]
+    stores = [Path(name) for name in names if name and os.path.isdir(name)]
+    return len(stores) == len(names) and all(map(Provenance(options).has_made, stores))
+
+
 def convert(options: Options) -> None:
     check_destinations(options)
+    if options.reuse and is_up_to_date(options):
+        print(f"{options.data}: is up to date")
+        return
     raw = read_inputs(options)
     tokenizer, overrides = load_tokenizer(options)
     holds_out = bool(options.data and options.eval_split)

@@ -1,4 +1,4 @@
-"""Reads the JSON file that --config names."""
+"""Reads the JSON or YAML file that --config names."""
 
 import json
 import os
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .errors import InputError, excerpt
 from .spelling import suggest
+from .yaml_file import read_yaml
 
 # One job file serves all three programs, and this file lists its keys.
 DECLARED = json.loads(Path(__file__).with_name("options.json").read_text())
@@ -13,11 +14,20 @@ SHARED_OPTIONS = {option["name"]: option for option in DECLARED["options"]}
 JOB_KEYS = [
     name.replace("-", "_") for name in (*DECLARED["spdata_only"], *SHARED_OPTIONS)
 ]
+# Of other trainers' keys, spdata needs only the twins. spcc and sprun check the rest.
+RECIPE = json.loads(Path(__file__).with_name("recipe_keys.json").read_text())
+RECIPE_KEYS = [
+    key.partition(".")[0]
+    for section in ("twins", "synonyms", "values", "advice", "inert")
+    for key in RECIPE[section]
+]
 
 
 def read_job_file(path: Path) -> dict[str, object]:
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
     try:
-        job = json.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        job = read_yaml(path, text) if is_yaml else json.loads(text)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     except json.JSONDecodeError as error:
@@ -25,23 +35,26 @@ def read_job_file(path: Path) -> dict[str, object]:
             f"{path}:{error.lineno}: is not valid JSON: {error.msg}"
         ) from None
     except (ValueError, RecursionError):
-        raise InputError(f"{path}: is not UTF-8 JSON of a sane depth") from None
+        form = "YAML" if is_yaml else "JSON"
+        raise InputError(f"{path}: is not UTF-8 {form} of a sane depth") from None
+    if not isinstance(job, dict) and is_yaml:
+        raise InputError(f"{path}: must hold one YAML document of keys and values")
     if not isinstance(job, dict):
         raise InputError(f"{path}: must hold a JSON object, not {excerpt(job)}")
 
     spellings = {key: key.lower().replace("-", "_") for key in job}
-    if unknown := [key for key, name in spellings.items() if name not in JOB_KEYS]:
+    known = JOB_KEYS + RECIPE_KEYS
+    if unknown := [key for key, name in spellings.items() if name not in known]:
         raise InputError(
             "\n".join(
-                f"{path}: unknown key {excerpt(key)}."
-                + suggest(spellings[key], JOB_KEYS)
+                f"{path}: unknown key {excerpt(key)}." + suggest(spellings[key], known)
                 for key in unknown
             )
         )
     settings: dict[str, object] = {}
     for key, value in job.items():
-        name = spellings[key]
-        if name in settings:
+        name = RECIPE["twins"].get(spellings[key], spellings[key])
+        if value is not None and settings.get(name, value) != value:
             raise InputError(f"{path}: {key}: is given twice. Keep one.")
         if value is not None:
             settings[name] = value

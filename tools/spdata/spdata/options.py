@@ -34,6 +34,7 @@ class Options:
     turns: str
     eos_token: str | None
     pad_token: str | None
+    add_tokens: list[str]
     eval_split: float
     eval_data: str | None
     seed: int
@@ -41,6 +42,7 @@ class Options:
     show: int
     skip_bad_records: bool
     workers: int
+    reuse: bool
     # All that the job file says, if there is one.
     job: dict[str, object] | None
 
@@ -62,6 +64,12 @@ def count(text: str) -> int:
     if natural(text) == 0:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def token_count(text: str) -> int:
+    """Such as 4096 or 128k."""
+    shift = {"k": 10, "m": 20}.get(text[-1:].lower(), 0)
+    return count(text[:-1] if shift else text) << shift
 
 
 def fraction(text: str) -> float:
@@ -169,6 +177,13 @@ def make_parser() -> Parser:
     add("--eos-token", metavar="TOKEN", help="(default: the tokenizer's)")
     add("--pad-token", metavar="TOKEN", help="(default: the tokenizer's)")
     add(
+        "--add-tokens",
+        type=names,
+        default=[],
+        metavar="A,B,...",
+        help="new special tokens, which spcc needs too (default: none)",
+    )
+    add(
         "--eval-split",
         type=fraction,
         default=0.0,
@@ -181,7 +196,7 @@ def make_parser() -> Parser:
     )
     add(
         "--seq-len",
-        type=count,
+        type=token_count,
         metavar="N",
         help="report the packing to expect at this row length (default: none)",
     )
@@ -205,7 +220,15 @@ def make_parser() -> Parser:
         help="processes that tokenize (default: one for each core)",
     )
     add(
-        "--config", metavar="FILE", help="a JSON file of options; the command line wins"
+        "--reuse",
+        action="store_true",
+        help="keep a store that was made from the same files and options "
+        "(default: make it again)",
+    )
+    add(
+        "--config",
+        metavar="FILE",
+        help="a YAML or JSON file of options; the command line wins",
     )
     add(
         "--version", action="version", version=f"spdata (store format {FORMAT_VERSION})"
@@ -230,8 +253,9 @@ def job_defaults(path: Path, job: dict[str, object]) -> argparse.Namespace:
     parser.origin = f"{path}: "
     defaults = parser.parse_args(words)
     # The flag's way of splitting them is not for names that hold commas.
-    if isinstance(labels := settings.get("label_names"), list):
-        defaults.label_names = list(map(str, labels))
+    for name in ("label_names", "add_tokens"):
+        if isinstance(listed := settings.get(name), list):
+            setattr(defaults, name, list(map(str, listed)))
     defaults.inputs = [
         as_word("inputs", value, path.parent)
         for value in (inputs if isinstance(inputs, list) else [inputs])

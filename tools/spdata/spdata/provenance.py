@@ -1,13 +1,16 @@
 """What a store was made from, so that sprun can tell when it is out of date."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
 from .errors import InputError
 from .options import Options
 from .readers import format_of, is_dataset, list_files
+from .store_folder import MANIFEST
 
 # The options that change a store's records, but for the paths among them.
 TOKENIZING_OPTIONS = (
@@ -19,6 +22,7 @@ TOKENIZING_OPTIONS = (
     "subset",
     "eos_token",
     "pad_token",
+    "add_tokens",
     "turns",
     "template_args",
     "eval_split",
@@ -113,3 +117,21 @@ class Provenance:
             "options": {name: getattr(options, name) for name in TOKENIZING_OPTIONS},
             "files": [{"path": locate(p)} | about for p, about in self.files.items()],
         }
+
+    def has_made(self, store: Path) -> bool:
+        """Whether the store is of just these files and options. A pipe never is."""
+
+        def essence(origin: Any) -> object:
+            files = [(file["path"], file["xxh3"]) for file in origin["files"]]
+            return origin | {"job": None, "files": files}
+
+        if any(
+            name == "-" or (os.path.exists(name) and not list_input_files(Path(name)))
+            for name in self.options.inputs
+        ):
+            return False
+        try:
+            recorded = json.loads((store / MANIFEST).read_bytes())["made_from"]
+            return essence(recorded) == essence(self.describe(store.resolve()))
+        except (OSError, ValueError, KeyError, TypeError):
+            return False

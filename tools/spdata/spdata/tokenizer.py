@@ -161,6 +161,9 @@ def load_tokenizer(options: Options) -> tuple[Tokenizer, dict[str, object]]:
     model = options.tokenizer
     if os.path.isfile(model):
         model = str(Path(model).parent)
+    if os.path.isdir(model) and not any(map(VOCABULARY_FILE.search, os.listdir(model))):
+        adapter = read_model_file(model, "adapter_config.json")
+        model = adapter.get("base_model_name_or_path") or model
     loaded = load_model_tokenizer(model)
     tokenizer = adopt_processor_template(model, mend(model, loaded))
     overrides: dict[str, object] = {}
@@ -169,14 +172,19 @@ def load_tokenizer(options: Options) -> tuple[Tokenizer, dict[str, object]]:
     if options.chat_template:
         tokenizer.chat_template = read_chat_template(options.chat_template)
         overrides["chat_template"] = True
+    if options.add_tokens:
+        if not all(options.add_tokens):
+            raise InputError("--add-tokens: has a token that is empty")
+        tokenizer.add_tokens(list(options.add_tokens), special_tokens=True)
+        overrides["added_tokens"] = options.add_tokens
     for name, token in (("eos", options.eos_token), ("pad", options.pad_token)):
         if token is None:
             continue
-        # A new token would need a row that the model's embedding does not have.
         if token not in tokenizer.get_vocab():
             raise InputError(
                 f"--{name}-token {excerpt(token)} is not in the vocabulary. Its "
                 f"special tokens are {excerpt(list(tokenizer.get_added_vocab()), 300)}."
+                " For a new one, give --add-tokens too."
             )
         tokenizer.add_special_tokens({f"{name}_token": token})
         overrides[f"{name}_token_id"] = tokenizer.convert_tokens_to_ids(token)

@@ -70,6 +70,7 @@ struct Quantise : impl::QuantisePassBase<Quantise> {
       OpenRegions open(program);
       for (auto op : listOps<ParameterOp>(program))
         if (!op.getFrozen() || op.getCheckpoint().getHead() ||
+            op->use_empty() ||
             !llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>))
           spared.insert(op.getCheckpoint().getKey());
     }

@@ -14,7 +14,7 @@
 // CHECK: graph.linear_cross_entropy %
 // CHECK-LABEL: graph.program @micro_batch
 // CHECK-NOT: graph.linear_cross_entropy %
-// CHECK: %[[LOSS:.*]], %{{.*}}, %[[HEAD:.*]] = graph.linear_cross_entropy_grad
+// CHECK: %[[LOSS:[a-z]*]], %{{.*}}, %[[HEAD:.*]] = graph.linear_cross_entropy_grad
 // CHECK-DAG: graph.accumulate %[[LOSS]] into @loss
 // CHECK-DAG: graph.accumulate %[[HEAD]] into @"gradient/table"
 // CHECK: %[[ROWS:.*]] = graph.embedding_grad

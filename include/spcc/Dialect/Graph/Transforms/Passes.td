@@ -403,7 +403,7 @@ def DifferentiatePass : GraphPass<"differentiate"> {
     ```mlir
     graph.program @micro_batch {
       %w = graph.read @"weight/w"
-      %loss, %dx, %dw = graph.linear_cross_entropy_grad %x, %w, %targets
+      %loss, %accuracy, %dx, %dw = graph.linear_cross_entropy_grad %x, %w, %targets
       graph.accumulate %loss into @loss
       graph.accumulate %dw into @"gradient/w"
     }

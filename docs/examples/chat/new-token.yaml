@@ -1,0 +1,9 @@
+model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
+inputs: [signals.jsonl]
+output_dir: signaller
+add_tokens: ["<|over|>"]
+max_length: 256
+lora_r: 16
+merge_lora: true
+learning_rate: 2e-3
+num_train_epochs: 3

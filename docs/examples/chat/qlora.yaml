@@ -1,0 +1,9 @@
+model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
+inputs: [chats.jsonl]
+output_dir: qlora
+max_length: 256
+load_in_4bit: true
+lora_r: 16
+lora_dropout: 0.05
+gradient_checkpointing: true
+learning_rate: 1e-3
