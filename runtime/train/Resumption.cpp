@@ -245,6 +245,7 @@ void Resumption::restoreBest(Engine &engine) {
     }
   });
   engine.restore(*best);
+  savedStep = bestStep;
 }
 
 void Resumption::saveNow(Engine &engine) {

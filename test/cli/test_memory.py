@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.programs import refused, run
-from harness.savings import LLAMA_8B, report_on, write_config
+from harness.savings import LLAMA_8B, LLAMA_70B, report_on, write_config
 
 GIB = 2**30
 SMALL = {**LLAMA_8B, "num_hidden_layers": 8}
@@ -28,9 +28,9 @@ def assert_arena_is_tight(memory):
     ("tokens", "options"), [(2**20, {}), (2**22, {"offload": True})]
 )
 def test_long_rows_fit_on_eight_devices(work, tokens, options):
-    job = {"seq_len": tokens, "mesh": "sp=8", "zero": 3, "target": "sm_90"}
-    memory = report_on(work, LLAMA_8B, memory="80GiB", **job, **options)["memory"]
-    assert memory["device_bytes"] + memory["reserve_bytes"] <= 80 * GIB
+    job = {"seq_len": tokens, "mesh": "sp=8", "zero": 3, "device": "h100"}
+    memory = report_on(work, LLAMA_8B, **job, **options)["memory"]
+    assert memory["device_bytes"] + memory["reserve_bytes"] <= 79.1 * GIB
     assert memory["host_bytes"] == (31 * 4 * GIB if options else 0)
     assert_arena_is_tight(memory)
 
@@ -114,3 +114,35 @@ def test_a_refusal(work, llama, options, message):
     assert message in refused(
         "spcc", llama, "-o", work.path("job.plan"), seq_len=32, **options
     )
+
+
+QLORA = {"lora_rank": 16, "quantize_base": "nf4"}
+
+
+@pytest.mark.parametrize(
+    ("model", "gib", "job"),
+    [
+        (LLAMA_70B, 79.1, {"device": "h100", "seq_len": "8k", **QLORA}),
+        (LLAMA_8B, 23.5, {"device": "rtx4090", "seq_len": "32k", **QLORA}),
+        (
+            LLAMA_8B,
+            79.1,
+            {"device": "h100", "seq_len": "256k", "offload": True}
+            | {"offload_optimizer": True},
+        ),
+    ],
+)
+def test_the_manuals_jobs_fit_one_gpu(work, model, gib, job):
+    memory = report_on(work, model, **job)["memory"]
+    assert memory["device_bytes"] + memory["reserve_bytes"] <= gib * GIB
+    assert_arena_is_tight(memory)
+
+
+def test_the_search_and_the_advice_know_the_last_resorts(work):
+    job = {"seq_len": 2048, "device": "rtx4090"}
+    found = report_on(work, SMALL, mesh="auto", devices=1, **job)
+    assert found["options"]["offload_optimizer"]
+    assert found["memory"]["host_bytes"] >= 11.9 * found["parameters"]
+    model, plan = write_config(work, SMALL), work.path("job.plan")
+    said = refused("spcc", model, "-o", plan, memory="6.4GiB", loss_tile=512, **job)
+    assert re.search(r"QLoRA does, .*\n.* --lora-rank 16 --quantize-base nf4", said)

@@ -1,4 +1,4 @@
-"""The tutorial and the how-to pages, and the job file that serves all three programs."""
+"""The tutorial, the how-to pages, and one job file for all three programs."""
 
 import json
 import math

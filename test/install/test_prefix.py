@@ -56,7 +56,7 @@ def test_an_upgrade_removes_what_is_old(prefix):
 def test_the_rest_of_the_prefix_is_as_it_was(prefix):
     assert all((prefix / name).read_text() == "mine" for name in OTHERS)
     programs = {file.name for file in (prefix / "bin").iterdir()}
-    assert programs == {"mpirun", "spcc", "spdata", "sprun"}
+    assert programs == {"mpirun", "spcc", "spdata", "sprun", "sptrack"}
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ print_builds() {
 create_environments() {
   local home=$1 pins=$1/pins.yml
   print_builds "$toolchain" fmt libgcc libgomp libhwy libllvm21 libstdcxx onednn \
-    openmpi simdjson xxhash >"$pins"
+    openmpi simdjson xxhash yaml-cpp >"$pins"
   echo "  - patchelf" >>"$pins"
   libraries=$(ensure_environment libraries "$pins" "$home")
   spdata=$(ensure_environment spdata tools/spdata/environment.yml "$home")

@@ -10,6 +10,7 @@ import importlib
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -66,7 +67,10 @@ class Mlflow:
         self.client.end_run("FINISHED" if is_finished else "RUNNING")
 
 
-TRACKERS = {"wandb": WeightsAndBiases, "mlflow": Mlflow}
+TRACKERS: dict[str, Callable[..., Tracker]] = {
+    "wandb": WeightsAndBiases,
+    "mlflow": Mlflow,
+}
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def follow(args: argparse.Namespace, identity: str) -> bool:
     about = record.get("options", {}) | {
         key: record[key] for key in ("model", "mesh") if key in record
     }
-    tracker: Tracker = TRACKERS[args.to](args, state.get("id"), about)
+    tracker = TRACKERS[args.to](args, state.get("id"), about)
     state["id"], is_finished = tracker.run_id, False
     logs = {group: Log(folder / name) for group, name in LOGS.items()}
     try:
