@@ -32,6 +32,8 @@ add_custom_command(
 # These three libraries are the compiler's too.
 add_library(sprun_support STATIC
   ${generated}/schema/plan_generated.h
+  formats/FileWatch.cpp
+  formats/Safetensors.cpp
   support/Error.cpp
   support/Files.cpp
   support/Json.cpp
@@ -137,8 +139,6 @@ add_library(sprun_runtime STATIC
   exec/Executor.cpp
   exec/RowParts.cpp
   exec/Shards.cpp
-  formats/FileWatch.cpp
-  formats/Safetensors.cpp
   model/ExportedConfig.cpp
   model/FoundTensors.cpp
   model/ModelFolder.cpp

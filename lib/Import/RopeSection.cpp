@@ -172,12 +172,17 @@ Json RopeSection::readScalingOption() const {
   const auto &option = config.options.ropeScaling;
   Json rope = Json::parse(*option);
   checkScalingOption(rope, option.origin());
-  // If the model already has YaRN, the new factor extends its original length.
-  if (type() == "yarn" &&
-      rope.value("rope_type", rope.value("type", Json())) == "yarn")
-    rope.emplace(originalKey, originalLength());
-  // The section may also hold values that are no part of the scaling.
   const Json former = config.read(key(), defaults());
+  // If the model already has YaRN, the new factor extends its original length,
+  // and the model keeps its own rule for the gain.
+  if (type() == "yarn" &&
+      rope.value("rope_type", rope.value("type", Json())) == "yarn") {
+    rope.emplace(originalKey, originalLength());
+    for (const char *name : {"mscale", "mscale_all_dim"})
+      if (former.contains(name))
+        rope.emplace(name, former[name]);
+  }
+  // The section may also hold values that are no part of the scaling.
   for (const auto &[name, value] : former.items())
     if (!llvm::is_contained(scalingKeys, name))
       rope[name] = value;

@@ -1,5 +1,6 @@
 #include "Vocabulary.h"
 
+#include "spcc/Import/Import.h"
 #include "support/Json.h"
 #include "support/Text.h"
 
@@ -8,14 +9,8 @@
 using namespace mlir;
 using sprun::Json;
 
-namespace spcc::import {
-namespace {
-
-/// The size of the model's tokenizer, once spdata has added the tokens.
-int64_t countTokenizer(const Config &config) {
-  const auto &added = config.options.addTokens;
-  sprun::Path folder = config.path.parent_path(),
-              file = folder / "tokenizer.json";
+int64_t spcc::countTokens(const sprun::Path &folder, const AddedTokens &added) {
+  sprun::Path file = folder / "tokenizer.json";
   if (!exists(file))
     throw sprun::badInput("{}: the model has no tokenizer.json to count the "
                           "tokens by. Give --vocab-size too.",
@@ -42,7 +37,7 @@ int64_t countTokenizer(const Config &config) {
   return std::ssize(tokens);
 }
 
-} // namespace
+namespace spcc::import {
 
 Dim readVocabulary(Config &config, int64_t fallback) {
   constexpr const char *key = "vocab_size";
@@ -54,8 +49,10 @@ Dim readVocabulary(Config &config, int64_t fallback) {
   int64_t stored = config.count(key, fallback);
   if (config.isReplaced(key))
     return {"vocab", stored};
-  int64_t size = options.vocabSize ? *options.vocabSize
-                                   : std::max(stored, countTokenizer(config));
+  int64_t size = options.vocabSize
+                     ? *options.vocabSize
+                     : std::max(stored, countTokens(config.path.parent_path(),
+                                                    options.addTokens));
   const std::string &origin = options.vocabSize ? options.vocabSize.origin()
                                                 : options.addTokens.origin();
   if (size < stored)

@@ -1,5 +1,6 @@
 #include "AdapterOptions.h"
 
+#include "formats/Safetensors.h"
 #include "spcc/Import/Import.h"
 #include "support/Error.h"
 #include "support/Json.h"
@@ -24,16 +25,22 @@ void infer(AnyOption &option, const Json &value, const sprun::Path &file,
                sprun::OptionSource::Inferred);
 }
 
+std::string joinAlternatives(const Json &names) {
+  llvm::SmallVector<std::string> words;
+  for (const Json &name : names)
+    words.push_back(llvm::Regex::escape(
+        name.is_string() ? name.get<std::string>() : name.dump()));
+  llvm::sort(words);
+  return "(" + llvm::join(words, "|") + ")";
+}
+
 /// PEFT passes over a name that the model lacks, as one expression does.
-Json joinTargets(const Json &targets) {
+Json joinTargets(const Json &targets, const Json &layers) {
   if (!targets.is_array())
     return targets.is_null() ? targets : Json::array({targets});
-  llvm::SmallVector<std::string> names;
-  for (const Json &name : targets)
-    names.push_back(llvm::Regex::escape(
-        name.is_string() ? name.get<std::string>() : name.dump()));
-  llvm::sort(names);
-  return Json::array({"(.*\\.)?(" + llvm::join(names, "|") + ")"});
+  std::string start =
+      layers.empty() ? "" : ".*\\." + joinAlternatives(layers) + "\\.";
+  return Json::array({start + "(.*\\.)?" + joinAlternatives(targets)});
 }
 
 /// PEFT lists both names of a task's head, which is trained anyway.
@@ -45,21 +52,40 @@ Json withoutHeads(const Json &modules) {
   return kept.empty() ? Json() : kept;
 }
 
-/// Our own export has the config that the adapter was trained with.
-void takeGrownVocabulary(CompileOptions &options, const sprun::Path &folder) {
-  sprun::Path file = folder / "model_config.json";
-  if (!exists(file) || options.addTokens)
+bool namesTable(llvm::StringRef text) {
+  return llvm::Regex("embed_tokens|lm_head|wte|word_embeddings|"
+                     "tok_embeddings|decoder")
+      .match(text);
+}
+
+Json readKey(const sprun::Path &config, const std::string &key) {
+  Json root = sprun::readJsonObject(config);
+  std::string nested = "text_config." + key;
+  const Json *value = sprun::findFirst(root, {{nested, key}}).value;
+  return value ? *value : Json();
+}
+
+/// An adapter for a grown vocabulary holds the whole embedding.
+void takeGrownVocabulary(CompileOptions &options, const sprun::Path &folder,
+                         const sprun::Path &baseConfig) {
+  sprun::Path file = folder / "adapter_model.safetensors";
+  if (!exists(file))
     return;
-  auto readSize = [](const sprun::Path &config) {
-    Json root = sprun::readJsonObject(config);
-    const Json *size =
-        sprun::findFirst(root, {{"text_config.vocab_size", "vocab_size"}})
-            .value;
-    return size ? *size : Json();
-  };
-  if (Json size = readSize(file);
-      size != readSize(sprun::locateModel(sprun::findBaseModel(folder)).config))
-    infer(options.vocabSize, size, file, "vocab_size");
+  llvm::Regex embedding(
+      "\\.(embed_tokens|wte|word_embeddings|tok_embeddings)\\.weight$");
+  for (sprun::SafetensorsFile weights(file);
+       const auto &[name, tensor] : weights.tensors()) {
+    if (!embedding.match(name) || tensor.shape.empty())
+      continue;
+    int64_t rows = tensor.shape[0];
+    if (options.addTokens && exists(folder / "tokenizer.json"))
+      rows = std::max(rows, countTokens(folder, options.addTokens));
+    else if (options.addTokens)
+      return;
+    if (Json stored = readKey(baseConfig, "vocab_size");
+        stored.is_number() && rows != stored)
+      infer(options.vocabSize, rows, file, name);
+  }
 }
 
 } // namespace
@@ -73,12 +99,13 @@ void takeAdapterOptions(CompileOptions &options) {
   }
   sprun::Path file = sprun::Path(folder) / sprun::adapterConfigName;
   Json config = sprun::readJsonObject(file);
-  for (const char *key : {"layers_to_transform", "exclude_modules"})
-    if (!config[key].empty() && !options.loraTargets)
-      throw sprun::badInput("{}: {} is not read. Name the adapted layers in "
-                            "--lora-targets, with a regular expression.",
-                            file.string(), key);
-  config["target_modules"] = joinTargets(config["target_modules"]);
+  if (!config["exclude_modules"].empty() && !options.loraTargets)
+    throw sprun::badInput(
+        "{}: exclude_modules is not read. Name the adapted "
+        "layers in --lora-targets, with a regular expression.",
+        file.string());
+  config["target_modules"] =
+      joinTargets(config["target_modules"], config["layers_to_transform"]);
   config["modules_to_save"] = withoutHeads(config["modules_to_save"]);
   for (auto [option, key] :
        std::initializer_list<std::pair<AnyOption *, const char *>>{
@@ -90,12 +117,17 @@ void takeAdapterOptions(CompileOptions &options) {
            {&options.trainModules, "modules_to_save"}})
     infer(*option, config[key], file, key);
   // PEFT gives each saved module its own copy, unless it is told to keep ties.
-  llvm::Regex tables(
-      "embed_tokens|lm_head|wte|word_embeddings|tok_embeddings|decoder");
-  if (tables.match(config["modules_to_save"].dump()) &&
+  if (namesTable(config["modules_to_save"].dump()) &&
       config["ensure_weight_tying"] != true)
     infer(options.untieEmbeddings, true, file, "modules_to_save");
-  takeGrownVocabulary(options, folder);
+  // Our own export has the config that the adapter was trained with.
+  sprun::Path base = sprun::locateModel(sprun::findBaseModel(folder)).config,
+              trained = sprun::Path(folder) / "model_config.json";
+  if (const char *key = "tie_word_embeddings"; exists(trained) &&
+                                               readKey(trained, key) == false &&
+                                               readKey(base, key) != false)
+    infer(options.untieEmbeddings, true, trained, key);
+  takeGrownVocabulary(options, folder, base);
 }
 
 graph::AddAdaptersPassOptions readAdapters(const CompileOptions &options) {

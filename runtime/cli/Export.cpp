@@ -4,6 +4,7 @@
 #include "schema/Contract.h"
 #include "support/ModelLocation.h"
 #include "support/Text.h"
+#include "train/BestStep.h"
 #include "train/ExportCheck.h"
 #include "train/FirstWeights.h"
 #include "train/FolderLock.h"
@@ -37,6 +38,11 @@ Checkpoint chooseCheckpoint(Path folder, World &world) {
     throw badInput("{}: is no checkpoint, and holds none. A run writes them "
                    "with --save-every.",
                    folder.string());
+  if (int64_t best = findBestStep(folder / ".." / evalFileName, world).step;
+      best != newest->manifest.step && exists(checkpointPath(folder, best)))
+    Console(world).notice(fmt::format(
+        "this is the newest checkpoint. The least evaluation loss is {}'s",
+        checkpointPath(folder, best).string()));
   return *newest;
 }
 

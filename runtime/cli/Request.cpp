@@ -34,7 +34,8 @@ std::unique_ptr<Request> readRequest(int argc, const char *const *argv) {
     return nullptr;
   auto options = readOptions<CommonOptions>(*arguments);
   if (!options.plan)
-    throw badInput("give a PLAN to run. See sprun --help.");
+    throw badInput("give a PLAN to run, which `spcc MODEL -o PLAN` makes. See "
+                   "sprun --help.");
   checkPlanExists(options.plan, options.model.valueOr(""));
   std::string path = options.plan.text(), bytes = readFile(path);
   Plan plan = decodePlanWithTask(bytes, path);

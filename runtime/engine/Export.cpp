@@ -92,11 +92,22 @@ TensorList Exporter::listTensors() const {
       return names;
     });
   TensorList tensors;
-  for (const auto &[name, parts] : groupByTensor(plan))
-    if (const Parameter &first = *parts.front(); first.adapts.empty())
-      tensors.add({weights.nameOf(first), weights.typeOf(first),
-                   first.checkpoint_shape},
+  const schema::OptionT *unties = findNamed(plan.options, "untie-embeddings");
+  for (const auto &[name, parts] : groupByTensor(plan)) {
+    const Parameter &first = *parts.front();
+    if (!first.adapts.empty())
+      continue;
+    auto add = [&](const std::string &stored) {
+      tensors.add({stored, weights.typeOf(first), first.checkpoint_shape},
                   parts);
+    };
+    add(weights.nameOf(first));
+    // transformers then ties nothing, not even the bias of a head.
+    if (unties && unties->value == "true")
+      for (const std::string &twin : peft::listSavedNames(first))
+        if (twin != first.name && twin != weights.nameOf(first))
+          add(twin);
+  }
   for (const auto &[name, tensor] : weights.carried)
     tensors.specs.push_back(TensorSpec::copyOf(name, tensor));
   return tensors;

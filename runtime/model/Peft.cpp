@@ -130,6 +130,11 @@ std::vector<std::string> listSavedNames(const Parameter &parameter) {
   return {parameter.name};
 }
 
+bool isSpareCopy(const std::string &tensor) {
+  std::string holder = lastName(moduleOf(tensor));
+  return holder == "original_module" || holder == "modules_to_save";
+}
+
 std::string nameInModel(const Parameter &parameter) {
   std::string module = parameter.adapts.empty()
                            ? findSavedModule(parameter.name)

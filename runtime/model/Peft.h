@@ -20,6 +20,10 @@ bool hasAdapters(const Plan &plan);
 /// Alpha over the rank, or under rsLoRA over its root.
 double scaleOf(const Plan &plan);
 
+/// Whether PEFT saved the tensor only as a copy: with a resized embedding, it
+/// saves the module's state both before and after training.
+bool isSpareCopy(const std::string &tensor);
+
 /// What a PeftModel's named_parameters() calls a trained parameter.
 std::string nameInModel(const Parameter &parameter);
 

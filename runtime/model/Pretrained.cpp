@@ -11,6 +11,7 @@
 #include <fmt/ranges.h>
 
 #include <list>
+#include <ranges>
 #include <set>
 
 namespace sprun {
@@ -51,6 +52,7 @@ public:
     if (fp8)
       attachScales(unclaimed, *fp8);
     copyOrigins(plan);
+    dropReplaced(plan);
     std::set<std::string> heads;
     for (const Parameter &parameter : plan.parameters) {
       if (tensors.contains(parameter.name) || claim(parameter) ||
@@ -182,6 +184,16 @@ private:
     }
   }
 
+  /// What an adapter has trained takes the place of the model's own tensor.
+  void dropReplaced(const Plan &plan) {
+    for (const Parameter &parameter : plan.parameters)
+      if (tensors.contains(parameter.name))
+        for (auto names = listSpellings(parameter, wasImported);
+             const std::string &name : std::views::reverse(names))
+          if (unclaimed.erase(name))
+            storedNames[parameter.name] = name;
+  }
+
   void open(const Path &path, std::string_view prefix) {
     SafetensorsFile &file = opened.emplace_back(path);
     file.watch().trackChanges();
@@ -203,6 +215,9 @@ private:
     if (exists(from / peft::modelConfigName))
       files["config.json"] = readFile(from / peft::modelConfigName);
     open(from / peft::weightsName, peft::prefix);
+    std::erase_if(unclaimed, [](const auto &entry) {
+      return peft::isSpareCopy(entry.first);
+    });
     for (const Parameter &parameter : plan.parameters) {
       if (parameter.is_frozen)
         continue;
@@ -219,7 +234,7 @@ private:
     if (!unclaimed.empty())
       throw badInput("{}: has the tensor {}, which the plan does not train. "
                      "To take the adapter's settings, give its folder to spcc "
-                     "as the MODEL.",
+                     "as the MODEL. Embeddings and heads cannot have adapters.",
                      from.string(), printable(unclaimed.begin()->first));
     int64_t missing = 0;
     for (const auto &[name, pair] : findAdapters(plan)) {

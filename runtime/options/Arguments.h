@@ -56,6 +56,10 @@ std::optional<Arguments> parseRuntimeArguments(int argc,
 /// Fills in what comes from `arguments.jobFilePath`.
 void readJobFile(Arguments &arguments);
 
+/// Where `spcc --train` puts them if the job file does not say.
+std::string defaultPlanPath(const std::string &jobPath);
+std::string defaultStorePath(const std::string &jobPath);
+
 } // namespace sprun
 
 #endif // SPRUN_OPTIONS_ARGUMENTS_H

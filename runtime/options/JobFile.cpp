@@ -57,6 +57,10 @@ void checkKeys(std::span<const JobEntry> entries, const std::string &path) {
 /// The value as it would be typed on the command line.
 std::string asText(const OptionSpec &spec, const Json &value,
                    const std::string &origin) {
+  // A regular expression may count with {1,2}, and is still one name.
+  if (spec.name == "lora-targets" && value.is_string() &&
+      value.dump().find('{') != std::string::npos)
+    return Json::array({value}).dump();
   if (value.is_string())
     return value.get<std::string>();
   if (value.is_object() && spec.kind == OptionKind::Mesh) {
@@ -78,7 +82,9 @@ std::string asText(const OptionSpec &spec, const Json &value,
 /// a hub name.
 std::string resolvePath(const OptionSpec &spec, const std::string &text,
                         const Path &folder) {
-  Path path = folder / text;
+  const char *home = std::getenv("HOME");
+  Path path = home && text.starts_with("~/") ? Path(home) / text.substr(2)
+                                             : folder / text;
   std::error_code ignored;
   bool isPath = spec.kind == OptionKind::Model
                     ? exists(path, ignored) || exists(Path(text), ignored) ||
@@ -108,6 +114,28 @@ void addMakingCommands(const Json &job, const std::string &path,
     note(options.evalData, "spdata");
 }
 
+/// sprun finds what `spcc --train` has put where the job names no path.
+void addDefaultPaths(const Json &job, Arguments &arguments) {
+  const std::string &path = arguments.jobFilePath;
+  auto offer = [&](const AnyOption &option, const std::string &text) {
+    const OptionSpec &spec = option.spec();
+    return exists(Path(text)) && !arguments.commandLine.contains(spec.name) &&
+           arguments.jobFile
+               .try_emplace(std::string(spec.name),
+                            makeSetting(spec, {{text}}, path))
+               .second;
+  };
+  TrainOptions options;
+  offer(options.plan, defaultPlanPath(path));
+  if (job.contains("inputs") && offer(options.data, defaultStorePath(path)) &&
+      job.value("eval_split", Json(0)) != 0)
+    offer(options.evalData, defaultStorePath(path) + "-eval");
+}
+
+std::string stemOf(const std::string &jobPath) {
+  return (Path(".") / jobPath).replace_extension().lexically_normal();
+}
+
 JobEntries readEntries(const std::string &path) {
   std::string suffix = lowerCase(Path(path).extension().string());
   bool isYaml = suffix == ".yaml" || suffix == ".yml";
@@ -118,6 +146,14 @@ JobEntries readEntries(const std::string &path) {
 }
 
 } // namespace
+
+std::string defaultPlanPath(const std::string &jobPath) {
+  return stemOf(jobPath) + ".plan";
+}
+
+std::string defaultStorePath(const std::string &jobPath) {
+  return stemOf(jobPath) + "-tokens";
+}
 
 void readJobFile(Arguments &arguments) {
   const std::string &path = arguments.jobFilePath;
@@ -135,7 +171,7 @@ void readJobFile(Arguments &arguments) {
                      first->second);
     values[name] = value;
     const OptionSpec *spec = findOption(toOptionName(name));
-    if (!spec)
+    if (!spec || (spec->kind == OptionKind::Names && value == Json::array()))
       continue;
     bool isList = spec->canRepeat && value.is_array() && !value.empty();
     std::vector<std::string> texts;
@@ -146,6 +182,8 @@ void readJobFile(Arguments &arguments) {
         makeSetting(*spec, texts, origin);
   }
   addMakingCommands(values, path, arguments.jobFile);
+  if (arguments.command != Compile)
+    addDefaultPaths(values, arguments);
   arguments.jobValues = values.dump();
   arguments.jobNotice = job.notice;
 }

@@ -44,9 +44,10 @@ std::vector<JobEntry> listEntries(const Json &job) {
   return entries;
 }
 
-/// What the entry's value sets, or null if the table does not list the value.
-const Json *findEffects(const JobEntry &entry, const char *spelling = nullptr) {
-  const Json *values = findRecipeRule("values", entry.name);
+/// Null if the table's section does not list the entry's value.
+const Json *findValueRule(const char *section, const JobEntry &entry,
+                          const char *spelling = nullptr) {
+  const Json *values = findRecipeRule(section, entry.name);
   if (!values)
     return nullptr;
   auto found = values->find(spelling ? spelling
@@ -69,8 +70,9 @@ std::set<std::string> listOverridden(const std::vector<JobEntry> &entries) {
   for (const JobEntry &entry : entries) {
     if (entry.value.is_null())
       continue;
-    const Json *effects = findEffects(entry);
-    if (effects = effects ? effects : findEffects(entry, "*"); effects)
+    const Json *effects = findValueRule("values", entry);
+    if (effects = effects ? effects : findValueRule("values", entry, "*");
+        effects)
       for (const auto &[name, value] : effects->items())
         if (value.is_null())
           names.insert(name);
@@ -91,7 +93,7 @@ std::string explainRefusal(const JobEntry &entry) {
 std::optional<bool> translateEntry(const JobEntry &entry,
                                    std::vector<JobEntry> &result) {
   size_t before = result.size();
-  if (const Json *effects = findEffects(entry)) {
+  if (const Json *effects = findValueRule("values", entry)) {
     for (const auto &[name, value] : effects->items())
       if (!value.is_null())
         result.push_back({name, entry.key, value});
@@ -134,13 +136,14 @@ JobEntries translateRecipe(const Json &job, const std::string &path) {
         hints += " " + hint->get<std::string>();
     }
   }
-  if (std::ranges::none_of(result.entries, [](const JobEntry &entry) {
-        return entry.name == "lora_rank" && !entry.value.is_null();
-      }))
-    for (const JobEntry &entry : given)
-      if (findEffects(entry) && findRecipeRule("need_lora_rank", entry.name))
-        refusals.push_back(fmt::format(
-            "{}: {} turns LoRA on, so also write lora_rank.", path, entry.key));
+  for (const JobEntry &entry : given)
+    if (const Json *needed = findValueRule("needs", entry);
+        needed && std::ranges::none_of(result.entries, [&](const auto &other) {
+          return Json(other.name) == *needed && !other.value.is_null();
+        }))
+      refusals.push_back(fmt::format("{}: {} is {}, so also write {}.", path,
+                                     entry.key, excerpt(entry.value),
+                                     needed->get<std::string>()));
   if (!refusals.empty())
     throw badInput("{}", fmt::join(refusals, "\n"));
   if (!idle.empty())

@@ -1,11 +1,12 @@
 """--keep-best, --patience, and what counts in epochs."""
 
 import json
+import re
 
 import pytest
 
 from harness.models import make_records
-from harness.programs import read_lines, refused
+from harness.programs import read_lines, refused, run
 
 # Each fills a row. The loss on other records falls at first, and then rises.
 RECORDS = make_records([32] * 4, vocabulary=20)
@@ -40,6 +41,8 @@ def test_the_best_step_is_exported_after_an_early_stop(work, llama, job, mesh):
     exported = work.evaluate(plan, HELD_OUT, weights=whole.out)[0]["loss"]
     assert exported == pytest.approx(losses[best], rel=1e-6)
     assert "holds the whole run" in work.resume(whole, plan, RECORDS, **job).stdout
+    said = run("sprun", "export", plan, checkpoint=whole.out, out=work.path("last"))
+    assert re.search(f"least evaluation loss is .*step-0*{best}'s", said.stderr)
 
     parts = work.train(plan, RECORDS, stop_after=best - 1, **job)
     work.resume(parts, plan, RECORDS, stop_after=best + 3, **job)
@@ -74,5 +77,7 @@ def test_epochs(work, llama):
     ],
 )
 def test_refusals(work, llama, options, said):
-    options = {"data": work.data(RECORDS), "out": work.path("out")} | options
+    # A stream that fits in one window is read whole.
+    copies = 100 if "streaming" in options else 1
+    options = {"data": work.data(RECORDS * copies), "out": work.path("out")} | options
     assert said in refused("sprun", "train", work.compile(llama), **options)

@@ -23,7 +23,7 @@ def compile_job(work, llama, text):
     """The options that spcc took, as a graph records them, and what it said."""
     job = write_job(work, f"base_model: {llama}\n{text}")
     result = run("spcc", config=job, emit="graph")
-    options = re.search(r"graph.options = {(.*?)}", result.stdout)[1]
+    options = re.search(r'graph.options = {(.*?")}', result.stdout)[1]
     return dict(re.findall(r'"?([\w-]+)"? = "(.*?)"', options)), result.stderr
 
 
@@ -73,7 +73,30 @@ def test_keys_that_mean_something_else_are_refused_together(work):
     assert re.search(r"per_device_train_batch_size is 4: .*Write micro_batch", said)
     assert "fp16 is true: write bf16: true." in said
     assert "use_dora is true: only false is supported." in said
-    assert "use_peft turns LoRA on, so also write lora_rank." in said
+    assert "use_peft is true, so also write lora_rank." in said
+
+
+def test_values_that_recipes_spell_out(work, llama, monkeypatch):
+    monkeypatch.setenv("HOME", str(work.folder))
+    text = "rank_pattern: {}\nfsdp: []\nadd_tokens: []\nr: 2\ncutoff_len: 32\n"
+    text += "target_modules: '.*\\d{1,2}.*q_proj'\nreport: ~/report.json"
+    options, _ = compile_job(work, llama, text)
+    assert options.keys() == {"task", "seq-len", "lora-rank", "lora-targets"}
+    run("spcc", config=work.folder / "job.yaml")
+    assert (work.folder / "report.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("program", "text", "said"),
+    [
+        ("spcc", "eval_strategy: steps\nlogging_steps: 2", "also write eval_every"),
+        ("spcc", "task_type: SEQ_CLS", "also write task"),
+        ("spdata", "train_on_inputs: true", "is true: only false is supported"),
+        ("spdata", "dataset_text_field: body", "write columns"),
+    ],
+)
+def test_a_key_that_would_change_the_job_is_not_passed_over(work, program, text, said):
+    assert said in refused(program, config=write_job(work, text))
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda words: words[0])

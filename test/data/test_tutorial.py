@@ -76,7 +76,7 @@ def test_the_tutorials_commands(tmp_path):
 @pytest.mark.parametrize("program", ["spdata", "spcc", "sprun"])
 def test_each_program_knows_the_keys_of_all(work, program):
     helps = "".join(run(name, "--help").stdout for name in ("spdata", "spcc", "sprun"))
-    keys = set(re.findall(r"--([a-z][a-z-]*[a-z])\b", helps)) - {
+    keys = set(re.findall(r"--([a-z][a-z0-9-]*[a-z0-9])\b", helps)) - {
         "help",
         "version",
         "config",

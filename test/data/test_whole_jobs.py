@@ -46,6 +46,26 @@ def test_only_what_is_out_of_date_is_made_again(work):
     assert (record["options"]["seq-len"], record["options"]["lr"]) == ("64", "2e-05")
 
 
+def test_sprun_takes_the_same_file(work):
+    job = write_job(work, "val_set_size: 0.2\nsteps: 2\nstop_after: 1")
+    job.write_text(job.read_text().replace("overwrite: true", ""))
+    run("spcc", config=job, train=True)
+    run("sprun", "train", config=job, resume=True, stop_after=2)
+    assert len(read_lines(work.folder / "out/metrics.jsonl")) == 2
+    assert json.loads(run("sprun", "eval", config=job).stdout)["records"] == 2
+
+
+def test_an_adapter_keeps_its_tokens_and_takes_more(work):
+    run("spcc", config=write_job(work, "r: 2\nadd_tokens: [<calm>]"), train=True)
+    (work.folder / "out").rename(work.folder / "first")
+    for more, size in ("[]", 1), ("[<calm>, <rough>]", 2), ("[<rough>]", 2):
+        job = write_job(work, f"weights: first\nadd_tokens: {more}")
+        run("spcc", config=job, train=True)
+        config = json.loads((work.folder / "out/model_config.json").read_text())
+        tokenizer = AutoTokenizer.from_pretrained(work.folder / "out")
+        assert len(tokenizer) == config["vocab_size"] == VOCABULARY + size
+
+
 def test_refusals(work):
     job = write_job(work, "memory: 1KiB")
     assert "over --memory" in refused("spcc", config=job, train=True)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 
-from harness import adapters, families, reference
+from harness import adapters, families, reference, wrappers
 from harness.dropout import count_llama_adapters, use_sprun_masks
 from harness.programs import refused, run
 
@@ -53,6 +53,7 @@ def test_dpo_has_a_copy_of_the_trained_modules_as_its_reference(work):
         ("llama", {"target_modules": r".*\.1\.self_attn\.[qo]_proj"}),
         ("qwen2", {"modules_to_save": ["embed_tokens", "lm_head", "norm"]}),
         ("qwen2", {"modules_to_save": ["embed_tokens"]}),
+        ("llama", {"target_modules": ["v_proj", "up_proj"], "layers_to_transform": 1}),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings=True`")
@@ -79,6 +80,50 @@ def test_an_adapter_of_peft_goes_on_with_its_own_settings(work, family, settings
         assert "--untie-embeddings" in refused(
             "sprun", "eval", tied, weights=adapter, data=work.data(RECORDS)
         )
+
+
+@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers` to `True`")
+def test_an_adapter_of_peft_with_a_resized_embedding_goes_on(work):
+    base, adapter = families.make_model(work.path("model"), "llama"), work.path("lora")
+    model = families.load(base)
+    model.resize_token_embeddings(model.config.vocab_size + 3, mean_resizing=False)
+    config = LoraConfig(r=3, modules_to_save=EMBEDDINGS.split(","))
+    model = get_peft_model(model, config)
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight += weight.requires_grad * 0.1 * torch.randn_like(weight)
+    model.save_pretrained(adapter)
+    plan = work.compile(adapter, seq_len=64)
+    training = work.train(plan, RECORDS, global_batch=4, lr=0)
+    families.assert_step_matches(training, model, "lm", RECORDS)
+
+
+@pytest.mark.parametrize(
+    ("family", "task", "options"),
+    [
+        ("gemma3", "lm", {"train_modules": EMBEDDINGS}),
+        ("qwen2", "lm", {"untie_embeddings": True}),
+        ("bert", "mlm", {"untie_embeddings": True}),
+        ("bert", "mlm", {"train_modules": "word_embeddings"}),
+    ],
+)
+def test_an_adapter_merges_to_the_model_that_peft_makes_of_it(
+    work, family, task, options
+):
+    make = wrappers.make_wrapper if family == "gemma3" else families.make_model
+    base = make(work.path("model"), family, task)
+    records = families.make_data(task)
+    plan = work.compile(base, seq_len=64, task=task, lora_rank=2, **options)
+    adapter, merged = work.train(plan, records, lr=1e-2).out, work.path("merged")
+    plan = work.compile(adapter, seq_len=64, task=task)
+    ours = work.evaluate(plan, records)[0]["loss"]
+    run("sprun", "export", plan, merge_lora=True, out=merged)
+    for model in (
+        adapters.load_adapter(adapter, base, task),
+        families.load(merged, task),
+    ):
+        theirs = families.compute_loss(model, task, records).item()
+        assert ours == pytest.approx(theirs, rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,17 @@ def test_yarn(work, keys):
     check(work, make_model(work.path("model"), "qwen3", rope_parameters=rope, **SHORT))
 
 
+def test_a_larger_factor_keeps_the_models_rule_for_the_gain(work):
+    own = {**YARN, "rope_theta": 300.0, "mscale": 1.0, "mscale_all_dim": 1.0}
+    folder = make_model(work.path("model"), "qwen3", rope_parameters=own, **SHORT)
+    plan = work.compile(
+        folder, seq_len=64, rope_scaling=json.dumps(YARN | {"factor": 8})
+    )
+    model = load(work.train(plan, RECORDS).out)
+    assert model.config.rope_parameters["factor"] == 8
+    assert model.model.rotary_emb.attention_scaling == 1
+
+
 @pytest.mark.parametrize(
     ("scaling", "theta", "expected"),
     [

@@ -50,12 +50,11 @@ WholeJob::WholeJob(const Arguments &arguments, CompileOptions &options) {
     throw badInput("{}: names no data. Write inputs, or data for records that "
                    "are already tokenized.",
                    path);
-  std::string stem = (Path(".") / path).replace_extension().lexically_normal();
   if (!options.plan)
-    options.plan.set(stem + ".plan");
+    options.plan.set(defaultPlanPath(path));
   training = {findProgram("sprun"), "train", "--config=" + path};
   if (job.contains("inputs")) {
-    std::string store = run.data ? run.data.text() : stem + "-tokens";
+    std::string store = run.data ? run.data.text() : defaultStorePath(path);
     tokenizing = {findProgram("spdata"), "--config=" + path, "--reuse"};
     if (!run.data)
       for (auto *command : {&tokenizing, &training})

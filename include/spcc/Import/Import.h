@@ -26,6 +26,11 @@ bool hasDropout(sprun::choice::Task task);
 /// Whether each token sees all of its document, as in an encoder.
 bool isBidirectional(sprun::choice::Task task);
 
+using AddedTokens = decltype(sprun::ImportOptions::addTokens);
+
+/// The size of a folder's tokenizer, once spdata has added the tokens.
+int64_t countTokens(const sprun::Path &folder, const AddedTokens &added);
+
 } // namespace spcc
 
 #endif // SPCC_IMPORT_IMPORT_H

@@ -60,9 +60,9 @@ TEST_P(Conformance, MatmulOfMatricesThatSpan2To31Elements) {
   far.data =
       device.backend->allocate(((size - 1) * stride + size) * sizeOf(dtype));
   for (int64_t row = 0; row < size; ++row) {
-    std::vector<BFloat16> values;
+    std::vector<BFloat16> values(size);
     for (int64_t column = 0; column < size; ++column)
-      values.emplace_back(static_cast<float>(near[row * size + column]));
+      values[column] = BFloat16(static_cast<float>(near[row * size + column]));
     device.backend->upload(far.data + row * stride * sizeOf(dtype),
                            std::as_bytes(std::span(values)), Stream::Compute);
   }

@@ -14,13 +14,20 @@ SHARED_OPTIONS = {option["name"]: option for option in DECLARED["options"]}
 JOB_KEYS = [
     name.replace("-", "_") for name in (*DECLARED["spdata_only"], *SHARED_OPTIONS)
 ]
-# Of other trainers' keys, spdata needs only the twins. spcc and sprun check the rest.
+# Of other trainers' keys, spdata reads the twins and checks those about data.
 RECIPE = json.loads(Path(__file__).with_name("recipe_keys.json").read_text())
 RECIPE_KEYS = [
     key.partition(".")[0]
     for section in ("twins", "synonyms", "values", "advice", "inert")
     for key in RECIPE[section]
 ]
+
+
+def check_recipe_value(origin: str, name: str, value: object) -> None:
+    accepted = RECIPE["values"].get(name, {})
+    if not isinstance(value, bool) or json.dumps(value) not in accepted:
+        advice = RECIPE["advice"].get(name) or f"only {min(accepted)} is supported."
+        raise InputError(f"{origin} is {excerpt(value)}: {advice}")
 
 
 def read_job_file(path: Path) -> dict[str, object]:
@@ -54,6 +61,8 @@ def read_job_file(path: Path) -> dict[str, object]:
     settings: dict[str, object] = {}
     for key, value in job.items():
         name = RECIPE["twins"].get(spellings[key], spellings[key])
+        if name in RECIPE["about_data"] and value is not None:
+            check_recipe_value(f"{path}: {key}", name, value)
         if value is not None and settings.get(name, value) != value:
             raise InputError(f"{path}: {key}: is given twice. Keep one.")
         if value is not None:
@@ -66,8 +75,9 @@ def as_word(name: str, value: object, folder: Path) -> str:
     if isinstance(value, dict) and name == "columns":
         return ",".join(f"{old}={new}" for old, new in value.items())
     word = json.dumps(value) if isinstance(value, dict) else str(value)
+    path = folder / os.path.expanduser(word)
     may_be_path = name in ("inputs", "tokenizer", "chat_template")
     is_path = name in ("data", "eval_data") or (
-        may_be_path and (os.path.exists(folder / word) or os.path.exists(word))
+        may_be_path and (os.path.exists(path) or os.path.exists(word))
     )
-    return str(folder / word) if is_path and word != "-" else word
+    return str(path) if is_path and word != "-" else word

@@ -238,6 +238,13 @@ def make_parser() -> Parser:
 
 def job_defaults(path: Path, job: dict[str, object]) -> argparse.Namespace:
     settings = dict(job)
+    # An adapter's tokenizer may have tokens that its base model's lacks.
+    weights = path.parent / os.path.expanduser(str(settings.get("weights")))
+    if all(
+        os.path.exists(weights / name)
+        for name in ("adapter_config.json", "tokenizer.json")
+    ):
+        settings.setdefault("tokenizer", settings["weights"])
     if "model" in settings:
         settings.setdefault("tokenizer", settings["model"])
     words, inputs = [], settings.pop("inputs", [])

@@ -130,6 +130,15 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
            llvm::is_contained(op.getAxes().getAsValueRange<StringAttr>(),
                               "vocab")))
         trained->insert(op.getCheckpoint().getKey());
+    // PEFT saves the head whole, also where only its tied table was named.
+    getOperation().walk([&](LinearCrossEntropyOp loss) {
+      auto table = loss.getWeight().getDefiningOp<ParameterOp>();
+      auto bias = loss.getBias() ? loss.getBias().getDefiningOp<ParameterOp>()
+                                 : nullptr;
+      if (trained && table && bias &&
+          trained->contains(table.getCheckpoint().getKey()))
+        trained->insert(bias.getCheckpoint().getKey());
+    });
     return trained;
   }
 
