@@ -38,10 +38,14 @@ static kernels::MaskOutline outlineMask(const Launch &attention,
 
 double workOf(const Launch &launch, const Plan &plan) {
   const kernels::KernelSpec &kernel = kernelOf(launch);
+  std::vector<kernels::NamedScalar> scalars;
+  for (const auto &scalar : launch.scalars)
+    scalars.push_back({scalar.name, scalar.value});
   return kernel.work(listOperands(launch),
                      kernel.unit == kernels::WorkUnit::OperationsPerPair
                          ? estimateVisiblePairs(outlineMask(launch, plan))
-                         : 0);
+                         : 0,
+                     scalars);
 }
 
 int64_t sentBytes(const Collective &collective, const Mesh &mesh) {

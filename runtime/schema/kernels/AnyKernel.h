@@ -6,6 +6,7 @@
 #include "schema/kernels/Activation.h"
 #include "schema/kernels/Attention.h"
 #include "schema/kernels/Elementwise.h"
+#include "schema/kernels/Experts.h"
 #include "schema/kernels/Generated.h"
 #include "schema/kernels/Loss.h"
 #include "schema/kernels/Matmul.h"
@@ -29,12 +30,12 @@ struct Joined<std::variant<First...>, std::variant<Second...>, Rest...>
 
 /// A backend visits this, so it does not compile unless it has every kernel.
 template <typename Operand>
-using AnyKernel =
-    typename Joined<MovementKernel<Operand>, ElementwiseKernel<Operand>,
-                    MatmulKernel<Operand>, NormKernel<Operand>,
-                    ActivationKernel<Operand>, AttentionKernel<Operand>,
-                    LossKernel<Operand>, RankingKernel<Operand>,
-                    OptimizerKernel<Operand>, GeneratedKernel<Operand>>::Type;
+using AnyKernel = typename Joined<
+    MovementKernel<Operand>, ElementwiseKernel<Operand>, MatmulKernel<Operand>,
+    NormKernel<Operand>, ActivationKernel<Operand>, AttentionKernel<Operand>,
+    RoutingKernel<Operand>, SortedRowsKernel<Operand>,
+    GroupedProductKernel<Operand>, LossKernel<Operand>, RankingKernel<Operand>,
+    OptimizerKernel<Operand>, GeneratedKernel<Operand>>::Type;
 
 /// Calls `visit` with each kernel, with all its arguments left out or zero.
 template <typename Operand, typename Visit>

@@ -16,18 +16,24 @@ const Item *findNamed(std::span<const Item> items, std::string_view name) {
 }
 
 template <typename Kernel>
-Kernel bindOperands(std::span<const NamedOperand> operands) {
+Kernel bindArguments(std::span<const NamedOperand> operands,
+                     std::span<const NamedScalar> scalars) {
   Kernel kernel{};
   forEachOperand(kernel, [&](const OperandSpec &spec, OperandLayout &field) {
     if (const NamedOperand *given = findNamed(operands, spec.name))
       field = given->layout;
   });
+  forEachScalar(kernel, [&](const ScalarSpec &spec, auto &field) {
+    if (const NamedScalar *given = findNamed(scalars, spec.name))
+      decodeScalar(given->value, field);
+  });
   return kernel;
 }
 
 template <typename Kernel>
-double workInUnits(std::span<const NamedOperand> operands) {
-  auto kernel = bindOperands<Kernel>(operands);
+double workInUnits(std::span<const NamedOperand> operands,
+                   std::span<const NamedScalar> scalars) {
+  auto kernel = bindArguments<Kernel>(operands, scalars);
   if constexpr (requires { kernel.work(); }) {
     return kernel.work();
   } else {
@@ -45,14 +51,8 @@ std::string_view findUnmetCondition(std::span<const NamedOperand> operands,
                                     std::span<const NamedScalar> scalars,
                                     Target target) {
   Conditions conditions{target};
-  if constexpr (requires { &Kernel::check; }) {
-    auto kernel = bindOperands<Kernel>(operands);
-    forEachScalar(kernel, [&](const ScalarSpec &spec, auto &field) {
-      if (const NamedScalar *given = findNamed(scalars, spec.name))
-        decodeScalar(given->value, field);
-    });
-    kernel.check(conditions);
-  }
+  if constexpr (requires { &Kernel::check; })
+    bindArguments<Kernel>(operands, scalars).check(conditions);
   return conditions.firstUnmet;
 }
 

@@ -28,8 +28,9 @@ struct KernelSpec {
   /// The bytes or the operations of a valid launch, as `unit` says. Only
   /// attention uses `visiblePairs`: the pairs of a query and a key that see
   /// each other, over all rows and for one head.
-  double work(std::span<const NamedOperand> given, double visiblePairs) const {
-    return workInUnits(given) *
+  double work(std::span<const NamedOperand> given, double visiblePairs,
+              std::span<const NamedScalar> givenScalars = {}) const {
+    return workInUnits(given, givenScalars) *
            (unit == WorkUnit::OperationsPerPair ? visiblePairs : 1);
   }
 
@@ -42,7 +43,8 @@ struct KernelSpec {
   /// For work per pair: the operand, [rows, planes, tokens], that decides which
   /// pairs are visible.
   std::string_view maskOperand;
-  double (*workInUnits)(std::span<const NamedOperand>);
+  double (*workInUnits)(std::span<const NamedOperand>,
+                        std::span<const NamedScalar>);
 
   /// The first condition of the kernel's `check` that a launch fails, or an
   /// empty string. The arguments must already match their patterns and types.
