@@ -13,10 +13,12 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/AttentionTest.cpp
   unit/conformance/CollectiveTest.cpp
   unit/conformance/Device.cpp
+  unit/conformance/ExpertsTest.cpp
   unit/conformance/LayerTest.cpp
   unit/conformance/MovementTest.cpp
   unit/conformance/NormTest.cpp
   unit/conformance/RankingTest.cpp
+  unit/conformance/RoutingTest.cpp
   unit/conformance/TrainingTest.cpp
   unit/kernels/DeclarationTest.cpp
   unit/kernels/ManualTest.cpp)

@@ -12,12 +12,6 @@ namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
 
 template <typename T>
-HWY_INLINE Vec sigmoid(Vec x) {
-  Vec small = expOfNegative<T>(hn::Neg(hn::Abs(x)));
-  return hn::IfNegativeThenElse(x, small, splat(1)) / (splat(1) + small);
-}
-
-template <typename T>
 void swiGlu(const kernels::SwiGlu<Tensor> &call, Team &team) {
   const Tensor &gate = call.gate, &up = call.up, &y = call.y;
   team.forEach(y.shape[0], [&](int64_t row) HWY_ATTR {

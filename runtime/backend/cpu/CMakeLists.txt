@@ -10,7 +10,8 @@ add_library(sprun_cpu MODULE
   GeneratedCode.cpp
   MaskTiles.cpp
   Matmul.cpp
-  Ranking.cpp)
+  Ranking.cpp
+  Routing.cpp)
 batch_by_folder(sprun_cpu)
 
 # add_simd_kernels(NAME FILE...) compiles files that use Highway as one batch. Most
@@ -42,6 +43,9 @@ add_simd_kernels(rows
   Movement.cpp
   Norm.cpp
   Optimizer.cpp)
+add_simd_kernels(experts
+  GroupedProducts.cpp
+  SortedRows.cpp)
 
 target_link_libraries(sprun_cpu PRIVATE
   sprun_support DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)

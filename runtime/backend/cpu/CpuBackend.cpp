@@ -117,13 +117,7 @@ private:
   Task prepareOne(const kernels::Generated<Tensor> &call) {
     return generated->prepare(call, team);
   }
-  template <typename Kernel>
-  Task prepareOne(const Kernel &call) {
-    if constexpr (requires { prepareKernel(call, team); })
-      return prepareKernel(call, team);
-    else
-      throw badInput("the CPU backend has no {}", Kernel::name);
-  }
+  Task prepareOne(const auto &call) { return prepareKernel(call, team); }
 
   World &world;
   Team team;

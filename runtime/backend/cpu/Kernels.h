@@ -19,6 +19,10 @@ Task prepareKernel(const kernels::ActivationKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::MaskTiles<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::FlashMask<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::FlashMaskGrad<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::RoutingKernel<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::SortedRowsKernel<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::GroupedProductKernel<Tensor> &call,
+                   Team &team);
 Task prepareKernel(const kernels::LossKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::RankingKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::OptimizerKernel<Tensor> &call, Team &team);

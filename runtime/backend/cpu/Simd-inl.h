@@ -61,6 +61,12 @@ HWY_INLINE Vec expOfNegative(Vec value) {
     return hn::FastExpMinusOrZero(f32s, value);
 }
 
+template <typename T>
+HWY_INLINE Vec sigmoid(Vec x) {
+  Vec small = expOfNegative<T>(hn::Neg(hn::Abs(x)));
+  return hn::IfNegativeThenElse(x, small, splat(1)) / (splat(1) + small);
+}
+
 HWY_INLINE Vec tanh(Vec value) { return hn::Tanh(f32s, value); }
 
 /// The derivative of tanh, from its value. It is 0 at -infinity, which stands

@@ -201,5 +201,29 @@ TEST_P(Conformance, ScaleAndDropout) {
   }
 }
 
+TEST_P(Conformance, DropoutOfARanksFeaturesIsPartOfTheWhole) {
+  constexpr int64_t rows = 5, width = 48;
+  Array noise = device.ints({11, -2, 3003, 4, 5});
+  auto drop = [&](int64_t count, const Tensor &firstFeature) {
+    Array y = device.nans(dtype, {rows, count});
+    device.launch(kernels::Dropout<Tensor>{
+        .x = device.make(dtype, {rows, count}, Values(rows * count, 1)),
+        .noise = noise,
+        .salts = device.ints({7}),
+        .firstFeature = firstFeature,
+        .y = y,
+        .dropout = 0.5});
+    return device.read(y);
+  };
+  Values whole = drop(width, {});
+  for (int64_t first : {24, 29}) {
+    int64_t count = width - first;
+    EXPECT_EQ(drop(count, device.ints({1.0 * first})),
+              tabulate(rows * count, [&](int64_t i) {
+                return whole[i / count * width + first + i % count];
+              }));
+  }
+}
+
 } // namespace
 } // namespace sprun

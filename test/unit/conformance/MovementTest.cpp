@@ -1,4 +1,7 @@
 #include "Device.h"
+#include "schema/Nf4.h"
+
+#include <bit>
 
 namespace sprun {
 namespace {
@@ -69,6 +72,30 @@ TEST_P(Conformance, EmbeddingAndItsGradientAtFullWidth) {
   }
   EXPECT_EQ(device.read(rows), gathered);
   EXPECT_EQ(device.read(sums), summed);
+}
+
+TEST_P(Conformance, WidenNf4AtEachSpan) {
+  constexpr int64_t rows = 37;
+  for (int64_t span = 1; span <= nf4::blockSize; span *= 2) {
+    int64_t words = nf4::countRecordWords(span);
+    std::vector<uint32_t> records(rows * words);
+    Values expected;
+    for (int64_t row = 0; row < rows; ++row) {
+      auto scale = static_cast<float>(0.3 + Random(1).bits(row) % 5);
+      records[row * words] = std::bit_cast<uint32_t>(scale);
+      for (int64_t index = 0; index < span; ++index) {
+        uint32_t code = Random(2).bits(row * span + index) % 16;
+        records[row * words + 1 + index / 8] |= code << 4 * (index % 8);
+        expected.push_back(scale * nf4::levels[code]);
+      }
+    }
+    Array packed = device.nans(DType::I32, {rows, words});
+    device.backend->upload(packed.data, std::as_bytes(std::span(records)),
+                           Stream::Compute);
+    Array to = device.nans(dtype, {rows, span});
+    device.launch(kernels::WidenNf4<Tensor>{.records = packed, .to = to});
+    EXPECT_EQ(device.read(to), device.make(dtype, to.shape, expected).values);
+  }
 }
 
 } // namespace

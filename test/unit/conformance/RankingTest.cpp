@@ -33,7 +33,9 @@ TEST_P(Conformance, RankingLossAndItsGradient) {
         .loss = one(),
         .accuracy = one(),
         .margin = one(),
-        .rewards = device.nans(DType::F32, {rows, slots})};
+        .rewards = device.nans(DType::F32, {rows, slots}),
+        .chosen = hasReference ? Tensor(one()) : Tensor(),
+        .rejected = hasReference ? Tensor(one()) : Tensor()};
     kernels::RankingLossGrad<Tensor> backward{
         .scores = scores,
         .rankings = rankings,
@@ -46,12 +48,14 @@ TEST_P(Conformance, RankingLossAndItsGradient) {
     Values rewards(rows * slots), gradient(rows * slots);
     for (int64_t slot = 0; slot < rows * slots; ++slot)
       rewards[slot] = slope * (scores[slot] - hasReference * reference[slot]);
-    double loss = 1, accuracy = 1, margin = 1;
+    double loss = 1, accuracy = 1, margin = 1, chosen = 1, rejected = 1;
     for (auto [better, worse] : pairs) {
       double lead = rewards[better] - rewards[worse];
       loss += weight * std::log(1 + std::exp(-lead));
       accuracy += weight * (lead > 0);
       margin += weight * lead;
+      chosen += weight * rewards[better];
+      rejected += weight * rewards[worse];
       gradient[better] -= weight * slope / (1 + std::exp(lead));
       gradient[worse] += weight * slope / (1 + std::exp(lead));
     }
@@ -60,6 +64,10 @@ TEST_P(Conformance, RankingLossAndItsGradient) {
     device.expectNear(call.loss, {loss});
     device.expectNear(call.accuracy, {accuracy});
     device.expectNear(call.margin, {margin});
+    if (hasReference) {
+      device.expectNear(call.chosen, {chosen});
+      device.expectNear(call.rejected, {rejected});
+    }
   }
 }
 

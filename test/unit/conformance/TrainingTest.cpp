@@ -81,6 +81,57 @@ TEST_P(Conformance, CrossEntropyWithASoftCap) {
     checkCrossEntropy(device, dtype, columns, 1.5);
 }
 
+// The same three ranks. Each row has its peak at two tokens, and the padding
+// holds a higher one.
+TEST_P(Conformance, AccuracyTakesTheFirstLikeliestToken) {
+  constexpr int64_t rows = 4, ranks = 3;
+  constexpr double peak = 9;
+  for (int64_t columns : {21, 4104}) {
+    int64_t vocabulary = 2 * columns - 5;
+    const std::pair<int64_t, int64_t> peaks[rows] = {{3, columns - 1},
+                                                     {3, columns + 1},
+                                                     {3, columns + 1},
+                                                     {columns, vocabulary - 1}};
+    Array labels = device.ints({3, 3, columns + 1.0, 1.0 * columns});
+    Array best = device.nans(DType::F32, {ranks, rows, 2});
+    for (int64_t rank = 0; rank < ranks; ++rank) {
+      int64_t first = rank * columns;
+      int64_t count = std::clamp<int64_t>(vocabulary - first, 0, columns);
+      Values logits = device.random(dtype, {rows, columns}).values, expected;
+      for (int64_t row = 0; row < rows; ++row) {
+        std::span own(&logits[row * columns], columns);
+        for (int64_t token : {peaks[row].first, peaks[row].second})
+          if (token / columns == rank)
+            own[token - first] = peak;
+        std::ranges::fill(own.subspan(count), 2 * peak);
+        auto top = std::ranges::max_element(own.first(count));
+        expected.push_back(*top);
+        expected.push_back(static_cast<double>(first + (top - own.begin())));
+      }
+      Tensor own{reinterpret_cast<std::byte *>(best.at<float>(rank)),
+                 DType::F32,
+                 {rows, 2},
+                 {2, 1}};
+      device.launch(kernels::SoftmaxStatistics<Tensor>{
+          .logits = device.make(dtype, {rows, columns}, logits),
+          .labels = labels,
+          .range = device.ints({1.0 * first, 1.0 * count}),
+          .statistics = device.nans(DType::F32, {rows, 2}),
+          .best = own});
+      if (count > 0) {
+        EXPECT_EQ(device.read(own), expected);
+      }
+    }
+    Array accuracy = device.make(DType::F32, {1}, {16});
+    device.launch(kernels::CountCorrect<Tensor>{
+        .best = best,
+        .labels = labels,
+        .weights = device.make(DType::F32, {rows}, {1, 2, 4, 8}),
+        .accuracy = accuracy});
+    EXPECT_EQ(device.read(accuracy), Values{16 + 1 + 2 + 8});
+  }
+}
+
 TEST_P(Conformance, NormOfALongGradient) {
   for (int64_t count : {1'000'003, 1'000'008}) {
     Array x = device.make(DType::F32, {count}, Values(count, 0.1));
