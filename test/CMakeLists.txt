@@ -66,6 +66,7 @@ function(add_benchmark name source)
 endfunction()
 add_benchmark(attention-bench bench/AttentionBench.cpp)
 add_benchmark(collective-bench bench/CollectiveBench.cpp)
+add_benchmark(grouped-bench bench/GroupedBench.cpp)
 add_benchmark(loader-bench bench/LoaderBench.cpp)
 
 add_library(network_disk MODULE EXCLUDE_FROM_ALL harness/NetworkDisk.cpp)
@@ -86,7 +87,8 @@ add_dependencies(tests lit-programs unit-programs python-programs)
 
 # No default test runs these, though clang-tidy checks that they compile.
 add_custom_target(long-programs)
-add_dependencies(long-programs attention-bench collective-bench loader-bench)
+add_dependencies(long-programs attention-bench collective-bench grouped-bench
+  loader-bench)
 
 add_subdirectory(fuzz)
 

@@ -17,13 +17,15 @@ constexpr int64_t length = cuda::maskTile + 24, heads = 2;
 /// A relative L2 error. Rounding to bf16 explains under a fifth of it.
 constexpr double tolerance = 0.02;
 
+using Results = std::vector<std::vector<BFloat16>>;
+
 class Trial {
 public:
   explicit Trial(const BackendOptions &options)
       : target(options.target), backend(loadBackend(options)) {}
 
   /// The output and the three gradients of causal attention.
-  std::vector<std::vector<BFloat16>> run(int64_t headSize) {
+  Results attend(int64_t headSize) {
     AttentionShape shape{1, length, heads, 1, headSize, sizeof(BFloat16)};
     Shape queries = {1, length, heads, headSize},
           keys = {1, length, 1, headSize};
@@ -49,9 +51,35 @@ public:
     launch(kernels::MaskTiles<Tensor>{.mask = call.mask, .tiles = call.tiles});
     launch(call.forward());
     launch(call);
+    return download({call.out, call.dq, call.dk, call.dv});
+  }
 
-    std::vector<std::vector<BFloat16>> results;
-    for (const Tensor &result : {call.out, call.dq, call.dk, call.dv}) {
+  /// A grouped layer and its two gradients. Both runs end within a tile.
+  Results multiplyByExperts() {
+    constexpr int32_t rows = 90, in = 72, out = 136;
+    Tensor offsets = upload(DType::I32, {3}, std::vector{0, 75, rows});
+    Tensor x = draw({rows, in}), weights = draw({2, out, in});
+    Tensor dy = draw({rows, out}), transposed = weights;
+    std::swap(transposed.shape[1], transposed.shape[2]);
+    std::swap(transposed.strides[1], transposed.strides[2]);
+    Tensor y = make(DType::BF16, dy.shape), dx = make(DType::BF16, x.shape);
+    Tensor sums = upload(DType::F32, weights.shape,
+                         std::vector<float>(elementCount(weights.shape)));
+    Tensor rounded = make(DType::BF16, sums.shape);
+    launch(kernels::GroupedMatmul<Tensor>{
+        .a = x, .b = transposed, .offsets = offsets, .c = y});
+    launch(kernels::GroupedMatmul<Tensor>{
+        .a = dy, .b = weights, .offsets = offsets, .c = dx});
+    launch(kernels::GroupedWeightGrad<Tensor>{
+        .a = dy, .b = x, .offsets = offsets, .c = sums});
+    launch(kernels::Copy<Tensor>{.from = sums, .to = rounded});
+    return download({y, dx, rounded});
+  }
+
+private:
+  Results download(std::initializer_list<Tensor> tensors) {
+    Results results;
+    for (const Tensor &result : tensors) {
       std::span values = results.emplace_back(elementCount(result.shape));
       backend->download(std::as_writable_bytes(values), result.data,
                         Stream::Compute);
@@ -60,7 +88,6 @@ public:
     return results;
   }
 
-private:
   Tensor make(DType dtype, const Shape &shape) {
     Shape strides(shape.size());
     for (size_t dim = 0; dim < shape.size(); ++dim)
@@ -116,25 +143,40 @@ std::set<int64_t> listHeadSizes(const Plan &plan) {
   return sizes;
 }
 
+bool hasExperts(const Plan &plan) {
+  for (const Program &program : plan.programs)
+    for (const Instruction &instruction : program.instructions)
+      if (const Launch *launch = instruction.action.AsLaunch())
+        if (launch->kernel == kernels::GroupedMatmul<Tensor>::name)
+          return true;
+  return false;
+}
+
 } // namespace
 
 Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
   if (targetOf(plan) != Target::Sm90)
     return targetOf(plan);
-  for (int64_t size : listHeadSizes(plan)) {
-    auto hopper = Trial({Target::Sm90, world, share}).run(size);
-    if (std::ranges::equal(
-            hopper, Trial({Target::Sm80, world, share}).run(size), isClose))
-      continue;
-    fmt::print(
-        stderr,
-        "sprun: WARNING: on the GPU of {}, Hopper's attention kernels "
-        "failed their self-test. It falls back to sm_80's, at about half "
-        "the speed. Suspect the driver, the CUDA that built sprun, or the "
-        "GPU.\n",
-        world.nameOf(world.rank()));
+  auto passes = [&](std::string_view kernels, auto run, auto... arguments) {
+    auto runOn = [&](Target target) {
+      return std::invoke(run, Trial({target, world, share}), arguments...);
+    };
+    Results hopper = runOn(Target::Sm90);
+    if (std::ranges::equal(hopper, runOn(Target::Sm80), isClose))
+      return true;
+    fmt::print(stderr,
+               "sprun: WARNING: on the GPU of {}, Hopper's {} kernels failed "
+               "their self-test. It falls back to sm_80's, at about half the "
+               "speed. Suspect the driver, the CUDA that built sprun, or the "
+               "GPU.\n",
+               world.nameOf(world.rank()), kernels);
+    return false;
+  };
+  if (hasExperts(plan) && !passes("grouped GEMM", &Trial::multiplyByExperts))
     return Target::Sm80;
-  }
+  for (int64_t size : listHeadSizes(plan))
+    if (!passes("attention", &Trial::attend, size))
+      return Target::Sm80;
   return Target::Sm90;
 }
 

@@ -1,5 +1,5 @@
-// Hopper's attention uses asynchronous instructions that a driver or a toolkit
-// could get wrong without any error. So a job first tests it on its own GPU.
+// Hopper's kernels use asynchronous instructions that a driver or a toolkit
+// could get wrong without any error. So a job first tests them on its own GPU.
 
 #ifndef SPRUN_BACKEND_HOPPERCHECK_H
 #define SPRUN_BACKEND_HOPPERCHECK_H
@@ -8,8 +8,9 @@
 
 namespace sprun {
 
-/// Returns the plan's target. If sm_90's attention disagrees with sm_80's on a
-/// small problem, it warns and returns sm_80, which can use the same buffers.
+/// Returns the plan's target. If sm_90's attention or grouped GEMMs disagree
+/// with sm_80's on a small problem, it warns and returns sm_80, which can use
+/// the same buffers.
 Target findSoundTarget(const Plan &plan, World &world, const HostShare &share);
 
 } // namespace sprun

@@ -1,4 +1,4 @@
-"""What the shipped attention kernels compiled to, and faults planted in them."""
+"""What the shipped kernels compiled to, and faults planted in them."""
 
 import re
 import shutil
@@ -23,19 +23,27 @@ VARIANTS = [
 
 
 @pytest.fixture(scope="module")
-def listings():
-    """Each kernel's machine code, by architecture, name, head size and variant."""
+def functions():
+    """Each kernel's architecture and machine code, which starts with its name."""
     cache = (BUILD / "CMakeCache.txt").read_text()
     tools = Path(re.search(r"CUTLASS_INCLUDE_DIR:\w+=(.*)", cache)[1]).parent / "bin"
     text = subprocess.check_output(
         [tools / "cuobjdump", "-sass", MODULE], text=True, env={"PATH": tools}
     )
+    return [
+        (section.split(maxsplit=1)[0], function)
+        for section in text.split("code for ")[1:]
+        for function in section.split("Function : ")[1:]
+    ]
+
+
+@pytest.fixture(scope="module")
+def listings(functions):
+    """Attention's kernels, by architecture, name, head size and variant."""
     found = {}
-    for section in text.split("code for ")[1:]:
-        for function in section.split("Function : ")[1:]:
-            if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E(Lb\dELb\d)E", function):
-                arch, variant = section.split()[0], TEMPLATE_FLAGS[name[3]]
-                found[arch, name[1], int(name[2]), variant] = function
+    for arch, function in functions:
+        if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E(Lb\dELb\d)E", function):
+            found[arch, name[1], int(name[2]), TEMPLATE_FLAGS[name[3]]] = function
     return found
 
 
@@ -61,6 +69,50 @@ def test_wgmma_is_not_serialised(listings, kernel, size, variant):
     """Where ptxas gives its notes C75xx, it waits after every single one."""
     code = listings["sm_90a", f"hopper{kernel}Kernel", size, variant]
     assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
+
+
+def find_code(functions, arch, name):
+    return [
+        code for own, code in functions if own == arch and re.match(rf"\S*{name}", code)
+    ]
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "topKKernel",
+        "sortByExpertKernel",
+        "countChoicesKernel",
+        r"mapKernel\S*(Take|Combine)",
+        "usedRowsKernel",
+        "combineGradKernel",
+        "plainProductKernel",
+        "groupedBiasGradKernel",
+    ],
+)
+def test_experts_have_no_spills_and_no_atomics(functions, arch, name):
+    codes = find_code(functions, arch, name)
+    assert codes
+    assert not any(re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", code) for code in codes)
+
+
+@pytest.mark.parametrize(
+    ("arch", "family", "instructions"),
+    [
+        ("sm_80", "ampere", ["HMMA.16816.F32.BF16", "LDGSTS"]),
+        ("sm_90", "ampere", ["HMMA.16816.F32.BF16", "LDGSTS"]),
+        ("sm_90a", "hopper", ["HGMMA.64x256x16", "UTMALDG"]),
+    ],
+)
+def test_grouped_gemms_use_tensor_cores(functions, arch, family, instructions):
+    codes = find_code(functions, arch, f"{family}ProductKernel")
+    assert len(codes) == 3
+    for code in codes:
+        assert all(instruction in code for instruction in instructions)
+        assert not re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", code)
+        # A wait in the loop and one after it. More would be serialised wgmma.
+        assert code.count("WARPGROUP.DEPBAR") <= 2
 
 
 # Each edit keeps the length of the PTX, so the module around it stays whole.

@@ -1,4 +1,4 @@
-# What a GPU node builds: the runtime with only its CUDA backend, and three test
+# What a GPU node builds: the runtime with only its CUDA backend, and four test
 # programs. They land where the whole project's build puts them.
 cmake_minimum_required(VERSION 3.25.2)
 project(spcc_gpu_bundle LANGUAGES CXX)
@@ -30,3 +30,6 @@ target_link_libraries(attention-bench PRIVATE sprun_runtime)
 
 add_executable(collective-bench ../bench/CollectiveBench.cpp)
 target_link_libraries(collective-bench PRIVATE sprun_runtime)
+
+add_executable(grouped-bench ../bench/GroupedBench.cpp)
+target_link_libraries(grouped-bench PRIVATE sprun_runtime)

@@ -23,6 +23,8 @@ SHORT_TESTS = (
     "AttentionAtEdgeLengths",
     "AttentionWithQueriesThatSeeNothing",
     "CrossEntropyAcrossRanks",
+    "GroupedMatmulInBothLayouts",
+    "GroupedWeightGradAndItsBias",
     "RmsNormGrad",
     "RmsNormOfAResidualSum",
     "SumsAndBiases",

@@ -18,7 +18,7 @@ from gpu.toolkit import ROOT, find_program, is_emulated, list_library_folders
 
 TARGETS = ["sm_90", "sm_80"]
 CHECKS = ["conformance", "memcheck", "racecheck", "parity"]
-BENCHMARKS = ["attention", "generated", "steps"]
+BENCHMARKS = ["attention", "generated", "grouped", "steps"]
 PARTS = ["build", *CHECKS, "collectives", *BENCHMARKS]
 DEFAULT_SECONDS = 470
 
@@ -106,6 +106,8 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     steps += ["--work", args.work / "steps", "--steps", 2 if args.small else 8]
     generated = ["bench.generated_kernels", *programs, *plans, *small]
     generated += ["--target", targets[0], "--rounds", 1 if args.small else 3]
+    grouped = ["bench.grouped_gemm", *programs, *small, "--targets", *targets]
+    grouped += ["--rounds", 1, "--seconds", 0 if is_emulated() else 0.1]
     gpus = gpu.get("count", 1)
     collectives = ["gpu.collectives", *programs, *small, "--target", targets[0]]
     collectives += ["--gpus", gpus, *patience(40)]
@@ -130,6 +132,7 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
         Part("collectives", collectives, 45, skip_reason=needs_peers),
         Part("attention", attention, 200),
         Part("generated", [*generated, *patience(20)], 40),
+        Part("grouped", [*grouped, *patience(20)], 45),
         Part("steps", [*steps, *patience(40)], 220),
     ]
     for part in parts:

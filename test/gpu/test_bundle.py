@@ -86,6 +86,7 @@ def test_every_part_passes_or_says_why_it_cannot_run(results):
         "parity": "passed",
         "attention": "passed",
         "generated": "passed",
+        "grouped": "passed",
         "steps": "passed",
         "collectives": "skipped",
         "memcheck": "skipped",
@@ -109,11 +110,12 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
 @pytest.mark.long
 def test_nothing_runs_beside_a_benchmark(results):
     parts = [part for part in results["parts"].values() if "started" in part]
-    for name in ("attention", "generated", "steps"):
+    benchmarks = ["attention", "generated", "grouped", "steps"]
+    for name in benchmarks:
         start = results["parts"][name]["started"]
         earlier = [part for part in parts if part["started"] < start]
         assert all(round(p["started"] + p["seconds"], 1) <= start for p in earlier)
-    assert list(results["parts"])[-3:] == ["attention", "generated", "steps"]
+    assert list(results["parts"])[-4:] == benchmarks
 
 
 @pytest.mark.long
@@ -143,6 +145,17 @@ def test_attention_has_every_family_beside_its_peers(results):
             assert ours["forward_tile_ratio"] > 0
         assert sides["flex"]["status"] == "passed"
         assert sides["cudnn"]["status"] == "skipped"
+
+
+@pytest.mark.long
+def test_grouped_gemms_are_timed_beside_pytorch(bundle, tmp_path):
+    words = ["--only", "grouped", "--programs", BIN.parent, "--work", tmp_path]
+    part = run_bundle(bundle, tmp_path / "results.json", *words)["parts"]["grouped"]
+    assert part["status"] == "passed"
+    (case,) = part["results"]["cases"].values()
+    for side in (*TARGETS, "torch"):
+        assert all(min(times) > 0 for times in case["seconds"][side].values())
+    assert 0 < case["sampled_error"] < 1e-2
 
 
 @pytest.mark.long

@@ -10,7 +10,8 @@ target_compile_options(sprun_cuda_options INTERFACE
 # wgmma and setmaxnreg exist on this one architecture.
 add_library(sprun_cuda_hopper OBJECT
   kernels/hopper/HopperBackward.cu
-  kernels/hopper/HopperForward.cu)
+  kernels/hopper/HopperForward.cu
+  kernels/hopper/HopperProduct.cu)
 set_target_properties(sprun_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
 target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
 
@@ -37,7 +38,11 @@ add_library(sprun_cuda MODULE
   kernels/attention/AmpereBackward.cu
   kernels/attention/AmpereForward.cu
   kernels/attention/Attention.cu
-  kernels/attention/MaskTiles.cu)
+  kernels/attention/MaskTiles.cu
+  kernels/experts/AmpereProduct.cu
+  kernels/experts/GroupedProduct.cu
+  kernels/experts/Routing.cu
+  kernels/experts/SortedRows.cu)
 target_include_directories(sprun_cuda SYSTEM PRIVATE
   ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(sprun_cuda PRIVATE
@@ -47,3 +52,5 @@ batch_by_folder(sprun_cuda)
 # nvcc takes longer over the headers of these than over their kernels.
 file(GLOB small_kernels kernels/*.cu)
 set_source_files_properties(${small_kernels} PROPERTIES UNITY_GROUP kernels)
+file(GLOB expert_kernels kernels/experts/*.cu)
+set_source_files_properties(${expert_kernels} PROPERTIES UNITY_GROUP experts)

@@ -191,10 +191,8 @@ private:
                       stream);
     if constexpr (std::is_same_v<Kernel, kernels::Generated<Tensor>>)
       generated->add(call, launcher);
-    else if constexpr (requires { addKernel(call, launcher); })
-      addKernel(call, launcher);
     else
-      throw badInput("the CUDA backend has no {}", Kernel::name);
+      addKernel(call, launcher);
     return std::move(launcher).finish();
   }
 

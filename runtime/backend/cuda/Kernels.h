@@ -1,5 +1,5 @@
-// The GPU's kernels, except for GEMMs, which are in Matmul.h. schema/kernels
-// declares their arguments and what they compute.
+// The GPU's kernels, except for cuBLASLt's, which are in Matmul.h.
+// schema/kernels declares their arguments and what they compute.
 
 #ifndef SPRUN_BACKEND_CUDA_KERNELS_H
 #define SPRUN_BACKEND_CUDA_KERNELS_H
@@ -18,6 +18,11 @@ void addKernel(const kernels::ActivationKernel<Tensor> &call,
 void addKernel(const kernels::MaskTiles<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher);
+void addKernel(const kernels::RoutingKernel<Tensor> &call, Launcher &launcher);
+void addKernel(const kernels::SortedRowsKernel<Tensor> &call,
+               Launcher &launcher);
+void addKernel(const kernels::GroupedProductKernel<Tensor> &call,
+               Launcher &launcher);
 void addKernel(const kernels::LossKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::RankingKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::OptimizerKernel<Tensor> &call,

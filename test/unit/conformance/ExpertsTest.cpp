@@ -213,6 +213,30 @@ TEST_P(Conformance, GroupedMatmulInBothLayouts) {
   }
 }
 
+TEST_P(Conformance, SortedRowsPast2To31Elements) {
+  if (!isGpu(device.target))
+    GTEST_SKIP() << "it takes 4 GiB of addresses, and a CPU's indices are wide";
+  constexpr int64_t rows = 3, width = 8, stride = int64_t{1} << 30;
+  Array x = device.random(dtype, {rows, width});
+  Array weights = device.random(dtype, {2, width, width});
+  Array offsets = device.ints({0, 2, rows}), order = device.ints({0, 1, 2});
+  auto layer = [&](int64_t rowStride) {
+    std::byte *memory =
+        device.backend->allocate((2 * rowStride + 2 * width) * sizeOf(dtype));
+    Tensor in{memory, dtype, x.shape, {rowStride, 1}}, out = in;
+    out.data += width * sizeOf(dtype);
+    Array sums = device.make(DType::F32, weights.shape, weights.values);
+    device.launch(kernels::Dispatch<Tensor>{
+        .x = x, .slots = order, .offsets = offsets, .y = in, .k = 1});
+    device.launch(kernels::GroupedMatmul<Tensor>{
+        .a = in, .b = weights, .offsets = offsets, .c = out});
+    device.launch(kernels::GroupedWeightGrad<Tensor>{
+        .a = out, .b = in, .offsets = offsets, .c = sums});
+    return sums;
+  };
+  device.expectNear(layer(stride), device.read(layer(2 * width)));
+}
+
 TEST_P(Conformance, GroupedWeightGradAndItsBias) {
   for (const auto &[counts, m, k, gap] : groupedProblems) {
     SCOPED_TRACE(testing::Message() << m << " by " << k);

@@ -7,11 +7,6 @@
 namespace sprun::cuda {
 namespace {
 
-/// The bound keeps the divisor in the range where a fast division is accurate.
-__device__ float sigmoid(float x) {
-  return __fdividef(1, 1 + fastExp2(fminf(-x * log2OfE, 120)));
-}
-
 struct SwiGlu {
   Rows<Bf16> gate, up, y;
 

@@ -9,6 +9,11 @@
 
 namespace sprun::cuda {
 
+/// The bound keeps the divisor in the range where a fast division is accurate.
+__device__ inline float sigmoid(float x) {
+  return __fdividef(1, 1 + fastExp2(fminf(-x * log2OfE, 120)));
+}
+
 constexpr int mapThreads = 256;
 
 template <typename Op>

@@ -135,7 +135,7 @@ struct alignas(1024) Panels {
   static constexpr int panelBytes = Tokens * panelRowBytes;
 
   __device__ void load(const CUtensorMap &map, int row, int start, int head,
-                       Barrier &barrier) {
+                       Barrier &barrier, int column = 0) {
     barrier.expect(sizeof bytes);
 #pragma unroll
     for (int panel = 0; panel < Size / panelColumns; ++panel)
@@ -143,8 +143,8 @@ struct alignas(1024) Panels {
           "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::"
           "complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(
               sharedAddress(bytes + panel * panelBytes)),
-          "l"(&map), "r"(panel * panelColumns), "r"(head), "r"(start), "r"(row),
-          "r"(barrier.address())
+          "l"(&map), "r"(column + panel * panelColumns), "r"(head), "r"(start),
+          "r"(row), "r"(barrier.address())
           : "memory");
   }
 

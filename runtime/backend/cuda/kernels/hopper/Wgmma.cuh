@@ -112,6 +112,26 @@ __device__ __forceinline__ void multiply(Fragment<Columns> &sums,
                    "n"(int{Adds}), "n"(int{IsTransposed}));
 }
 
+/// Adds sixteen steps to the widest sums, where each operand has its own way.
+template <bool TransposesA, bool TransposesB>
+__device__ __forceinline__ void multiplyWide(Fragment<256> &sums, uint64_t a,
+                                             uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 "
+      "{" SPRUN_FIRST_PANEL ","
+      "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,"
+      "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,"
+      "%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,"
+      "%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,"
+      "%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,"
+      "%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,"
+      "%120,%121,%122,%123,%124,%125,%126,%127"
+      "}, %128, %129, 1, 1, 1, %130, %131;"
+      : SPRUN_PANEL(sums, 0), SPRUN_PANEL(sums, 8), SPRUN_PANEL(sums, 16),
+        SPRUN_PANEL(sums, 24)
+      : "l"(a), "l"(b), "n"(int{TransposesA}), "n"(int{TransposesB}));
+}
+
 #undef SPRUN_GROUP
 #undef SPRUN_PANEL
 #undef SPRUN_FIRST_PANEL
