@@ -12,6 +12,8 @@
 #include "backend/cpu/Panels-inl.h"
 #include "backend/cpu/Product-inl.h"
 
+#include <atomic>
+
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
@@ -91,23 +93,22 @@ auto chooseTile(int64_t rows, int64_t columns) {
                   : withRows.template operator()<4>();
 }
 
-/// While it works, it fetches `next`, or else the sums that it will add to.
+/// Meanwhile it fetches the next rows of the result, and then the next factors.
 template <typename Word, typename Result>
 void multiplySlab(const float *left, const float *right, int64_t words,
                   Sums<Result> to, int64_t rows, int64_t columns,
-                  std::optional<Lookahead> next) {
+                  std::array<Lookahead, 2> factors) {
   int64_t length = panelLength(words);
-  Lookahead lookahead = next.value_or(Lookahead());
   for (int64_t row = 0; row < rows; row += tileRows) {
-    if (!next)
-      lookahead = Lookahead(Lines<Result>{
-          to.result[row + tileRows], std::min(tileRows, rows - row - tileRows),
-          columns, to.result.stride, 1});
+    Lookahead below(Lines<Result>{to.result[row + tileRows],
+                                  std::min(tileRows, rows - row - tileRows),
+                                  columns, to.result.stride, 1});
     int64_t lane = row % laneCount;
     for (int64_t column = 0; column < columns; column += tileColumns)
       chooseTile<Word, Result>(rows - row, columns - column)(
           left + (row - lane) * length + lane, right + column * length, words,
-          to.from(row, column), rows - row, columns - column, lookahead);
+          to.from(row, column), rows - row, columns - column,
+          below.isDone() ? factors[factors[0].isDone()] : below);
   }
 }
 
@@ -117,39 +118,58 @@ int64_t evenPart(int64_t total, int64_t limit, int64_t unit) {
   return roundUp(hwy::DivCeil(total, hwy::DivCeil(total, limit)), unit);
 }
 
-enum class Fetch { RightFactor, Result };
+/// The factors of one thread's block, and the steps in which it packs them.
+template <typename T>
+struct Factors {
+  Factors(Lines<T> left, Lines<T> right) : left(left), right(right) {
+    int64_t words = evenPart(left.words(), maxWords, laneCount);
+    int64_t panels = slabFloats / panelLength(words) / tileColumns;
+    depth = words * perWord<Operand<T>>;
+    width = evenPart(right.count, panels * tileColumns, tileColumns);
+  }
 
-/// One thread's block. `partial` holds the sums between parts of the depth.
+  Lines<T> leftAt(int64_t k) const {
+    return left.part(0, left.count, k, depth);
+  }
+  Lines<T> rightAt(int64_t k, int64_t column) const {
+    return right.part(column, width, k, depth);
+  }
+  std::array<Lookahead, 2> fetchStart(int64_t k) const {
+    return {Lookahead(rightAt(k, 0)), Lookahead(leftAt(k))};
+  }
+
+  Lines<T> left, right;
+  int64_t depth, width;
+};
+
+/// `partial` holds the sums between steps of depth. `next` is the thread's next
+/// block.
 template <typename T, typename Result>
-void multiplyLines(Lines<T> left, Lines<T> right, Sums<Result> to,
-                   Matrix<float> partial, Fetch fetch, float *scratch) {
-  using Word = Operand<T>;
+void multiplyFactors(const Factors<T> &own, const Factors<T> &next,
+                     Sums<Result> to, Matrix<float> partial, float *scratch) {
   float *slab = scratch + leftFloats;
-  int64_t words = evenPart(left.words(), maxWords, laneCount);
-  int64_t depth = words * perWord<Word>;
-  int64_t width = evenPart(
-      right.count, slabFloats / panelLength(words) / tileColumns * tileColumns,
-      tileColumns);
-  for (int64_t k = 0; k < left.depth; k += depth) {
-    packLines<laneCount>(left.part(0, left.count, k, depth), scratch);
+  for (int64_t k = 0; k < own.left.depth; k += own.depth) {
+    bool isLast = k + own.depth >= own.left.depth;
+    packLines<laneCount>(own.leftAt(k), scratch);
     if (k > 0)
       to.earlier = {partial.data, partial.stride};
-    for (int64_t column = 0; column < right.count; column += width) {
-      Lines<T> part = right.part(column, width, k, depth);
+    for (int64_t column = 0; column < own.right.count; column += own.width) {
+      Lines<T> part = own.rightAt(k, column);
       packLines<tileColumns>(part, slab);
-      std::optional<Lookahead> next;
-      if (fetch == Fetch::RightFactor && column + width < right.count)
-        next.emplace(right.part(column + width, width, k, depth));
-      else if (fetch == Fetch::RightFactor && k + depth < left.depth)
-        next.emplace(right.part(0, width, k + depth, depth));
-      auto multiplyInto = [&](auto sums) {
-        multiplySlab<Word>(scratch, slab, part.words(), sums.from(0, column),
-                           left.count, part.count, next);
-      };
-      if (k + depth < left.depth)
-        multiplyInto(Sums<float>{to.earlier, partial});
+      std::array<Lookahead, 2> ahead;
+      if (column + own.width < own.right.count)
+        ahead[0] = Lookahead(own.rightAt(k, column + own.width));
       else
+        ahead = isLast ? next.fetchStart(0) : own.fetchStart(k + own.depth);
+      auto multiplyInto = [&](auto sums) {
+        multiplySlab<Operand<T>>(scratch, slab, part.words(),
+                                 sums.from(0, column), own.left.count,
+                                 part.count, ahead);
+      };
+      if (isLast)
         multiplyInto(to);
+      else
+        multiplyInto(Sums<float>{to.earlier, partial});
     }
   }
 }
@@ -163,7 +183,8 @@ class BlockQueue {
 public:
   explicit BlockQueue(int64_t experts) : firstBands(experts + 1) {}
 
-  /// Calls body(block, scratch).
+  /// Calls body(block, next, scratch). A thread claims its next block early, to
+  /// fetch it meanwhile.
   template <typename RowsOf, typename Body>
   void run(Team &team, const RowsOf &rowsOf, int64_t columns,
            const Body &body) {
@@ -178,16 +199,24 @@ public:
     int64_t width =
         std::min(evenPart(columns, maxColumns, tileColumns),
                  roundUp(hwy::DivCeil(columns, wanted), tileColumns));
-    int64_t across = hwy::DivCeil(columns, width);
-    team.forEachUneven(bands * across, [&](int64_t index, int thread) {
+    int64_t across = hwy::DivCeil(columns, width), count = bands * across;
+    auto blockAt = [&](int64_t index) {
       int64_t band = index / across, column = index % across * width;
       int64_t expert =
           std::ranges::upper_bound(firstBands, band) - firstBands.begin() - 1;
       int64_t rows = rowsOf(expert), height = evenPart(rows, maxRows, tileRows);
       int64_t row = (band - firstBands[expert]) * height;
-      body(Block{expert, row, std::min(height, rows - row), column,
-                 std::min(width, columns - column)},
-           team.scratch<float>(thread));
+      return Block{expert, row, std::min(height, rows - row), column,
+                   std::min(width, columns - column)};
+    };
+    std::atomic<int64_t> unclaimed = team.size();
+    team.forEach(team.size(), [&](int64_t thread) {
+      for (int64_t index = thread; index < count;) {
+        int64_t next = unclaimed++;
+        body(blockAt(index), blockAt(next < count ? next : index),
+             team.scratch<float>(static_cast<int>(thread)));
+        index = next;
+      }
     });
   }
 
@@ -196,39 +225,36 @@ private:
 };
 
 template <typename T>
-void multiplyRows(const kernels::GroupedMatmul<Tensor> &call, Block block,
-                  float *scratch) {
-  const Tensor &a = call.a, &b = call.b, &c = call.c;
-  const float *bias =
-      call.bias ? call.bias.at<float>(block.expert, block.column) : nullptr;
-  Matrix<float> partial{scratch + leftFloats + slabFloats,
-                        roundUp(block.columns, laneCount)};
-  Sums<T> to{{bias, 0}, {c.at<T>(block.row, block.column), c.strides[0]}};
-  if (call.accumulate) {
-    for (int64_t row = 0; row < block.rows; ++row)
-      for (Lanes at : over(block.columns))
-        store(load(to.result[row], at) + (bias ? load(bias, at) : splat(0)),
-              partial[row], at);
-    to.earlier = {partial.data, partial.stride};
-  }
-  multiplyLines<T>(
-      {a.at<T>(block.row), block.rows, a.shape[1], a.strides[0], 1},
-      {b.at<T>(block.expert, 0, block.column), block.columns, b.shape[1],
-       b.strides[2], b.strides[1]},
-      to, partial, Fetch::RightFactor, scratch);
-}
-
-template <typename T>
 void groupedProduct(const kernels::GroupedMatmul<Tensor> &call,
                     BlockQueue &queue, Team &team) {
-  ExpertRuns runs(call.offsets, call.a);
+  const Tensor &a = call.a, &b = call.b, &c = call.c;
+  ExpertRuns runs(call.offsets, a);
+  auto factorsOf = [&](Block block) {
+    return Factors<T>({a.at<T>(runs.start(block.expert) + block.row),
+                       block.rows, a.shape[1], a.strides[0], 1},
+                      {b.at<T>(block.expert, 0, block.column), block.columns,
+                       b.shape[1], b.strides[2], b.strides[1]});
+  };
+  auto multiply = [&](Block block, Block next, float *scratch) HWY_ATTR {
+    const float *bias =
+        call.bias ? call.bias.at<float>(block.expert, block.column) : nullptr;
+    Matrix<float> partial{scratch + leftFloats + slabFloats,
+                          roundUp(block.columns, laneCount)};
+    Sums<T> to{{bias, 0},
+               {c.at<T>(runs.start(block.expert) + block.row, block.column),
+                c.strides[0]}};
+    if (call.accumulate) {
+      for (int64_t row = 0; row < block.rows; ++row)
+        for (Lanes at : over(block.columns))
+          store(load(to.result[row], at) + (bias ? load(bias, at) : splat(0)),
+                partial[row], at);
+      to.earlier = {partial.data, partial.stride};
+    }
+    multiplyFactors(factorsOf(block), factorsOf(next), to, partial, scratch);
+  };
   queue.run(
       team, [&](int64_t expert) -> int64_t { return runs.rows(expert); },
-      call.c.shape[1],
-      [&](Block block, float *scratch) {
-        block.row += runs.start(block.expert);
-        multiplyRows<T>(call, block, scratch);
-      });
+      c.shape[1], multiply);
 }
 
 template <typename T>
@@ -244,24 +270,24 @@ void groupedProduct(const kernels::GroupedWeightGrad<Tensor> &call,
                     BlockQueue &queue, Team &team) {
   const Tensor &a = call.a, &b = call.b, &c = call.c;
   ExpertRuns runs(call.offsets, a);
+  auto factorsOf = [&](Block block) {
+    int64_t start = runs.start(block.expert), depth = runs.rows(block.expert);
+    return Factors<T>(
+        {a.at<T>(start, block.row), block.rows, depth, 1, a.strides[0]},
+        {b.at<T>(start, block.column), block.columns, depth, 1, b.strides[0]});
+  };
+  auto multiply = [&](Block block, Block next, float *scratch) {
+    Factors<T> own = factorsOf(block);
+    Matrix<float> sums{c.at<float>(block.expert, block.row, block.column),
+                       c.strides[1]};
+    multiplyFactors<T, float>(own, factorsOf(next),
+                              {{sums.data, sums.stride}, sums}, sums, scratch);
+    if (call.bias && block.column == 0)
+      addRowSums(own.left, call.bias.at<float>(block.expert, block.row));
+  };
   queue.run(
       team, [&](int64_t expert) { return runs.rows(expert) ? c.shape[1] : 0; },
-      c.shape[2],
-      [&](Block block, float *scratch) {
-        int64_t start = runs.start(block.expert),
-                depth = runs.rows(block.expert);
-        Lines<T> left{a.at<T>(start, block.row), block.rows, depth, 1,
-                      a.strides[0]};
-        Matrix<float> sums{c.at<float>(block.expert, block.row, block.column),
-                           c.strides[1]};
-        multiplyLines<T, float>(left,
-                                {b.at<T>(start, block.column), block.columns,
-                                 depth, 1, b.strides[0]},
-                                {{sums.data, sums.stride}, sums}, sums,
-                                Fetch::Result, scratch);
-        if (call.bias && block.column == 0)
-          addRowSums(left, call.bias.at<float>(block.expert, block.row));
-      });
+      c.shape[2], multiply);
 }
 
 Task taskForGroupedProduct(const kernels::GroupedProductKernel<Tensor> &any,

@@ -12,8 +12,6 @@
 
 #include "backend/cpu/Matrix-inl.h"
 
-#include <hwy/cache_control.h>
-
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 
@@ -137,8 +135,9 @@ public:
         (isAlong ? lines.lineStride : lines.depthStride) * int64_t{sizeof(T)};
   }
 
+  HWY_INLINE bool isDone() const { return runs <= 0; }
   HWY_INLINE void fetchNext() {
-    if (runs <= 0)
+    if (isDone())
       return;
     __builtin_prefetch(run + at, /*rw=*/0, /*locality=*/2);
     at += 64;

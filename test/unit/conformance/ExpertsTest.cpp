@@ -170,7 +170,7 @@ struct GroupedProblem {
 /// Odd sizes; aligned ones with ragged tiles and empty experts; one expert with
 /// every row; a depth and a width of many steps; many experts; and no rows.
 const GroupedProblem groupedProblems[] = {
-    {{5, 0, 1, 70}, 37, 21, 1},     {{0, 130, 3, 0, 64, 0}, 136, 72, 8},
+    {{5, 0, 1, 300}, 37, 21, 1},    {{0, 130, 3, 0, 64, 0}, 136, 72, 8},
     {{0, 600, 0}, 24, 16, 0},       {{3, 18}, 8, 1240, 0},
     {{17, 2}, 1240, 8, 0},          {{9, 0, 66}, 264, 280, 0},
     {std::vector(37, 2), 16, 8, 0}, {{0, 0}, 16, 16, 0}};
