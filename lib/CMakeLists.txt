@@ -13,11 +13,13 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/Emitter.cpp
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
+  Conversion/GraphToPlan/LowerExperts.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerPrimitives.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
   Conversion/GraphToPlan/LowerRegions.cpp
+  Conversion/GraphToPlan/LowerRouting.cpp
   Conversion/GraphToPlan/LowerState.cpp
   Conversion/GraphToPlan/LowerVocabulary.cpp
   Conversion/GraphToPlan/Lowering.cpp
@@ -28,6 +30,7 @@ add_library(spcc_compiler STATIC
   Cost/Hardware.cpp
   Cost/Reserve.cpp
   Dialect/Graph/IR/Derivatives.cpp
+  Dialect/Graph/IR/ExpertOps.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
   Dialect/Graph/IR/MemoryOps.cpp
@@ -53,6 +56,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/CombineAllToAlls.cpp
   Dialect/Graph/Transforms/DataParallel.cpp
   Dialect/Graph/Transforms/Differentiate.cpp
+  Dialect/Graph/Transforms/ExpertParallel.cpp
   Dialect/Graph/Transforms/FuseMaps.cpp
   Dialect/Graph/Transforms/FuseResiduals.cpp
   Dialect/Graph/Transforms/FuseRope.cpp
@@ -68,6 +72,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/OffloadOptimizer.cpp
   Dialect/Graph/Transforms/Optimizer.cpp
   Dialect/Graph/Transforms/Prefetch.cpp
+  Dialect/Graph/Transforms/PrepareRouting.cpp
   Dialect/Graph/Transforms/Propagate.cpp
   Dialect/Graph/Transforms/Quantise.cpp
   Dialect/Graph/Transforms/Recompute.cpp
@@ -98,6 +103,7 @@ add_library(spcc_compiler STATIC
   Import/Llama.cpp
   Import/Mistral.cpp
   Import/ModelBuilder.cpp
+  Import/ModelBuilderExperts.cpp
   Import/ModernBert.cpp
   Import/Olmo.cpp
   Import/Phi.cpp

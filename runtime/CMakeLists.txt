@@ -127,6 +127,7 @@ add_library(sprun_runtime STATIC
   engine/Device.cpp
   engine/DeviceMemory.cpp
   engine/Engine.cpp
+  engine/ExpertLoad.cpp
   engine/Export.cpp
   engine/Feeder.cpp
   engine/LinkRates.cpp

@@ -78,12 +78,35 @@ double CostModel::workOf(plan::LaunchOp op) {
   double pairs = kernel.maskOperand.empty()
                      ? 0
                      : countVisiblePairs(op.findArgument(kernel.maskOperand));
-  return kernel.work(operands, pairs);
+  SmallVector<sprun::kernels::NamedScalar> scalars;
+  if (DictionaryAttr given = op.getScalarsAttr())
+    for (NamedAttribute scalar : given)
+      scalars.push_back({scalar.getName().getValue(),
+                         cast<FloatAttr>(scalar.getValue()).getValueAsDouble()});
+  return kernel.work(operands, pairs, scalars);
+}
+
+/// A grouped GEMM passes over all its experts' matrices, however few rows each
+/// has. It reads and writes those that it adds to.
+static double countExpertBytes(plan::LaunchOp op) {
+  using namespace sprun::kernels;
+  std::string_view name = op.getDeclaration().name;
+  if (name == GroupedMatmul<int>::name)
+    return static_cast<double>(op.findArgument("b").getBytes());
+  if (name == GroupedWeightGrad<int>::name)
+    return 2 * static_cast<double>(op.findArgument("c").getBytes());
+  return 0;
+}
+
+std::string_view getFallbackRate(const sprun::kernels::KernelSpec &kernel) {
+  return kernel.unit == sprun::kernels::WorkUnit::Bytes ? "other" : "matmul";
 }
 
 double CostModel::secondsOfLaunch(plan::LaunchOp op) {
+  const sprun::kernels::KernelSpec &kernel = op.getDeclaration();
   return hardware.latencies.at("launch") +
-         workOf(op) / hardware.getRate(op.getDeclaration().name, "other");
+         std::max(workOf(op) / hardware.getRate(kernel.name, getFallbackRate(kernel)),
+                  countExpertBytes(op) / hardware.rates.at("other"));
 }
 
 /// The ranks of a group that share the first node, in the group that has the

@@ -47,6 +47,15 @@ struct Rope {
   double gain = 1;
 };
 
+/// The parameters of a layer's experts, as graph.experts takes them.
+struct Experts {
+  mlir::Value gateUp, down;
+  /// Both or neither.
+  mlir::Value gateUpBias, downBias;
+  /// With a limit of 0, the unit is SwiGLU.
+  double limit = 0, alpha = 0;
+};
+
 /// A `name` is a module's path in transformers, such as "model.norm".
 class ModelBuilder {
 public:
@@ -110,6 +119,14 @@ public:
   Value attention(Value query, Value key, Value value, double scale,
                   double dropout, int64_t window = 0, double softCap = 0);
 
+  Value topK(Value scores, int64_t k, int64_t groups = 1, int64_t topGroups = 1);
+  Value take(Value values, Value choices);
+  Value experts(Value input, Value choices, Value weights, const Experts &experts);
+  /// Notes a router, in case `outputRouterLoss` follows.
+  void routerLoss(Value probabilities, Value choices);
+  /// False if no router was noted.
+  bool outputRouterLoss(double factor);
+
   graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight,
                                            Value bias = {}, double softCap = 0);
   /// Scores the targets' tokens.
@@ -147,6 +164,7 @@ private:
   mlir::Location loc;
   double deviation;
   llvm::SmallDenseMap<std::pair<graph::InputRole, int64_t>, Value> inputs;
+  llvm::SmallVector<Value> routerProbabilities, routerChoices;
 };
 
 } // namespace spcc::import

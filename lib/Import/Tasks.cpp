@@ -158,6 +158,10 @@ void buildTask(const Family &family, Config &config, ModelBuilder &model) {
   model.hasDropout = task.hasDropout;
   model.nesting = family.nesting;
   task.build(family, config, model);
+  if (double factor = options.routerLoss.valueOr(0);
+      factor > 0 && !model.outputRouterLoss(factor))
+    throw sprun::badInput("{}: {} has no router with a load-balancing loss",
+                          options.routerLoss.origin(), family.className.str());
 
   std::string suffix = task.classSuffix.empty()
                            ? family.languageModelSuffix.str()

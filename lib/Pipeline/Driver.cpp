@@ -114,7 +114,10 @@ OwningOpRef<ModuleOp> compileBest(ModuleOp graph, const Request &request,
   if (!needsSearch(request, lastStage))
     return run(trials.emplace_back(request.options).options, lastStage);
   // The search hides its candidates' errors, so report the graph's own first.
-  if (!run(request.options, "specialise"))
+  PipelineOptions plain = request.options;
+  if (request.devices > 0)
+    plain.job.ep = 1;
+  if (!run(plain, "specialise"))
     return nullptr;
 
   SearchResult result = search(graph, request);
@@ -122,8 +125,9 @@ OwningOpRef<ModuleOp> compileBest(ModuleOp graph, const Request &request,
   if (trials.empty()) {
     if (!result.fallback)
       throw badInput("--mesh auto: no mesh of {} divides the row, the heads, "
-                     "the MLP and the global batch",
-                     sprun::formatCount(request.devices, "device"));
+                     "the MLP and the global batch{}",
+                     sprun::formatCount(request.devices, "device"),
+                     request.options.job.ep > 1 ? ", and has room for --ep" : "");
     result.fallback->overlap = request.overlap.value_or(0);
     trials.push_back({*result.fallback});
   }
@@ -154,7 +158,7 @@ void makePlanAndReport(ModuleOp graph, const CompileOptions &options,
                        std::vector<Trial> trials, Products &products) {
   ModuleOp module = *products.module;
   Trial &chosen = trials.front();
-  PlanOptions recorded = recordOptions(options, chosen.options);
+  PlanOptions recorded = recordOptions(options, products.request, chosen.options);
   if (isGraphFile(*options.model)) {
     // A graph has no config, so a resumed run detects an edit by this hash. It
     // is of the file's text, because the printed form may differ between
@@ -223,7 +227,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   }
 
   context.loadAllAvailableDialects();
-  products->request = makeRequest(options);
+  products->request = makeRequest(options, *graph);
   std::vector<Trial> trials;
   products->module = compileBest(*graph, products->request, lastStage, trials);
   if (!products->module)
@@ -238,6 +242,11 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   refuseIfOverBudget(*graph, *result.report);
   result.plan = {products, &products->plan};
   warnOfLongRows(*graph, *options.seqLen, result);
+  if (options.quantizeBase && products->request.experts > 0)
+    result.warnings.push_back(fmt::format(
+        "{} leaves the experts and their routers in {}, as bitsandbytes does. "
+        "They are most of this model, so it saves little.",
+        options.quantizeBase.origin(), options.dtype.text()));
   if (*options.loraDropout > 0 && !hasDropout(*options.task))
     result.warnings.push_back(
         fmt::format("{} has no effect: --task {} trains with no dropout",

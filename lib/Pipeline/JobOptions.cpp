@@ -8,6 +8,8 @@
 #include "support/Error.h"
 #include "support/Text.h"
 
+#include <numeric>
+
 using namespace mlir;
 using sprun::AnyOption;
 using sprun::badInput;
@@ -130,6 +132,25 @@ void readMesh(const CompileOptions &options, Request &request) {
                    sprun::formatCount(ranks, "rank"));
 }
 
+void readExperts(const CompileOptions &options, ModuleOp graph,
+                 Request &request) {
+  graph.walk([&](graph::ExpertsOp op) {
+    request.experts =
+        std::gcd(request.experts, graph::tensorType(op.getDown()).getDimSize(0));
+  });
+  int64_t ep = request.options.job.ep = options.ep.valueOr(1);
+  if (request.experts == 0 && (ep > 1 || options.expertTile))
+    throw badInput("{}: this model has no experts",
+                   (ep > 1 ? options.ep : options.expertTile).origin());
+  if (request.devices > 0 && std::gcd(request.experts, request.devices) % ep != 0)
+    throw badInput("{}: {} must divide both the {} experts and the {}",
+                   options.ep.origin(), ep, request.experts,
+                   sprun::formatCount(request.devices, "device"));
+  request.isEpOpen = request.devices > 0 && !options.ep.given();
+  int64_t &tile = request.options.lowering.expertTile;
+  tile = options.expertTile.valueOr(tile);
+}
+
 void readMemorySavings(const CompileOptions &options, Request &request) {
   PipelineOptions &pipeline = request.options;
   pipeline.zero = *options.zero;
@@ -233,7 +254,7 @@ void addDerivedDefaults(CompileOptions &options) {
     options.loraAlpha.set(2.0 * *options.loraRank, OptionSource::Inferred);
 }
 
-Request makeRequest(const CompileOptions &options) {
+Request makeRequest(const CompileOptions &options, ModuleOp graph) {
   Request request{.options = {.task = options.task.text(),
                               .job = {.seqLen = *options.seqLen,
                                       .microBatch = *options.microBatch,
@@ -247,6 +268,7 @@ Request makeRequest(const CompileOptions &options) {
   request.options.adapters = readAdapters(options);
   request.options.job.bidirectional = isBidirectional(*options.task);
   readMesh(options, request);
+  readExperts(options, graph, request);
   checkGlobalBatch(options, request);
   readMemorySavings(options, request);
   readTiles(options, request);
@@ -257,7 +279,7 @@ Request makeRequest(const CompileOptions &options) {
   return request;
 }
 
-PlanOptions recordOptions(const CompileOptions &options,
+PlanOptions recordOptions(const CompileOptions &options, const Request &request,
                           const PipelineOptions &chosen) {
   PlanOptions recorded;
   auto record = [&](const AnyOption &option, const auto &value) {
@@ -267,6 +289,10 @@ PlanOptions recordOptions(const CompileOptions &options,
   for (const AnyOption *option : sprun::listOptions(options))
     if (option->spec().shapesPlan && option->hasValue())
       record(*option, option->text());
+  if (request.experts > 0) {
+    record(options.ep, chosen.job.ep);
+    record(options.expertTile, chosen.lowering.expertTile);
+  }
   record(options.zero, chosen.zero);
   record(options.recompute, chosen.recompute.what);
   record(options.keepAttention, chosen.recompute.keptAttention);

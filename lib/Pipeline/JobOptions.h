@@ -27,11 +27,11 @@ void takeVocabularySize(mlir::ModuleOp graph, sprun::CompileOptions &options);
 /// Adds the defaults that depend on other options.
 void addDerivedDefaults(sprun::CompileOptions &options);
 
-Request makeRequest(const sprun::CompileOptions &options);
+Request makeRequest(const sprun::CompileOptions &options, mlir::ModuleOp graph);
 
 /// What a plan records: each option as the user gave it, or else as the
 /// compiler chose it.
-PlanOptions recordOptions(const sprun::CompileOptions &options,
+PlanOptions recordOptions(const sprun::CompileOptions &options, const Request &request,
                           const PipelineOptions &chosen);
 
 } // namespace spcc

@@ -50,13 +50,15 @@ void addSpecialise(const StageContext &stage) {
   job.nodes = countNodes(options);
   stage.add(graph::createCheckForwardPass({options.task}),
             graph::createAddAdaptersPass(options.adapters),
-            graph::createSpecialisePass(job), graph::createCheckMeshPass(),
+            graph::createSpecialisePass(job), graph::createCheckMeshPass({job.ep}),
+ graph::createPrepareRoutingPass(),
             graph::createLowerAttentionPass(), createCSEPass());
 }
 
 void addAnnotate(const StageContext &stage) {
   // On the heads tp must be the slower axis, so it goes before Ulysses.
-  stage.add(graph::createDataParallelPass(), graph::createTensorParallelPass(),
+  stage.add(graph::createDataParallelPass(),
+ graph::createExpertParallelPass({stage.options.job.ep}), graph::createTensorParallelPass(),
             graph::createUlyssesPass());
 }
 
@@ -104,8 +106,9 @@ void addLocalise(const StageContext &stage) {
   if (int64_t chunks = stage.options.overlap; chunks > 1)
     stage.add(graph::createInterleaveTokensPass({chunks}),
               graph::createChunkAllToAllsPass({chunks}));
-  stage.add(graph::createFuseMapsPass(),
-            createBufferizePass(stage.options.lowering),
+  BufferizePassOptions lowering = stage.options.lowering;
+  lowering.gathersAhead = stage.options.overlap > 0;
+  stage.add(graph::createFuseMapsPass(), createBufferizePass(lowering),
             plan::createUnrollTilesPass());
 }
 

@@ -29,7 +29,7 @@ std::string advise(ModuleOp graph, const Request &request,
   open.options.recompute = {.what = "none",
                             .offload = request.options.recompute.offload};
   open.options.mlpTile.reset();
-  open.isZeroOpen = open.isRecomputeOpen = true;
+  open.isZeroOpen = open.isRecomputeOpen = open.isEpOpen = true;
   // On the CPU, the host's memory is the device's.
   open.isOffloadOpen =
       isGpu(tried.getTarget()) && !open.options.recompute.offload;
@@ -38,7 +38,7 @@ std::string advise(ModuleOp graph, const Request &request,
   open.overlap = request.overlap.value_or(0);
   bool wasAllOpen =
       request.devices > 0 && request.isZeroOpen && request.isRecomputeOpen &&
-      !request.options.mlpTile && request.isOffloadOpen == open.isOffloadOpen &&
+      request.isEpOpen && !request.options.mlpTile && request.isOffloadOpen == open.isOffloadOpen &&
       request.isOptimizerOffloadOpen == open.isOptimizerOffloadOpen;
   if (std::optional<Trial> trial =
           wasAllOpen ? std::nullopt : findNearest(graph, open))

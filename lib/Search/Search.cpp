@@ -8,7 +8,9 @@
 
 #include "mlir/IR/Threading.h"
 
+#include <numeric>
 #include <ranges>
+#include <set>
 
 using namespace mlir;
 
@@ -28,15 +30,35 @@ bool haveOneMesh(const PipelineOptions &a, const PipelineOptions &b) {
   return a.job.sp == b.job.sp && a.job.tp == b.job.tp;
 }
 
+/// A wider group holds fewer weights and sends more tokens. The best is at one
+/// end, or where the group would leave its node.
+std::set<int64_t, std::greater<>>
+listExpertDegrees(const Request &request,
+                  const graph::SpecialisePassOptions &job) {
+  if (!request.isEpOpen || request.experts == 0)
+    return {job.ep};
+  int64_t widest = std::gcd(request.experts, job.dp * job.sp);
+  int64_t inNode = std::max<int64_t>(request.hardware.devicesPerNode / job.tp, 1);
+  return {widest, std::gcd(widest, inNode), 1};
+}
+
 /// The compiler itself refuses the meshes that do not divide the job.
 std::vector<PipelineOptions> listMeshes(const Request &request) {
-  if (request.devices == 0)
-    return {request.options};
+  std::vector<PipelineOptions> meshes;
+  auto add = [&](PipelineOptions mesh) {
+    for (int64_t ep : listExpertDegrees(request, mesh.job)) {
+      mesh.job.ep = ep;
+      meshes.push_back(mesh);
+    }
+  };
+  if (request.devices == 0) {
+    add(request.options);
+    return meshes;
+  }
   auto divisorsOf = [](int64_t number) {
     return std::views::iota(int64_t{1}, number + 1) |
            std::views::filter([=](int64_t part) { return number % part == 0; });
   };
-  std::vector<PipelineOptions> meshes;
   PipelineOptions options = request.options;
   graph::SpecialisePassOptions &job = options.job;
   for (int64_t ranks : divisorsOf(request.devices)) {
@@ -47,7 +69,7 @@ std::vector<PipelineOptions> listMeshes(const Request &request) {
     for (int64_t tp : divisorsOf(ranks)) {
       job.tp = tp;
       job.sp = ranks / tp;
-      meshes.push_back(options);
+      add(options);
     }
   }
   return meshes;

@@ -19,6 +19,8 @@ std::string formatChoices(const PipelineOptions &options) {
   std::string text = fmt::format(
       "--mesh dp={},sp={},tp={} --zero {} --recompute {}", options.job.dp,
       options.job.sp, options.job.tp, options.zero, options.recompute.what);
+  if (options.job.ep > 1)
+    text += fmt::format(" --ep {}", options.job.ep);
   if (options.recompute.keptAttention > 0)
     text +=
         fmt::format(" --keep-attention {}", options.recompute.keptAttention);

@@ -13,6 +13,8 @@ listDoubtfulRates(const Report &report) {
   auto use = [&](std::string_view own, std::string_view fallback) {
     auto doubt =
         hardware.doubts.find(hardware.rates.contains(own) ? own : fallback);
+    if (!hardware.rates.contains(own) && fallback == "matmul")
+      rates["borrowed from matmul"].emplace(own);
     if (doubt != hardware.doubts.end())
       rates[doubt->second].insert(doubt->first);
   };
@@ -20,7 +22,7 @@ listDoubtfulRates(const Report &report) {
        {sprun::programs::microBatch, sprun::programs::update}) {
     for (Operation &op : *plan::findProgram(report.module, name).getBody()) {
       if (auto launch = dyn_cast<plan::LaunchOp>(op))
-        use(launch.getDeclaration().name, "other");
+        use(launch.getDeclaration().name, getFallbackRate(launch.getDeclaration()));
       else if (auto collective = dyn_cast<plan::CollectiveOp>(op))
         use(stringifyCollectiveKind(collective.getKind()), "node");
       else if (isa<plan::TransferOp>(op))
@@ -38,8 +40,9 @@ static double countModelOperations(const Report &report) {
   const PipelineOptions &chosen = report.trials.front().options;
   PipelineOptions plain{chosen.task, chosen.adapters, chosen.job,
                         chosen.lowering};
-  plain.job.dp = plain.job.sp = plain.job.tp = plain.job.microBatch = 1;
-  plain.lowering.lossTile = plain.job.seqLen;
+  plain.job.dp = plain.job.sp = plain.job.tp = plain.job.ep = 1;
+  plain.job.microBatch = 1;
+  plain.lowering.lossTile = plain.lowering.expertTile = plain.job.seqLen;
   Silence silence(ModuleOp(report.graph).getContext());
   OwningOpRef<ModuleOp> module =
       runStages(report.graph, plain, report.request.hardware, "localise",
@@ -48,9 +51,16 @@ static double countModelOperations(const Report &report) {
     return 0;
   CostModel costs(*module, report.request.hardware);
   double operations = 0;
+  bool isBackward = false;
   for (auto launch : plan::findProgram(*module, sprun::programs::microBatch)
                          .getOps<plan::LaunchOp>()) {
     const sprun::kernels::KernelSpec &kernel = launch.getDeclaration();
+    isBackward |= kernel.name.ends_with("_grad");
+    // The experts' backward pass repeats their forward GEMMs, which are those
+    // that read the weights transposed.
+    if (isBackward && kernel.name == "grouped_matmul" &&
+        launch.findArgument("b").getStrides().back() != 1)
+      continue;
     // One of the five products of attention's backward pass is recomputation.
     if (kernel.unit != sprun::kernels::WorkUnit::Bytes)
       operations +=

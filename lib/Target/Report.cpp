@@ -24,14 +24,19 @@ Json describeMesh(const PipelineOptions &options) {
       {"dp", options.job.dp}, {"sp", options.job.sp}, {"tp", options.job.tp}};
 }
 
-Json describeChoices(const PipelineOptions &options) {
-  return {{"zero", options.zero},
+Json describeChoices(const Report &report, const PipelineOptions &options) {
+  Json choices = {{"zero", options.zero},
           {"recompute", options.recompute.what},
           {"keep_attention", options.recompute.keptAttention},
           {"mlp_tile", options.getMlpTile()},
           {"overlap", options.overlap},
           {"offload", options.recompute.offload},
           {"offload_optimizer", options.offloadsOptimizer}};
+  if (report.request.experts > 0) {
+    choices["ep"] = options.job.ep;
+    choices["expert_tile"] = options.lowering.expertTile;
+  }
+  return choices;
 }
 
 Json describePrediction(const Report &report, const Prediction &step) {
@@ -66,6 +71,15 @@ std::string formatKinds(const Report &report) {
     if (bytes >= report.plan.arena_bytes / 1000)
       parts.push_back(nameOfKind(kind) + " " + formatBytes(bytes));
   return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+/// The most that the experts' tiles hold at one time.
+int64_t findExpertBytes(const Report &report) {
+  int64_t most = 0;
+  for (const auto &[program, samples] : report.memory.history)
+    for (const BytesByKind &live : samples)
+      most = std::max(most, live[llvm::to_underlying(plan::BufferKind::Experts)]);
+  return most;
 }
 
 std::string formatPrediction(const Prediction &step) {
@@ -122,7 +136,7 @@ std::string formatJson(const Report &report) {
   Json json = {{"parameters", report.parameters},
                {"trained_parameters", report.trainedParameters},
                {"mesh", describeMesh(chosen.options)},
-               {"options", describeChoices(chosen.options)}};
+               {"options", describeChoices(report, chosen.options)}};
   if (graph::DealAttr deal = report.deal)
     json["attention"] = {{"heads", deal.getHeads()},
                          {"kv_heads", deal.getKvHeads()},
@@ -130,6 +144,10 @@ std::string formatJson(const Report &report) {
                          {"heads_per_rank", deal.getSlots()},
                          {"kv_heads_per_rank", deal.getKvSlots()},
                          {"imbalance", deal.getImbalance()}};
+  if (report.request.experts > 0)
+    json["experts"] = {{"ranks", chosen.options.job.ep},
+                       {"worst_case_bytes", findExpertBytes(report)},
+                       {"assumed_routing", "even"}};
   json["memory"] = describeMemory(report);
   json["collectives"] = Json::array();
   for (const Report::Traffic &traffic : report.collectives)
@@ -150,7 +168,7 @@ std::string formatJson(const Report &report) {
     for (const Trial &trial : report.trials)
       json["candidates"].push_back(
           {{"mesh", describeMesh(trial.options)},
-           {"options", describeChoices(trial.options)},
+           {"options", describeChoices(report, trial.options)},
            {"bytes", trial.bytes},
            {"prediction", describePrediction(report, trial.step)}});
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -182,6 +200,11 @@ std::string formatSummary(const Report &report) {
         "heads   {} on {} ranks, up to {} each: that imbalance makes attention "
         "{:.2f} times as much work as an even share\n",
         deal.getHeads(), deal.getRanks(), deal.getSlots(), deal.getImbalance());
+  if (report.request.experts > 0)
+    text += fmt::format("experts on {}, with {} of buffers for the worst routing; "
+                        "times assume even routing\n",
+                        formatCount(job.ep, "rank"),
+                        formatBytes(findExpertBytes(report)));
   for (const Report::Traffic &traffic : report.collectives)
     text +=
         fmt::format("sends   {} in {} {} over {}\n", formatBytes(traffic.bytes),

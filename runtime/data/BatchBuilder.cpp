@@ -20,6 +20,10 @@ BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
     return &tokenTypes;
   case Role::IsLong:
     return &isLong;
+  case Role::IsToken:
+    return &isToken;
+  case Role::RowWeights:
+    return &rowWeights;
   case Role::Noise:
     return &noise;
   case Role::Mask:
@@ -193,6 +197,12 @@ BatchFill BatchBuilder::build(std::span<const Row> rows, float weight) {
       seat.column += sequence.length();
       seat.slot += sequence.slots();
     }
+    place(isToken, seat.column, {row, 0, 0}, [](int64_t) { return 1; });
+    place(rowWeights, 1, {row, 0, 0}, [&](int64_t) {
+      DataCounts own = addUp(rows.subspan(row, 1));
+      int64_t terms = rankings.values.empty() ? own.targets : own.pairs;
+      return std::bit_cast<int32_t>(static_cast<float>(terms) * weight);
+    });
   }
   checkIds();
   return {targetCount, filled};

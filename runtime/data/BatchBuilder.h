@@ -87,7 +87,8 @@ private:
   BatchShape shape;
   const View *first = nullptr;
   std::vector<int32_t> staging;
-  Field tokens, positions, tokenTypes, isLong, noise, rankings;
+  Field tokens, positions, tokenTypes, isLong, isToken, noise;
+  Field rankings, rowWeights;
   /// By their windows.
   std::map<int64_t, Field> masks;
   Field targetPositions, targetLabels, targetWeights, targetSlots;

@@ -154,7 +154,7 @@ StepResult Engine::update(const UpdateSettings &optimizer) {
 
   StepResult result{++steps, step.totals, Metrics(plan, step.totals),
                     device->readScalar(programs::update, outputs::gradNorm),
-                    step.operations};
+                    step.operations, readExpertLoad(plan, *device)};
   result.metrics.addOutputs(*device, programs::update);
   gathered.skippedUpdates += result.isSkipped();
   gathered.skippedInARow = result.isSkipped() ? gathered.skippedInARow + 1 : 0;

@@ -11,6 +11,7 @@
 
 #include "checkpoint/CheckpointReader.h"
 #include "checkpoint/CheckpointWriter.h"
+#include "engine/ExpertLoad.h"
 #include "engine/Export.h"
 #include "engine/Feeder.h"
 #include "engine/Metrics.h"
@@ -46,6 +47,7 @@ struct StepResult {
   double gradNorm;
   /// This rank's floating-point operations.
   double operations;
+  std::optional<ExpertLoad> expertLoad = std::nullopt;
 
   double loss() const { return metrics.loss().mean(); }
   /// The plan's update writes nothing in this case. All ranks agree, since they

@@ -16,6 +16,8 @@ constexpr std::pair<Role, std::string_view> inputNames[] = {
     {Role::Noise, inputs::noise},
     {Role::Mask, inputs::mask},
     {Role::IsLong, inputs::isLong},
+    {Role::IsToken, inputs::isToken},
+    {Role::RowWeights, inputs::rowWeights},
     {Role::TargetPositions, inputs::targetPositions},
     {Role::TargetLabels, inputs::targetLabels},
     {Role::TargetWeights, inputs::targetWeights},
@@ -49,6 +51,7 @@ bool fitsRole(const Plan &plan, const Input &input) {
   case Role::Tokens:
   case Role::Positions:
   case Role::TokenTypes:
+  case Role::IsToken:
   case Role::Noise:
     return type == DType::I32 && shard.global_shape == batch;
   case Role::IsLong:
@@ -63,6 +66,8 @@ bool fitsRole(const Plan &plan, const Input &input) {
     return type == DType::I32 && isListOfTargets();
   case Role::TargetWeights:
     return type == DType::F32 && isListOfTargets();
+  case Role::RowWeights:
+    return type == DType::F32 && shard.global_shape == Shape{batch[0], 1};
   case Role::Rankings:
     return type == DType::F32 && hasPlanes(rankingPlanes);
   case Role::Optimizer:
@@ -164,6 +169,18 @@ void checkOutputs(const Plan &plan, std::string_view program,
                    program, printable(missing.begin()->first));
 }
 
+void checkExpertCounts(const Plan &plan) {
+  for (const Output &output :
+       findNamed(plan.programs, programs::update)->outputs)
+    if (const Shard &shard = *output.shard;
+        output.name.starts_with(outputs::expertCounts) &&
+        (shard.global_shape.size() != 3 || shard.cut || shard.view->on_host ||
+         shard.view->shape != shard.global_shape ||
+         shard.view->dtype != DType::F32))
+      throw badInput("its output {} is of the wrong shape or type",
+                     printable(output.name));
+}
+
 bool haveOneLayout(const Shard &one, const Shard &other) {
   auto describe = [](const schema::CutT &cut) {
     return std::tie(cut.axes, cut.shape, cut.start);
@@ -234,6 +251,7 @@ void checkTrainingContract(const Plan &plan) {
       wanted[stateName(states::gradient, parameter)] =
           parameter.master->global_shape;
   checkOutputs(plan, update, wanted);
+  checkExpertCounts(plan);
   checkOptimizerState(plan);
 }
 

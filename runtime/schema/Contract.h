@@ -30,6 +30,8 @@ constexpr std::string_view noise = "noise";
 constexpr std::string_view mask = "mask";
 /// "is_long/N" marks the tokens of documents that are longer than N.
 constexpr std::string_view isLong = "is_long";
+constexpr std::string_view isToken = "is_token";
+constexpr std::string_view rowWeights = "row_weights";
 constexpr std::string_view targetPositions = "target_positions";
 constexpr std::string_view targetLabels = "target_labels";
 constexpr std::string_view targetWeights = "target_weights";
@@ -46,6 +48,10 @@ constexpr std::string_view accuracy = "accuracy";
 constexpr std::string_view tokenAccuracy = "token_accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
+constexpr std::string_view routerLoss = "router_loss";
+/// The update's "expert_counts/N" has how often a step's tokens chose each expert
+/// of the layers with N experts, as [layers, ranks, a rank's experts].
+constexpr std::string_view expertCounts = "expert_counts/";
 } // namespace outputs
 
 /// The tensors that a trained parameter has. Outputs and checkpoints name each

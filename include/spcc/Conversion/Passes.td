@@ -13,7 +13,8 @@ def BufferizePass : Pass<"graph-bufferize", "::mlir::ModuleOp"> {
     overwrites an operand that nothing else needs. The results of one GEMM are
     columns of one buffer, and a weight's gradient is added straight to its
     accumulator. The loss takes `loss-tile` targets at a time, so the logits of
-    a whole micro-batch never exist.
+    a whole micro-batch never exist. Experts take `expert-tile` tokens at a time,
+    in buffers that hold every choice that could fall on the rank.
 
     ```mlir
     %g, %u = graph.linear %x, %gate, %up    // 8 tokens, and two 4x4 weights
@@ -34,7 +35,11 @@ def BufferizePass : Pass<"graph-bufferize", "::mlir::ModuleOp"> {
     Option<"lossTile", "loss-tile", "int64_t", "1024",
            "Targets whose logits exist at one time">,
     Option<"target", "target", "std::string", "\"cpu\"",
-           "The device, whose kernels decide the sizes of workspaces">];
+           "The device, whose kernels decide the sizes of workspaces">,
+    Option<"expertTile", "expert-tile", "int64_t", "8192",
+           "Tokens that a rank's experts take at one time, from all ranks together">,
+    Option<"gathersAhead", "gathers-ahead", "bool", "false",
+           "Gather the experts' next tile while they work on this one">];
 }
 
 def KernelsToLoopsPass : Pass<"plan-kernels-to-loops", "::mlir::ModuleOp"> {

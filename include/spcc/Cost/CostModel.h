@@ -65,6 +65,9 @@ private:
   llvm::DenseMap<mlir::Operation *, double> durations;
 };
 
+/// The device's rate that serves a kernel which has none of its own.
+std::string_view getFallbackRate(const sprun::kernels::KernelSpec &kernel);
+
 } // namespace spcc
 
 #endif // SPCC_COST_COSTMODEL_H

@@ -35,7 +35,10 @@ struct Request {
   int64_t globalBatch = 0;
   /// Whether the search may choose these.
   bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false,
-       isOptimizerOffloadOpen = false;
+       isOptimizerOffloadOpen = false, isEpOpen = false;
+  /// The most ranks that every layer's experts can be split over, or 0 if the
+  /// model has none.
+  int64_t experts = 0;
   /// What --overlap gave. `options` leaves it out.
   std::optional<int64_t> overlap;
 };

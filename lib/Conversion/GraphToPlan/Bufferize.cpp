@@ -17,6 +17,8 @@ lowering::LoweringRules collectRules() {
   addLayerRules(rules);
   addPrimitiveRules(rules);
   addAttentionRules(rules);
+  addRoutingRules(rules);
+  addExpertRules(rules);
   addVocabularyRules(rules);
   addRankingRules(rules);
   addMemoryRules(rules);
@@ -39,11 +41,15 @@ struct Bufferize : impl::BufferizePassBase<Bufferize> {
       module.emitError("a tile of the loss has at least one target");
       return signalPassFailure();
     }
+    if (expertTile < 1) {
+      module.emitError("a tile of the experts has at least one token");
+      return signalPassFailure();
+    }
     auto graphOps =
         llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
     auto programs = llvm::to_vector(module.getOps<graph::ProgramOp>());
     lowering::LoweringRules rules = collectRules();
-    lowering::Lowering lowering(module, rules, *device, lossTile);
+    lowering::Lowering lowering(module, rules, *device, {lossTile, target, expertTile, gathersAhead});
     for (graph::ProgramOp program : programs) {
       // Where a value goes depends on its users, in whichever region they are.
       graph::openRegions(program);

@@ -90,4 +90,21 @@ void Emitter::launchGenerated(Region &body, ArrayRef<int64_t> domain,
   launch(call);
 }
 
+void Emitter::launchMap(ArrayRef<View> views, graph::ScalarFunction function) {
+  Shape domain(3, 1);
+  for (const View &view : views)
+    for (auto [extent, own] : llvm::zip_equal(domain, view.shape))
+      extent = std::max(extent, own);
+  Region region;
+  Block &body = region.emplaceBlock();
+  SmallVector<graph::Scalar> arguments;
+  while (arguments.size() + 1 < views.size())
+    arguments.emplace_back(body.addArgument(f32(), loc));
+  Value result = function(arguments).materialise(body, loc);
+  OpBuilder atEnd(loc.getContext());
+  atEnd.setInsertionPointToEnd(&body);
+  plan::YieldOp::create(atEnd, loc, result);
+  launchGenerated(region, domain, views);
+}
+
 } // namespace spcc::lowering

@@ -4,6 +4,7 @@
 #define SPCC_LIB_CONVERSION_GRAPHTOPLAN_EMITTER_H
 
 #include "View.h"
+#include "spcc/Dialect/Graph/IR/Scalar.h"
 #include "spcc/Dialect/Plan/IR/Launches.h"
 
 namespace spcc::lowering {
@@ -93,6 +94,9 @@ public:
   /// it broadcasts.
   void launchGenerated(mlir::Region &body, llvm::ArrayRef<int64_t> domain,
                        llvm::ArrayRef<View> views);
+  /// The same for a function with one result, which goes to the last view. Each
+  /// view has three dimensions, and stretches along those of extent 1.
+  void launchMap(llvm::ArrayRef<View> views, graph::ScalarFunction function);
   void copy(const View &from, const View &to);
   void zero(const View &view);
   void addTo(const View &sum, const View &term);

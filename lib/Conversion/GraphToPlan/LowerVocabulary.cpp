@@ -70,12 +70,6 @@ SmallVector<View, 2> cutVocabulary(Lowering &l, const View &view, size_t dim) {
   return {view.slice(dim, 0, aligned), view.slice(dim, aligned, rest)};
 }
 
-/// Memory for a result that is summed into, or null if nothing reads it. A
-/// frozen weight's gradient would be as large as the weight.
-View sumIfWanted(Lowering &l, Value result) {
-  return result && !result.use_empty() ? l.accumulator(result) : View();
-}
-
 /// From a rank's [1, targets, 2] to that of all ranks along `axes`.
 View gatherStatistics(Lowering &l, const View &own, const Axes &axes) {
   if (axes.empty())
@@ -91,7 +85,7 @@ void forEachLossTile(OpType op, Lowering &l,
                      function_ref<void(const LossTile &)> finish) {
   View accuracy;
   if constexpr (requires { op.getAccuracy(); })
-    accuracy = sumIfWanted(l, op.getAccuracy());
+    accuracy = l.accumulatorIfUsed(op.getAccuracy());
   View weight = l.view(op.getWeight());
   Axes axes = Sharding::of(op.getWeight()).dims[0];
   forEachTargetTile(
@@ -144,8 +138,8 @@ void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
 template <typename OpType>
 void lowerLogitGrads(OpType op, Lowering &l,
                      function_ref<View(const LossTile &)> weigh) {
-  View weightGrad = sumIfWanted(l, op.getWeightGrad());
-  View biasGrad = sumIfWanted(l, op.getBiasGrad());
+  View weightGrad = l.accumulatorIfUsed(op.getWeightGrad());
+  View biasGrad = l.accumulatorIfUsed(op.getBiasGrad());
   View hiddenGrad = l.accumulator(op.getHiddenGrad()).tokens();
   forEachLossTile(op, l, [&](const LossTile &tile) {
     l.launch<kernels::CrossEntropyGrad>(

@@ -20,8 +20,8 @@ static plan::BufferKind getBufferKind(graph::VariableKind kind) {
 }
 
 Lowering::Lowering(ModuleOp module, const LoweringRules &rules,
-                   sprun::Target target, int64_t lossTile)
-    : Emitter(module, target), rules(rules), lossTile(lossTile) {
+                   sprun::Target target, BufferizePassOptions options)
+    : Emitter(module, target), rules(rules), options(std::move(options)) {
   declareVariables(module);
 }
 

@@ -4,6 +4,7 @@
 #define SPCC_LIB_CONVERSION_GRAPHTOPLAN_LOWERING_H
 
 #include "Emitter.h"
+#include "spcc/Conversion/Passes.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
 namespace spcc::lowering {
@@ -47,14 +48,14 @@ private:
 class Lowering : public Emitter {
 public:
   Lowering(mlir::ModuleOp module, const LoweringRules &rules,
-           sprun::Target target, int64_t lossTile);
+           sprun::Target target, BufferizePassOptions options);
 
   /// The program's regions must be open.
   mlir::LogicalResult prepare(graph::ProgramOp program);
   void lowerProgram(graph::ProgramOp program);
   void lower(mlir::Operation *op);
 
-  int64_t getLossTile() const { return lossTile; }
+  const BufferizePassOptions &getOptions() const { return options; }
   Shape localShape(mlir::Value value) const;
 
   View variable(llvm::StringRef name) const { return variables.at(name); }
@@ -91,6 +92,11 @@ public:
   /// Memory for a kernel to add `result` to: the variable or the bucket that
   /// it would be accumulated into, or else zeros.
   View accumulator(mlir::Value result);
+  /// The same, or null if nothing reads the result. A frozen weight's gradient
+  /// would be as large as the weight.
+  View accumulatorIfUsed(mlir::Value result) {
+    return result && !result.use_empty() ? accumulator(result) : View();
+  }
   /// Whether `accumulator` gave such a variable or bucket for `value`.
   bool isAccumulated(mlir::Value value) const { return !hasView(value); }
 
@@ -111,7 +117,7 @@ private:
   void reserveSideBySide(mlir::ValueRange values);
 
   const LoweringRules &rules;
-  int64_t lossTile;
+  BufferizePassOptions options;
   llvm::StringMap<View> variables;
   llvm::DenseMap<mlir::Value, View> views, reserved, derived;
   /// Of the values that were pinned or reset.
@@ -135,6 +141,8 @@ void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);
 void addPrimitiveRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);
+void addRoutingRules(LoweringRules &rules);
+void addExpertRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);
 void addRankingRules(LoweringRules &rules);
 void addMemoryRules(LoweringRules &rules);

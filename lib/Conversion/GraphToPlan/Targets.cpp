@@ -19,7 +19,7 @@ void forEachTargetTile(Lowering &l, Value targets, Value hidden,
   using namespace sprun::inputs;
   TargetTile all{list(targetPositions, l.i32()), list(targetLabels, l.i32()),
                  list(targetWeights, l.f32()), list(targetSlots, l.i32())};
-  l.forEachTile(0, all.size(), l.getLossTile(), [&](Tile tile) {
+  l.forEachTile(0, all.size(), l.getOptions().lossTile, [&](Tile tile) {
     l.setMinTargets(tile.start + 1);
     View positions = tile.of(all.positions);
     body({positions, tile.of(all.labels), tile.of(all.weights),

@@ -31,6 +31,10 @@ JsonFields listFields(const StepReport &report) {
   if (report.epoch)
     fields.emplace_back("epoch", jsonNumber(*report.epoch));
   appendMetrics(report.metrics, fields);
+  if (const std::optional<ExpertLoad> &load = report.expertLoad) {
+    fields.emplace_back("busiest_expert", jsonNumber(load->busiestExpert));
+    fields.emplace_back("busiest_rank", jsonNumber(load->busiestRank));
+  }
   if (report.isSkipped())
     fields.emplace_back("skipped", true);
   return fields;

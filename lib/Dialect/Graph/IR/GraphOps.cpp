@@ -4,18 +4,24 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
-static mlir::ParseResult parseAxis(mlir::OpAsmParser &parser,
-                                   spcc::graph::Axis &axis) {
-  llvm::StringRef name;
-  if (parser.parseKeyword(&name))
-    return mlir::failure();
-  axis = parser.getBuilder().getStringAttr(name);
+static mlir::ParseResult parseAxes(mlir::OpAsmParser &parser,
+                                   spcc::graph::AxesAttr &result) {
+  spcc::graph::Axes axes;
+  do {
+    llvm::StringRef name;
+    if (parser.parseKeyword(&name))
+      return mlir::failure();
+    axes.push_back(parser.getBuilder().getStringAttr(name));
+  } while (succeeded(parser.parseOptionalStar()));
+  result = spcc::graph::AxesAttr::get(parser.getContext(), axes);
   return mlir::success();
 }
 
-static void printAxis(mlir::OpAsmPrinter &printer, mlir::Operation *,
-                      spcc::graph::Axis axis) {
-  printer << axis.getValue();
+static void printAxes(mlir::OpAsmPrinter &printer, mlir::Operation *,
+                      spcc::graph::AxesAttr axes) {
+  llvm::interleave(
+      axes.getValue(), printer,
+      [&](spcc::graph::Axis axis) { printer << axis.getValue(); }, "*");
 }
 
 #include "spcc/Dialect/Graph/IR/GraphInterfaces.cpp.inc"

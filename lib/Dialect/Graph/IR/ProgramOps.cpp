@@ -132,6 +132,7 @@ LogicalResult InputOp::verify() {
   case InputRole::Positions:
   case InputRole::TokenTypes:
   case InputRole::IsLong:
+  case InputRole::IsToken:
   case InputRole::Noise:
     return expect(type.getRank() == 2 && element.isSignlessInteger(32),
                   "tensor<?x?xi32>");
@@ -146,6 +147,10 @@ LogicalResult InputOp::verify() {
     return expect(type.getRank() == 3 && type.getDimSize(1) == rankingPlanes &&
                       element.isF32(),
                   "tensor<?x4x?xf32>");
+  case InputRole::RowWeights:
+    return expect(type.getRank() == 2 && type.getDimSize(1) == 1 &&
+                      element.isF32(),
+                  "tensor<?x1xf32>");
   case InputRole::Optimizer:
     return expect(type.getShape().equals(optimizerSettings) && element.isF32(),
                   "tensor<8xf32>");

@@ -123,6 +123,8 @@ Sharding Term::getSharding(const FactorAxes &axes) const {
     sharding.dims.push_back(axes.lookup(dim.factor));
   for (char factor : summed)
     sharding.addPartial(axes.lookup(factor));
+  for (const Axes &own : sharding.dims)
+    sharding.removePartial(own);
   return sharding;
 }
 

@@ -21,7 +21,8 @@ DenseSet<Value> findActivations(ProgramOp program) {
           return activations.contains(operand) || isWeight(operand);
         }))
       for (Value result : op->getResults())
-        if (tensorType(result).getRank() > tokenDims && !isWeight(result))
+        if (tensorType(result).getRank() > tokenDims && !isWeight(result) &&
+            !tensorType(result).getElementType().isInteger())
           activations.insert(result);
   return activations;
 }

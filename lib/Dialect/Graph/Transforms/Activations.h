@@ -14,7 +14,8 @@ namespace spcc::graph {
 /// program's regions to be open.
 bool isWeight(mlir::Value value);
 
-/// The values that have features for each token and depend on a weight.
+/// The values that have features for each token and depend on a weight. A
+/// router's choices are not among them, so they are never recomputed.
 llvm::DenseSet<mlir::Value> findActivations(ProgramOp program);
 
 /// Pointwise ops around a nonlinearity, and the projections on all sides of

@@ -21,7 +21,7 @@ LogicalResult Backward::build() {
     bool matters = llvm::any_of(op->getResults(), [&](Value result) {
       return isLoss(result) || terms.contains(result);
     });
-    if (!matters || isa<ParameterOp>(op))
+    if ((!matters && !op->hasTrait<SideLoss>()) || isa<ParameterOp>(op))
       continue;
     auto differentiable = dyn_cast<GradientOpInterface>(op);
     if (!differentiable)

@@ -71,10 +71,14 @@ RankedTensorType Bucket::cut(RankedTensorType whole) const {
 }
 
 Axes getZeroAxes(MeshAttr mesh) {
-  Axes axes;
-  for (StringRef name : {axis_names::data, axis_names::sequence})
-    if (mesh.getDegree(name) > 1)
-      axes.push_back(mesh.getAxis(name));
+  Axes axes = getDataAxes(mesh);
+  axes.append(getSequenceAxes(mesh));
+  return axes;
+}
+
+Axes getSpareAxes(ParameterOp op, Axes axes) {
+  Sharding sharding = Sharding::of(op);
+  llvm::erase_if(axes, [&](Axis axis) { return sharding.isSplitBy(axis); });
   return axes;
 }
 
@@ -83,9 +87,9 @@ void formBuckets(ProgramOp program, StringRef prefix, const Axes &axes,
                  function_ref<Value(OpBuilder &, Bucket)> build) {
   OpenRegions open(program);
   MeshAttr mesh = getMesh(program);
-  // By layer, by whether the members are frozen and are matrices, and by the
-  // axes that split them.
-  llvm::MapVector<std::tuple<Operation *, int, int, Attribute>, BucketLayout>
+  // By layer, by whether the members are frozen and are matrices, by their
+  // precision, and by the axes that split them.
+  llvm::MapVector<std::tuple<Operation *, int, int, Type, Attribute>, BucketLayout>
       layouts;
   // Each parameter's bucket and offset.
   DenseMap<StringAttr, std::pair<size_t, int64_t>> places;
@@ -97,7 +101,7 @@ void formBuckets(ProgramOp program, StringRef prefix, const Axes &axes,
     auto *entry =
         layouts
             .try_emplace({op->getParentOp(), op.getFrozen(),
-                          op.getCheckpoint().isMatrix(),
+                          op.getCheckpoint().isMatrix(), op.getType().getElementType(),
                           AxesAttr::get(op.getContext(), getSplitAxes(op))})
             .first;
     places[key] = {entry - layouts.begin(), entry->second.add(op, mesh)};
@@ -116,9 +120,10 @@ void formBuckets(ProgramOp program, StringRef prefix, const Axes &axes,
     const BucketLayout &layout = layouts.begin()[std::get<0>(which)].second;
     ParameterOp first = ops.front();
     OpBuilder builder(first);
+    Axes spare = getSpareAxes(first, axes);
     Value bucket = build(
         builder, {(prefix + Twine(std::get<0>(which))).str(), layout.members,
-                  first, getBucketType(first, layout.length, axes), axes});
+                  first, getBucketType(first, layout.length, spare), spare});
     SmallVector<Type> types;
     SmallVector<int64_t> offsets;
     for (ParameterOp op : ops) {

@@ -17,7 +17,7 @@ struct Bucket {
   llvm::SmallVector<mlir::Attribute> members;
   /// The member that the program reads first.
   ParameterOp first;
-  /// A row for each block that `tp` splits the members into.
+  /// A row for each block that `ep` and `tp` split the members into.
   mlir::RankedTensorType type;
   Axes axes;
 };
@@ -25,8 +25,11 @@ struct Bucket {
 /// The axes that ZeRO shards state over: those of dp and sp with several ranks.
 Axes getZeroAxes(MeshAttr mesh);
 
+/// Those of `axes` that do not split the parameter already, as they may experts.
+Axes getSpareAxes(ParameterOp op, Axes axes);
+
 /// Replaces the parameters that `takes` picks by members of buckets, which can
-/// be cut evenly over `axes`. `build` gives a bucket's whole value.
+/// be cut evenly over their spare `axes`. `build` gives a bucket's whole value.
 void formBuckets(
     ProgramOp program, llvm::StringRef prefix, const Axes &axes,
     llvm::function_ref<bool(ParameterOp)> takes,

@@ -19,7 +19,10 @@ bool belongsInForwardGraph(Operation *op) {
   if (auto output = dyn_cast<OutputOp>(op))
     return !output.getMembers();
   if (auto input = dyn_cast<InputOp>(op))
-    return input.getRole() != InputRole::Optimizer && !input.getBidirectional();
+    return input.getRole() != InputRole::Optimizer &&
+           input.getRole() != InputRole::RowWeights && !input.getBidirectional();
+  if (auto topK = dyn_cast<TopKOp>(op))
+    return !topK.getIsToken();
   return op->hasTrait<UserWritable>();
 }
 
@@ -66,6 +69,29 @@ LogicalResult checkPrimitive(Operation *op) {
   return success();
 }
 
+/// Expert parallelism splits the parameters for all their users.
+LogicalResult checkExperts(ExpertsOp op) {
+  for (Value value : op.getParameters())
+    if (!value.getDefiningOp<ParameterOp>() ||
+        !llvm::all_of(value.getUsers(), llvm::IsaPred<ExpertsOp>))
+      return op.emitOpError("must have parameters that only experts use as its "
+                            "matrices and biases");
+  return success();
+}
+
+LogicalResult checkChoices(Operation *op) {
+  bool takesChoices = isa<TakeOp, ExpertsOp, RouterLossOp>(op);
+  for (Value operand : op->getOperands()) {
+    bool isChoices = isa<TopKOp>(operand.getDefiningOp());
+    if (isChoices && !takesChoices)
+      return op->emitOpError("cannot take a router's choices");
+    if (takesChoices && !isChoices &&
+        tensorType(operand).getElementType().isInteger())
+      return op->emitOpError("must have choices from a graph.top_k");
+  }
+  return success();
+}
+
 LogicalResult checkOp(Operation *op, StringRef task) {
   if (!belongsInForwardGraph(op))
     return op->emitOpError(
@@ -83,6 +109,10 @@ LogicalResult checkOp(Operation *op, StringRef task) {
     return op->emitOpError()
            << "is for --task " << (ranking.getReference() ? "dpo" : "reward")
            << ", not " << task;
+  if (failed(checkChoices(op)))
+    return failure();
+  if (auto experts = dyn_cast<ExpertsOp>(op))
+    return checkExperts(experts);
   if (op->hasTrait<Primitive>())
     return checkPrimitive(op);
   if (auto parameter = dyn_cast<ParameterOp>(op))

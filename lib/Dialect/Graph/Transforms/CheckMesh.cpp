@@ -28,17 +28,45 @@ std::string listDivisors(int64_t number) {
   return divisors.empty() ? last : llvm::join(divisors, ", ") + " or " + last;
 }
 
+LogicalResult checkExpertDegree(ModuleOp module, int64_t ep) {
+  int64_t experts = 0;
+  module.walk([&](ExpertsOp op) {
+    experts = std::gcd(experts, tensorType(op.getGateUp()).getDimSize(0));
+  });
+  MeshAttr mesh = getMesh(module);
+  int64_t ranks =
+      mesh.getSize(getDataAxes(mesh)) * mesh.getSize(getSequenceAxes(mesh));
+  if (ep == 1 || (ep > 1 && experts > 0 && std::gcd(experts, ranks) % ep == 0))
+    return success();
+  InFlightDiagnostic error = emitError(UnknownLoc::get(module.getContext()));
+  error << "--ep: ";
+  if (experts == 0)
+    return error << "this model has no experts";
+  return error << ep << " must divide both the " << experts
+               << " experts and dp times sp, which is " << ranks
+               << (mesh.getDegree(axis_names::node) > 1
+                       ? " within a node, under --zero-within-node"
+                       : "")
+               << ". Here, it can be " << listDivisors(std::gcd(experts, ranks))
+               << ".";
+}
+
 struct CheckMesh : impl::CheckMeshPassBase<CheckMesh> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(checkExpertDegree(module, ep)))
+      return signalPassFailure();
     MeshAttr mesh = getMesh(module);
-    int64_t sp = mesh.getDegree(axis_names::sequence);
+    int64_t sp = mesh.getSize(getSequenceAxes(mesh));
     int64_t tp = mesh.getDegree(axis_names::tensor);
 
     int64_t seqLen = 0, tpLimit = 0;
     std::string problem;
-    module.walk(
-        [&](InputOp input) { seqLen = input.getType().getShape().back(); });
+    module.walk([&](InputOp input) {
+      seqLen = std::max(seqLen, input.getType().getShape().back());
+    });
     module.walk([&](ParameterOp parameter) {
       for (auto [name, extent] :
            llvm::zip_equal(parameter.getAxes().getAsValueRange<StringAttr>(),

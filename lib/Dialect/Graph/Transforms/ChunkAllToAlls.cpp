@@ -103,7 +103,7 @@ struct ChunkAllToAlls : impl::ChunkAllToAllsPassBase<ChunkAllToAlls> {
       return markAllAnalysesPreserved();
     MeshAttr mesh = getMesh(getOperation());
     for (auto program : getOperation().getOps<ProgramOp>()) {
-      if (mesh.getDegree(axis_names::sequence) > 1)
+      if (!getSequenceAxes(mesh).empty())
         cutByHeads(program, mesh, chunks);
       for (auto op : program.getOps<AllToAllOp>())
         cutByTokens(op, mesh, chunks);

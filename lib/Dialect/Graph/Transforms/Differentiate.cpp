@@ -100,6 +100,30 @@ LogicalResult declareFrozen(OpBuilder &builder, ProgramOp program,
   return success();
 }
 
+/// Adds to `sums` the counts of the trained model's choices, for each size of a
+/// layer. DPO's reference has no gradient ops, and so is left out.
+void countChoices(ProgramOp program, Sharder &sharder,
+                  llvm::MapVector<StringAttr, Value> &sums) {
+  llvm::MapVector<int64_t, SmallVector<ExpertsGradOp>> layersBySize;
+  auto gradients = listOps<ExpertsGradOp>(program);
+  for (ExpertsGradOp op : llvm::reverse(gradients))
+    layersBySize[tensorType(op.getDown()).getDimSize(0)].push_back(op);
+  auto builder = OpBuilder::atBlockEnd(program.getBody());
+  for (auto &[experts, layers] : layersBySize) {
+    int64_t own =
+        getLocalShape(layers.front().getDown().getType(), getMesh(program))[0];
+    auto count = CountByLayerOp::create(
+        builder, NameLoc::get(builder.getStringAttr("expert_counts")),
+        RankedTensorType::get({std::ssize(layers), experts / own, own},
+                              builder.getF32Type()),
+        llvm::map_to_vector(
+            layers, [](ExpertsGradOp op) -> Value { return op.getChoices(); }));
+    sharder.shard(count);
+    sums[builder.getStringAttr(sprun::outputs::expertCounts + Twine(experts))] =
+        count;
+  }
+}
+
 LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto training = cast<ProgramOp>(builder.clone(*forward));
@@ -138,6 +162,7 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
                                     "op, or nothing gets a gradient");
   if (failed(declareFrozen(builder, training, states, weights)))
     return failure();
+  countChoices(training, sharder, scalars);
   SmallVector<Total> totals;
   for (auto [name, value] : scalars) {
     std::string symbol = (name == lossOutputName ? "" : "total/") + name.str();

@@ -48,13 +48,19 @@ private:
         return llvm::is_contained(axes, axis);
       });
       size_t from = holder - now.dims.begin();
-      if (from < now.dims.size() && holder->back() != axis)
-        continue;
-      now.dims[to].push_back(axis);
       if (from < now.dims.size()) {
-        now.dims[from].pop_back();
-        emit<AllToAllOp>(axis, from, to);
-      } else if (now.isPartial(axis)) {
+        // The axes that are faster than this one must move with it.
+        Axes axes(llvm::find(*holder, axis), holder->end());
+        if (!startsWith(ArrayRef(goal.dims[to]).drop_front(now.dims[to].size()),
+                        axes))
+          continue;
+        now.dims[from].pop_back_n(axes.size());
+        now.dims[to].append(axes);
+        emit<AllToAllOp>(axes, from, to);
+        return true;
+      }
+      now.dims[to].push_back(axis);
+      if (now.isPartial(axis)) {
         Axes axes(
             ArrayRef(goal.dims[to])
                 .drop_front(now.dims[to].size() - 1)

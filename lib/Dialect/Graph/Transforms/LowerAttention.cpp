@@ -80,7 +80,7 @@ DealAttr lower(AttentionOp op, MeshAttr mesh) {
   };
   int64_t heads = tensorType(op.getQuery()).getDimSize(headDim);
   int64_t kvHeads = tensorType(op.getKey()).getDimSize(headDim);
-  int64_t ranks = tp * mesh.getDegree(axis_names::sequence);
+  int64_t ranks = tp * mesh.getSize(getSequenceAxes(mesh));
   Deal deal = dealHeads(heads, kvHeads, ranks);
   Value query = gather(op.getQuery(), deal.queries);
   Value key = gather(op.getKey(), deal.keys);

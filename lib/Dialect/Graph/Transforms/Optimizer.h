@@ -18,7 +18,7 @@ struct ParameterState {
 ParameterState declareState(mlir::OpBuilder &builder, ParameterOp parameter,
                             llvm::ArrayRef<Axis> partial);
 
-/// A scalar output, and its sum over a step's micro-batches.
+/// An output, and its sum over a step's micro-batches.
 struct Total {
   mlir::StringAttr name;
   VariableOp sum;

@@ -13,12 +13,14 @@ namespace {
 /// The sharding that `op` asks for.
 Sharding getRequested(ShardOp op) {
   Sharding sharding = Sharding::of(op.getInput());
-  sharding.removePartial(op.getAxisAttr());
-  for (auto [dim, axes] : llvm::enumerate(sharding.dims))
-    if (dim != op.getDim())
-      llvm::erase(axes, op.getAxisAttr());
-  if (!llvm::is_contained(sharding.dims[op.getDim()], op.getAxisAttr()))
-    sharding.dims[op.getDim()].push_back(op.getAxisAttr());
+  for (Axis axis : op.getAxes().getValue()) {
+    sharding.removePartial(axis);
+    for (auto [dim, axes] : llvm::enumerate(sharding.dims))
+      if (dim != op.getDim())
+        llvm::erase(axes, axis);
+    if (!llvm::is_contained(sharding.dims[op.getDim()], axis))
+      sharding.dims[op.getDim()].push_back(axis);
+  }
   return sharding;
 }
 

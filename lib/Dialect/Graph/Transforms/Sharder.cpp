@@ -30,7 +30,7 @@ FactorAxes Sharder::chooseAxes(Operation *op, const ShardingRule &rule) const {
       return;
     for (Axis axis : offered.drop_front(axes.size())) {
       if (!rule.allows(factor, mesh.getSize(axes) * mesh.getSize(axis)) ||
-          !taken.insert(axis).second)
+          (factor != rule.visited && !taken.insert(axis).second))
         return;
       axes.push_back(axis);
     }

@@ -96,8 +96,19 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
     };
     if (nodes > 1)
       add(axis_names::node, nodes);
-    add(axis_names::data, dp / nodes);
-    add(axis_names::sequence, sp);
+    // An axis is cut in two only if the experts take a proper part of it.
+    auto addCut = [&](StringRef name, int64_t size, StringRef faster,
+                      int64_t part) {
+      bool isCut = part > 1 && part < size && size % part == 0;
+      add(name, isCut ? size / part : size);
+      if (isCut)
+        add(faster, part);
+    };
+    ExpertDegrees experts(ep, sp);
+    addCut(axis_names::data, dp / nodes, axis_names::dataForExperts,
+           experts.data);
+    addCut(axis_names::sequence, sp, axis_names::sequenceForExperts,
+           experts.sequence);
     add(axis_names::tensor, tp);
     return MeshAttr::get(&getContext(), axes, sizes);
   }
@@ -110,7 +121,7 @@ struct Specialise : impl::SpecialisePassBase<Specialise> {
           << "a forward graph holds graph.program @forward and nothing else";
       return signalPassFailure();
     }
-    if (std::min<int64_t>({dp, sp, tp, nodes}) < 1 || dp % nodes != 0) {
+    if (std::min<int64_t>({dp, sp, tp, ep, nodes}) < 1 || dp % nodes != 0) {
       module.emitError("degrees are at least 1, and nodes divides dp");
       return signalPassFailure();
     }

@@ -12,19 +12,19 @@ namespace {
 
 struct Ulysses : impl::UlyssesPassBase<Ulysses> {
   void runOnOperation() override {
-    MeshAttr mesh = getMesh(getOperation());
-    Axis axis = mesh.getAxis(axis_names::sequence);
-    if (mesh.getSize(axis) == 1)
+    Axes axes = getSequenceAxes(getMesh(getOperation()));
+    if (axes.empty())
       return;
     getOperation().walk([&](InputOp input) {
       if (input.getType().getRank() == tokenDims &&
-          input.getRole() != InputRole::Noise)
-        shardValue(input, axis, sequenceDim);
+          input.getRole() != InputRole::Noise &&
+          input.getRole() != InputRole::RowWeights)
+        shardValue(input, axes, sequenceDim);
     });
     getOperation().walk([&](SequenceMixingOpInterface op) {
-      shardHeads(op, axis);
+      shardHeads(op, axes);
       for (Value result : op.getHeadResults())
-        shardValue(result, axis, sequenceDim);
+        shardValue(result, axes, sequenceDim);
     });
   }
 };

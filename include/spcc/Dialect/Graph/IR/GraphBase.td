@@ -33,7 +33,9 @@ def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
     I32EnumAttrCase<"Rankings", 5, "rankings">,
     I32EnumAttrCase<"TokenTypes", 6, "token_types">,
     I32EnumAttrCase<"Noise", 7, "noise">,
-    I32EnumAttrCase<"IsLong", 8, "is_long">]> {
+    I32EnumAttrCase<"IsLong", 8, "is_long">,
+    I32EnumAttrCase<"IsToken", 9, "is_token">,
+    I32EnumAttrCase<"RowWeights", 10, "row_weights">]> {
   let cppNamespace = "::spcc::graph";
 }
 

@@ -97,6 +97,9 @@ def KeepsPrecision : Graph_Trait<"KeepsPrecision">;
 // The op's operands and results may each be f32 or bf16, with any strides.
 def Primitive : Graph_Trait<"Primitive">;
 
+// The op gives a loss that training lowers beside the program's own.
+def SideLoss : Graph_Trait<"SideLoss">;
+
 // The op only holds a run of other ops, and yields what later ops use of them.
 def GroupsOps : Graph_Trait<"GroupsOps">;
 

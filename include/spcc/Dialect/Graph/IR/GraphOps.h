@@ -43,6 +43,9 @@ class Projection : public mlir::OpTrait::TraitBase<ConcreteOp, Projection> {};
 template <typename ConcreteOp>
 class Primitive : public mlir::OpTrait::TraitBase<ConcreteOp, Primitive> {};
 
+template <typename ConcreteOp>
+class SideLoss : public mlir::OpTrait::TraitBase<ConcreteOp, SideLoss> {};
+
 /// RoPE that is fused into another op. Without a table, there is none.
 struct Rotation {
   mlir::Value table;

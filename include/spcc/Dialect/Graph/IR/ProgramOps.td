@@ -24,6 +24,8 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
     | `positions` | `tensor<?x?xi32>` | each token's position in its document |
     | `token_types` | `tensor<?x?xi32>` | each token's segment |
     | `is_long` | `tensor<?x?xi32>` | 1 where a token's document is longer than `window`, and otherwise 0 |
+    | `is_token` | `tensor<?x?xi32>` | 0 for padding, and otherwise 1 |
+    | `row_weights` | `tensor<?x1xf32>` | each row's share of the step's loss |
     | `noise` | `tensor<?x?xi32>` | a random number for each token, for dropout |
     | `mask` | `tensor<?x5x?xi32>` | a causal flag and two intervals of hidden queries for each key |
     | `targets` | `tensor<?x?x!graph.targets>` | what each token is to predict |

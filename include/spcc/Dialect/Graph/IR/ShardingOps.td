@@ -1,16 +1,16 @@
 // Ops that change how a tensor is shared and leave its value alone.
 
 def Graph_ShardOp : Graph_Op<"shard", [Pure, AllTypesMatch<["input", "result"]>]> {
-  let summary = "Annotates a value: splits one dimension over one mesh axis";
+  let summary = "Annotates a value: splits one dimension over mesh axes";
   let description = [{
-    The axis leaves any other dimension, and becomes this one's fastest. All
+    The axes leave any other dimension, and become this one's fastest. All
     other axes stay, so the annotations of data, tensor and sequence parallelism
     combine. `graph-propagate` removes this op.
   }];
-  let arguments = (ins AnyRankedTensor:$input, StrAttr:$axis, I64Attr:$dim);
+  let arguments = (ins AnyRankedTensor:$input, Graph_AxesAttr:$axes, I64Attr:$dim);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
-      "$input custom<Axis>($axis) `on` $dim attr-dict `:` type($result)";
+      "$input custom<Axes>($axes) `on` $dim attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 

@@ -17,6 +17,7 @@ def CheckForwardPass : GraphPass<"check-forward"> {
     - ops and attributes that only the compiler may create
     - a parameter whose type does not fit the shape in its checkpoint
     - an output that is neither a scalar nor one of the per-answer outputs
+    - choices that are not a `graph.top_k`'s, and experts that are not parameters
     - a negative epsilon, and a padding index outside its table
     - a loss for another task, and a missing input or output of the task
 
@@ -37,7 +38,8 @@ def AddAdaptersPass : GraphPass<"add-adapters"> {
     parallelism splits them as it splits the layer.
 
     The task's head gets no adapter. Nor does a weight that is also an embedding
-    table, since merging the adapter would change both uses. A frozen copy of
+    table, since merging the adapter would change both uses, nor a router. In a
+    mixture of experts, the default targets are attention's layers. A frozen copy of
     an adapted weight, as DPO's reference has, gets a frozen copy of the
     adapter. So the reference stays the model that training started from, and
     shares W with the trained model.
@@ -99,6 +101,8 @@ def SpecialisePass : GraphPass<"specialise"> {
     Option<"dp", "dp", "int64_t", "1", "Data-parallel degree">,
     Option<"sp", "sp", "int64_t", "1", "Sequence-parallel degree">,
     Option<"tp", "tp", "int64_t", "1", "Tensor-parallel degree">,
+    Option<"ep", "ep", "int64_t", "1",
+           "Expert-parallel degree; a part of dp or sp that it takes becomes the axis `dp_ep` or `sp_ep`">,
     Option<"nodes", "nodes", "int64_t", "1",
            "The factor of dp that becomes the axis `node`, which ZeRO does not shard over">,
     Option<"bidirectional", "bidirectional", "bool", "false",
@@ -112,12 +116,36 @@ def CheckMeshPass : GraphPass<"check-mesh"> {
     heads and the MLP's width. Later passes rely on that, so this pass is where
     the user is told, together with the degrees that would work. It changes
     nothing. The vocabulary need not divide, since it is padded, and nor need
-    the KV heads, which are repeated.
+    the KV heads, which are repeated. `ep` must divide the experts, and `dp * sp`.
 
     ```mlir
     // With #graph.mesh<tp = 3>:
     %q = graph.parameter <"q" [8, 2]> ["heads", "embed"] : tensor<8x2xf32>
     // error: --mesh: tp=3 does not divide the 8 attention heads of q.
+    ```
+  }];
+  let options = [Option<"ep", "ep", "int64_t", "1", "Expert-parallel degree">];
+}
+
+def PrepareRoutingPass : GraphPass<"prepare-routing"> {
+  let summary = "Keep padding from the experts, and routers' scores in f32";
+  let description = [{
+    Each `graph.top_k` gets the input `is_token`. The maps and sums that lead to
+    a router's scores and weights become f32, and so do the experts' biases.
+
+    A `graph.router_loss` becomes sums over each row, which are taken where each
+    router is, and a `graph.balance_loss` of those sums.
+
+    ```mlir
+    %c = graph.top_k %logits : (tensor<1x8x4xbf16>) -> tensor<1x8x2xi32>
+    ```
+
+    becomes:
+
+    ```mlir
+    %0 = graph.input is_token
+    %1 = graph.map %logits : (tensor<1x8x4xbf16>) -> tensor<1x8x4xf32>
+    %c = graph.top_k %1, %0
     ```
   }];
 }
@@ -195,6 +223,29 @@ def TensorParallelPass : GraphPass<"tensor-parallel"> {
     %y = graph.shard %2 tp on 1
     ```
   }];
+}
+
+def ExpertParallelPass : GraphPass<"expert-parallel"> {
+  let summary = "Annotate expert parallelism: split the experts over ranks of dp and sp";
+  let description = [{
+    The `ep` ranks are the fastest of `sp`, and then of `dp`. Those axes still
+    split the tokens, so the ranks send each other their tokens, and an expert's
+    gradient is a partial sum only over the axes that are left. ZeRO shards the
+    experts' state over those too.
+
+    ```mlir
+    %y = graph.experts %x, %choices, %weights, %gate_up, %down
+    ```
+
+    becomes, with `ep=4` and `#graph.mesh<dp = 2, dp_ep = 2, sp = 2>`:
+
+    ```mlir
+    %0 = graph.shard %gate_up dp_ep*sp on 0
+    %1 = graph.shard %down dp_ep*sp on 0
+    %y = graph.experts %x, %choices, %weights, %0, %1
+    ```
+  }];
+  let options = [Option<"ep", "ep", "int64_t", "1", "Expert-parallel degree">];
 }
 
 def UlyssesPass : GraphPass<"ulysses"> {

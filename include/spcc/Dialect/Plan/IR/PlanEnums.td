@@ -9,7 +9,8 @@ def Plan_BufferKind : I32EnumAttr<"BufferKind", "what a buffer is for", [
     I32EnumAttrCase<"Optimizer", 2, "optimizer">,
     I32EnumAttrCase<"Activations", 3, "activations">,
     I32EnumAttrCase<"Communication", 4, "communication">,
-    I32EnumAttrCase<"Workspace", 5, "workspace">]> {
+    I32EnumAttrCase<"Workspace", 5, "workspace">,
+    I32EnumAttrCase<"Experts", 6, "experts">]> {
   let cppNamespace = "::spcc::plan";
 }
 

@@ -1,0 +1,170 @@
+// The verifiers, sharding rules and gradients of mixtures of experts. In the
+// rules, e is the experts, K a token's choices and m an expert's MLP units.
+
+#include "spcc/Dialect/Graph/IR/GraphOps.h"
+
+#include "schema/kernels/Experts.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace spcc::graph;
+
+static int64_t lastExtent(Value value) {
+  return tensorType(value).getShape().back();
+}
+
+LogicalResult TopKOp::verify() {
+  int64_t experts = lastExtent(getScores()), k = lastExtent(getChoices());
+  auto groups = static_cast<int64_t>(getGroups()),
+       kept = static_cast<int64_t>(getTopGroups());
+  if (groups < 1 || groups > sprun::kernels::maxExpertGroups ||
+      experts % groups != 0 || (groups > 1 && experts < 2 * groups))
+    return emitOpError() << "must have from 1 to "
+                         << sprun::kernels::maxExpertGroups
+                         << " equal groups, each of two experts or more";
+  if (kept < 1 || kept > groups)
+    return emitOpError("must have top_groups from 1 to groups");
+  if (int64_t open = experts / groups * kept; k < 1 || k > open)
+    return emitOpError() << "must choose from 1 to " << open << " experts";
+  return success();
+}
+
+/// Choices index a table on the device, so they must be made among its entries.
+static LogicalResult verifyChoices(Operation *op, Value choices,
+                                   int64_t experts) {
+  if (auto source = choices.getDefiningOp<TopKOp>();
+      source && lastExtent(source.getScores()) != experts)
+    return op->emitOpError() << "has " << experts << " experts, but choices "
+                             << "among " << lastExtent(source.getScores());
+  return success();
+}
+
+LogicalResult TakeOp::verify() {
+  return verifyChoices(*this, getChoices(), lastExtent(getValues()));
+}
+
+LogicalResult ExpertsOp::verify() {
+  if (tensorType(getGateUp()).getDimSize(1) != 2)
+    return emitOpError("must have a gate_up of [experts, 2, mlp, embed]");
+  if (!getLimit() != !getAlpha() ||
+      (getLimit() && !(getLimit()->convertToDouble() > 0)))
+    return emitOpError("must have a positive limit and an alpha, or neither");
+  Sharding tokens = Sharding::of(getInput());
+  for (Sharding experts = Sharding::of(getGateUp()); Axis axis : experts.dims[0])
+    if (!tokens.isSplitBy(axis))
+      return emitOpError() << "has its experts split over " << axis.getValue()
+                           << ", but not its tokens";
+  return verifyChoices(*this, getChoices(),
+                       tensorType(getGateUp()).getDimSize(0));
+}
+
+LogicalResult RouterLossOp::verify() {
+  if (getChoices().empty())
+    return emitOpError("must have probabilities and choices for each router");
+  if (double factor = getFactor().convertToDouble();
+      !std::isfinite(factor) || factor < 0)
+    return emitOpError("must have a factor of at least 0");
+  for (Value choices : getChoices())
+    if (failed(verifyChoices(*this, choices,
+                             lastExtent(getProbabilities().front()))))
+      return failure();
+  return success();
+}
+
+static std::string repeatTerm(StringRef term, size_t count) {
+  return llvm::join(SmallVector<StringRef>(count, term), ",");
+}
+
+/// Layers may differ in their k.
+static std::string choiceTerms(ValueRange choices) {
+  SmallVector<std::string> terms;
+  for (size_t index = 0; index < choices.size(); ++index)
+    terms.push_back("bsK" + llvm::utostr(index));
+  return llvm::join(terms, ",");
+}
+
+ShardingRule TopKOp::getShardingRule() {
+  return getIsToken() ? "bsE,bs->bsK" : "bsE->bsK";
+}
+
+ShardingRule TakeOp::getShardingRule() { return "bsE,bsK->bsK"; }
+
+ShardingRule TakeGradOp::getShardingRule() { return "bsK,bsK->bsE"; }
+
+static ShardingRule sendingTokensToExperts(ShardingRule rule) {
+  rule.visited = 'e';
+  return rule;
+}
+
+ShardingRule ExpertsOp::getShardingRule() {
+  return sendingTokensToExperts(Twine("bsH,bsK,bsK,ePmH,eHm") +
+                                (getBiases().empty() ? "" : ",ePm,eH") +
+                                "->bsH+m");
+}
+
+ShardingRule ExpertsGradOp::getShardingRule() {
+  bool isPlain = getBiases().empty();
+  return sendingTokensToExperts(
+      Twine("bsH,bsH,bsK,bsK,ePmH,eHm") + (isPlain ? "" : ",ePm,eH") +
+      "->bsH+m,bsK+m,ePmH+bs,eHm+bs" + (isPlain ? "" : ",ePm+bs,eH+bs"));
+}
+
+ShardingRule RouterLossOp::getShardingRule() {
+  return repeatTerm("bsE", getProbabilities().size()) + "," +
+         repeatTerm("bsK", getChoices().size()) + "->+bs";
+}
+
+ShardingRule SumByRowOp::getShardingRule() { return "bsE->bE+s"; }
+
+ShardingRule SumByRowGradOp::getShardingRule() { return "bE->bsE"; }
+
+ShardingRule CountByRowOp::getShardingRule() {
+  return choiceTerms(getChoices()) + "->bE+s";
+}
+
+ShardingRule CountByLayerOp::getShardingRule() {
+  return choiceTerms(getChoices()) + "->LRE+bs";
+}
+
+ShardingRule BalanceLossOp::getShardingRule() { return "bE,bE,bO->+b"; }
+
+ShardingRule BalanceLossGradOp::getShardingRule() { return "bE,bO->bE"; }
+
+LogicalResult TakeOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(getValues(),
+                      builder.create<TakeGradOp>(
+                          getValues().getType(),
+                          builder.getGradient(getResult()), getChoices()));
+  return success();
+}
+
+LogicalResult ExpertsOp::buildGradient(GradientBuilder &builder) {
+  SmallVector<Value> primals = {getInput(), getWeights()};
+  llvm::append_range(primals, getParameters());
+  auto types = llvm::map_to_vector(primals, [&](Value primal) -> Type {
+    return tensorType(primal).clone(builder.getGradientElement(primal));
+  });
+  auto grad = builder.create<ExpertsGradOp>(
+      types, builder.getGradient(getResult()), getInput(), getChoices(),
+      getWeights(), getGateUp(), getDown(), getBiases(), getLimitAttr(),
+      getAlphaAttr());
+  for (auto [primal, term] : llvm::zip_equal(primals, grad->getResults()))
+    builder.addGradient(primal, term);
+  return success();
+}
+
+LogicalResult SumByRowOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(
+      getInput(), builder.create<SumByRowGradOp>(
+                      getInput().getType(), builder.getGradient(getResult())));
+  return success();
+}
+
+LogicalResult BalanceLossOp::buildGradient(GradientBuilder &builder) {
+  builder.addGradient(getProbabilities(),
+                      builder.create<BalanceLossGradOp>(
+                          getProbabilities().getType(), getCounts(),
+                          getRowWeights(), getKAttr(), getFactorAttr()));
+  return success();
+}
