@@ -13,13 +13,19 @@ namespace spcc {
 
 constexpr double left = 110, width = 880, height = 240;
 constexpr std::string_view colours[] = {"#4477aa", "#66ccee", "#228833",
-                                        "#ccbb44", "#ee6677", "#aa3377"};
+                                        "#ccbb44", "#ee6677", "#aa3377", "#bbbbbb"};
+static_assert(std::size(colours) == BytesByKind().size());
 
 std::string escapeHtml(std::string_view text) {
   std::string escaped;
   llvm::raw_string_ostream stream(escaped);
   llvm::printHTMLEscaped(text, stream);
   return escaped;
+}
+
+static bool isExpertBuffer(mlir::Value operand) {
+  auto view = operand.getDefiningOp<plan::ViewOp>();
+  return view && view.getBufferOp().getKind() == plan::BufferKind::Experts;
 }
 
 std::vector<Moment> listMoments(const Report &report) {
@@ -29,11 +35,16 @@ std::vector<Moment> listMoments(const Report &report) {
   for (std::string_view name :
        {sprun::programs::microBatch, sprun::programs::update}) {
     Timeline timeline = costs.predict(name);
-    for (auto [instruction, time, live] : llvm::zip_equal(
+    auto ops = llvm::make_filter_range(
+        *plan::findProgram(report.module, name).getBody(), [](mlir::Operation &op) {
+          return !llvm::isa<plan::BufferOp, plan::ViewOp, plan::OutputOp>(op);
+        });
+    for (auto [op, instruction, time, live] : llvm::zip_equal(
+             ops,
              sprun::findNamed(report.plan.programs, name)->instructions,
              timeline.intervals, report.memory.history.find(name)->second))
       moments.push_back(
-          {&instruction, name, {start + time.start, start + time.end}, live});
+          {&instruction, name, {start + time.start, start + time.end}, live, llvm::any_of(op.getOperands(), isExpertBuffer)});
     start += timeline.seconds;
   }
   return moments;
@@ -100,6 +111,9 @@ std::string drawMemory(const Report &report, std::span<const Moment> moments,
                                       live.begin(), live.begin() + kind + 1)) /
                                       top));
     svg += fmt::format(R"(V{}z"/>)", height);
+    if (static_cast<plan::BufferKind>(kind) == plan::BufferKind::Experts &&
+        report.request.experts == 0)
+      continue;
     legend.insert(
         0, fmt::format(
                R"(<i style="background:{}"></i>{})", colours[kind],

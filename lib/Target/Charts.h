@@ -17,6 +17,8 @@ struct Moment {
   std::string_view program;
   Timeline::Interval time;
   BytesByKind live;
+  /// Whether it works on a tile of the experts.
+  bool isForExperts;
 };
 
 std::vector<Moment> listMoments(const Report &report);

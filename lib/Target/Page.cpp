@@ -59,14 +59,17 @@ std::string describeJob(const Report &report) {
 }
 
 std::string_view explain(const sprun::Collective &collective,
-                         std::string_view program) {
+                         const Moment &moment) {
   using enum sprun::CollectiveKind;
+  if (moment.isForExperts)
+    return collective.kind == AllGather ? "expert parallel: gathers a tile of tokens"
+                                        : "expert parallel: sums a tile's results";
   bool isTp = collective.axes == std::vector<std::string>{"tp"};
   if (collective.kind == AllToAll)
     return isTp ? "moves heads that tp does not divide"
                 : "Ulysses: between sequence and heads";
   if (collective.kind == AllReduce)
-    return program == sprun::programs::update ||
+    return moment.program == sprun::programs::update ||
                    collective.micro_batches == sprun::schema::MicroBatches::Last
                ? "sums gradients or totals"
                : "sums the ranks' terms";
@@ -94,7 +97,7 @@ std::string listCollectives(const Report &report,
         "<td>{}<td>{}<td>{}<td>{}", sprun::nameOf(collective->kind),
         fmt::join(collective->axes, ","),
         showText(withoutLayerNumber(moment.instruction->location)),
-        explain(*collective, moment.program))];
+        explain(*collective, moment))];
     ++total.count;
     total.bytes += sentBytes(*collective, mesh);
   }

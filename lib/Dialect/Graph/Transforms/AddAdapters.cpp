@@ -18,6 +18,11 @@ bool isAdaptable(ParameterOp weight) {
          llvm::all_of(weight->getUsers(), llvm::IsaPred<LinearOp>);
 }
 
+bool isInAttention(ParameterOp weight) {
+  return llvm::any_of(weight.getAxes().getAsValueRange<StringAttr>(),
+                      [](StringRef axis) { return axis == "heads" || axis == "kv_heads"; });
+}
+
 class Adapters {
 public:
   Adapters(int64_t rank, double scale, double dropout)
@@ -140,12 +145,15 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
                                [](ParameterOp op) { return !op.getFrozen(); });
     std::optional<ParameterKeys> trained = chooseTrained(parameters, loc);
     auto candidates = llvm::filter_to_vector(parameters, isAdaptable);
+    bool hasExperts = !program.getOps<ExpertsOp>().empty();
+    if (hasExperts && targets.empty())
+      llvm::erase_if(candidates, std::not_fn(isInAttention));
     if (candidates.empty())
       return emitError(loc, "--lora-rank: there is no linear layer to adapt");
     std::optional<ParameterKeys> adapted =
         matchTargets(targets.empty() ? SmallVector<std::string>{"all-linear"}
                                      : llvm::to_vector(targets),
-                     candidates, loc);
+                     candidates, hasExperts, loc);
     if (!trained || !adapted)
       return failure();
 

@@ -74,11 +74,11 @@ ParameterTest makeModuleTest(const std::string &pattern) {
 
 std::optional<ParameterKeys> matchTargets(ArrayRef<std::string> patterns,
                                           ArrayRef<ParameterOp> candidates,
-                                          Location loc) {
+                                          bool hasExperts, Location loc) {
   try {
     return matchEach(patterns, candidates, loc,
-                     "--lora-targets: embeddings and heads take "
-                     "--train-modules, and no other linear layer matches",
+                     (Twine("--lora-targets: ") + (hasExperts ? "experts, routers, " : "") + "embeddings and heads take "
+                     "--train-modules, and no other linear layer matches").str(),
                      makeTargetTest);
   } catch (const std::regex_error &error) {
     emitError(loc) << "--lora-targets: is no regular expression: "
