@@ -8,6 +8,7 @@ add_library(spcc_compiler STATIC
   Codegen/MachineCode.cpp
   Codegen/Schedule.cpp
   Conversion/GraphToPlan/AllToAll.cpp
+  Conversion/GraphToPlan/AttentionSinks.cpp
   Conversion/GraphToPlan/Bufferize.cpp
   Conversion/GraphToPlan/EmitGenerated.cpp
   Conversion/GraphToPlan/Emitter.cpp

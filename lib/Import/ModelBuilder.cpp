@@ -285,12 +285,17 @@ Value ModelBuilder::rope(Value input, Value table) {
 }
 
 Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
-                              double dropout, int64_t window, double softCap) {
+                              double dropout, int64_t window, double softCap, Value sinks) {
   Value mask = input(InputRole::Mask, {any, maskPlanes, any},
                      builder.getI32Type(), window);
   bool drops = hasDropout && dropout > 0;
+  SmallVector<Value> extras;
+  if (drops)
+    extras.push_back(ids(InputRole::Noise));
+  if (sinks)
+    extras.push_back(sinks);
   return AttentionOp::create(builder, loc, query.getType(), query, key, value,
-                             mask, drops ? ids(InputRole::Noise) : Value(),
+                             mask, extras,
                              APFloat(scale),
                              drops ? builder.getF64FloatAttr(dropout) : nullptr,
                              attributeUnless(0, softCap));

@@ -117,7 +117,7 @@ public:
   Value rope(Value input, Value table);
   /// A `window` or a `softCap` of 0 is none.
   Value attention(Value query, Value key, Value value, double scale,
-                  double dropout, int64_t window = 0, double softCap = 0);
+                  double dropout, int64_t window = 0, double softCap = 0, Value sinks = {});
 
   Value topK(Value scores, int64_t k, int64_t groups = 1, int64_t topGroups = 1);
   Value take(Value values, Value choices);

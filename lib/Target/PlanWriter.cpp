@@ -191,7 +191,16 @@ sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   parameter.init_bound = orZero(checkpoint.getBound());
   parameter.is_head = checkpoint.getHead();
   parameter.checkpoint_start = checkpoint.getStart();
-  parameter.is_transposed = checkpoint.getTransposed();
+  if (checkpoint.getExpertParts() > 0) {
+    parameter.experts = std::make_unique<schema::ExpertsT>();
+    parameter.experts->parts = checkpoint.getExpertParts();
+    parameter.experts->is_transposed = checkpoint.getTransposed();
+    parameter.experts->is_interleaved = checkpoint.getInterleaved();
+    parameter.experts->names = convertNames(checkpoint.getByExpert());
+  } else {
+    parameter.is_transposed = checkpoint.getTransposed();
+  }
+  parameter.is_buffer = checkpoint.getBuffer();
   parameter.is_frozen = op.getFrozen();
   if (checkpoint.getAdapts())
     parameter.adapts = checkpoint.getAdapts().str();

@@ -106,7 +106,7 @@ Report::Report(mlir::ModuleOp graph, mlir::ModuleOp module,
       memory(module) {
   for (const sprun::Parameter &parameter : plan.parameters) {
     int64_t count = sprun::elementCount(parameter.master->global_shape);
-    parameters += parameter.adapts.empty() ? count : 0;
+    parameters += parameter.adapts.empty() && !parameter.is_buffer ? count : 0;
     trainedParameters += parameter.is_frozen ? 0 : count;
   }
   sprun::Mesh mesh(plan);

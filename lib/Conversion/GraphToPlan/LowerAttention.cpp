@@ -1,6 +1,6 @@
 // FlashMask, and the gathering of heads around it.
 
-#include "Lowering.h"
+#include "AttentionSinks.h"
 #include "schema/KernelLayout.h"
 
 using namespace mlir;
@@ -101,6 +101,13 @@ void addCommonArguments(OpType op, Lowering &l, Group group, Call &call,
                                plan::BufferKind::Workspace);
 }
 
+template <typename OpType>
+Sinks findSinks(OpType op, Lowering &l, Group group) {
+  return {l.view(op.getSinks()),
+          group.ofTable(l.constantByRank(op.getSinkIndicesAttr(),
+                                         Sharding::of(op.getQuery()).dims[headDim]))};
+}
+
 void lowerFlashMask(FlashMaskOp op, Lowering &l) {
   Group group(op, l);
   kernels::FlashMask<View> call{
@@ -108,6 +115,8 @@ void lowerFlashMask(FlashMaskOp op, Lowering &l) {
       .lse = group.ofStatistics(l.allocate(op.getLogSumExp()))};
   addCommonArguments(op, l, group, call, sprun::forwardWorkspace);
   l.launch(call);
+  if (op.getSinks())
+    applySinks(l, op.getLoc(), findSinks(op, l, group), call);
 }
 
 void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
@@ -121,6 +130,8 @@ void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
       .dv = group.ofKeys(l.allocate(op.getValueGrad()))};
   addCommonArguments(op, l, group, call, sprun::backwardWorkspace);
   l.launch(call);
+  if (Value sum = op.getSinksGrad(); sum && !sum.use_empty())
+    addSinksGradient(l, op.getLoc(), findSinks(op, l, group), call, l.accumulator(sum));
 }
 
 /// The op's table, repeated for each group of heads that a rank holds.

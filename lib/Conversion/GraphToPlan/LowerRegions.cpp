@@ -82,7 +82,9 @@ void lowerHeadGroups(HeadGroupsOp op, Lowering &l) {
   std::optional<AllToAll> incoming, outgoing;
   if (op.getIncoming())
     incoming.emplace(op.getIncoming(), l).startAll(headDim, count);
+  // The groups add a parameter's gradient to its accumulator.
   for (Value result : op.getMixer()->getResults())
+    if (isPerToken(result.getType()))
     l.pin(result, l.allocate(result));
   if (op.getOutgoing())
     outgoing.emplace(op.getOutgoing(), l);

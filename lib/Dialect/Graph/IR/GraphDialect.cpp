@@ -171,7 +171,7 @@ CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        StringAttr name, ArrayRef<int64_t> shape, FloatAttr,
                        FloatAttr, FloatAttr, ArrayAttr aliases, bool,
                        int64_t start, bool transposed, StringAttr, StringAttr,
-                       int64_t nf4Span) {
+                       int64_t nf4Span, int64_t expertParts, bool interleaved, ArrayAttr byExpert, bool, bool) {
   if (name.empty() ||
       (aliases && !llvm::all_of(aliases, llvm::IsaPred<StringAttr>)))
     return emitError() << "a tensor's name and aliases are non-empty strings";
@@ -182,10 +182,23 @@ CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "a tensor has from 1 to 2^42 elements";
   if (start < 0 || static_cast<double>(start) >= elements)
     return emitError() << "a part starts inside its tensor";
-  if (transposed && shape.size() != 2)
+  if (transposed && shape.size() != (expertParts ? 3 : 2))
     return emitError() << "only a matrix can be transposed";
   if (nf4Span != 0 && !sprun::nf4::isSpan(nf4Span))
     return emitError() << "an nf4_span divides 64";
+  if (expertParts == 0 && (interleaved || byExpert))
+    return emitError() << "interleaved and by_expert need expert_parts";
+  if (expertParts != 0 &&
+      (expertParts < 0 || start != 0 || shape.size() < 2 || shape.size() > 3 ||
+       shape[transposed ? 2 : 1] % expertParts != 0))
+    return emitError() << "experts are a whole tensor of 2 or 3 dimensions, "
+                          "whose rows expert_parts divides";
+  auto isPattern = [](Attribute each) {
+    auto text = dyn_cast<StringAttr>(each);
+    return text && text.getValue().count('*') == 1;
+  };
+  if (byExpert && (byExpert.size() % expertParts != 0 || !llvm::all_of(byExpert, isPattern)))
+    return emitError() << "by_expert has a name with one * for each part";
   return success();
 }
 
@@ -195,7 +208,7 @@ CheckpointFields CheckpointAttr::getFields() const {
           getBound(),      getAliases(),
           getHead(),       getStart(),
           getTransposed(), getAdapts(),
-          getOrigin(),     getNf4Span()};
+          getOrigin(),     getNf4Span(), getExpertParts(), getInterleaved(), getByExpert(), getRouter(), getBuffer()};
 }
 
 StringAttr CheckpointAttr::getKey() const {

@@ -48,8 +48,26 @@ LogicalResult DropoutOp::verify() {
 
 void DropoutOp::turnOffDropout() { getResult().replaceAllUsesWith(getInput()); }
 
+static Value findNoise(ValueRange extras) {
+  return !extras.empty() && tensorType(extras.front()).getRank() == tokenDims
+             ? extras.front() : Value();
+}
+
+static Value findSinks(ValueRange extras) {
+  return !extras.empty() && tensorType(extras.back()).getRank() == 1
+             ? extras.back() : Value();
+}
+
+Value AttentionOp::getNoise() { return findNoise(getExtras()); }
+Value AttentionOp::getSinks() { return findSinks(getExtras()); }
+Value FlashMaskOp::getNoise() { return findNoise(getExtras()); }
+Value FlashMaskOp::getSinks() { return findSinks(getExtras()); }
+Value FlashMaskGradOp::getNoise() { return findNoise(getExtras()); }
+Value FlashMaskGradOp::getSinks() { return findSinks(getExtras()); }
+
 void FlashMaskOp::turnOffDropout() {
-  getNoiseMutable().clear();
+  if (getNoise())
+    getExtrasMutable().erase(0);
   removeDropoutAttr();
   removeSaltsAttr();
 }
@@ -75,6 +93,8 @@ LogicalResult AttentionOp::verify() {
     return emitOpError("must have an even head size");
   if (getScale().convertToDouble() <= 0)
     return emitOpError("must have a positive scale");
+  if (getSinks() && tensorType(getSinks()).getDimSize(0) != heads)
+    return emitOpError("must have a sink for each query head");
   if (failed(verifySoftCap(*this)))
     return failure();
   return verifyDropout(*this, getNoise(), getDropoutAttr());
@@ -102,6 +122,10 @@ static LogicalResult verifyKvHeads(OpType op) {
       (op.getNoise() ? heads : 0))
     return op.emitOpError(
         "must have a salt for each head just if it has noise");
+  if (std::ssize(op.getSinkIndices().value_or(ArrayRef<int32_t>())) !=
+      (op.getSinks() ? heads : 0))
+    return op.emitOpError(
+        "must have a sink index for each head just if it has sinks");
   return verifyDropout(op, op.getNoise(), op.getDropoutAttr());
 }
 
@@ -124,6 +148,10 @@ SmallVector<OpOperand *> FlashMaskGradOp::getHeadOperands() {
 
 ResultRange FlashMaskOp::getHeadResults() {
   return getOperation()->getResults().take_front();
+}
+
+ResultRange FlashMaskGradOp::getHeadResults() {
+  return getOperation()->getResults().take_front(3);
 }
 
 /// Whether no query head, on any rank, reads a KV head of another group.

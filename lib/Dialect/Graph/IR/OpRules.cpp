@@ -143,17 +143,22 @@ ShardingRule SwiGluOp::getShardingRule() { return "bsm,bsm->bsm"; }
 
 ShardingRule SwiGluGradOp::getShardingRule() { return "bsm,bsm,bsm->bsm,bsm"; }
 
+template <typename OpType>
+static std::string attentionExtras(OpType op) {
+  return termIf(op.getNoise(), "bS") + termIf(op.getSinks(), "K");
+}
+
 ShardingRule AttentionOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS" + termIf(getNoise(), "bS") + "->bShD";
+  return "bShD,bSh1D,bSh1D,bMS" + attentionExtras(*this) + "->bShD";
 }
 
 ShardingRule FlashMaskOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS" + termIf(getNoise(), "bS") + "->bShD,bhS";
+  return "bShD,bSh1D,bSh1D,bMS" + attentionExtras(*this) + "->bShD,bhS";
 }
 
 ShardingRule FlashMaskGradOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD" + termIf(getNoise(), "bS") +
-         "->bShD,bSh1D,bSh1D";
+  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD" + attentionExtras(*this) +
+         "->bShD,bSh1D,bSh1D" + termIf(getSinks(), "K+bh");
 }
 
 static ShardingRule headTableRule(uint64_t groups) {

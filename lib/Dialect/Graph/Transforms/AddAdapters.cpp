@@ -14,7 +14,7 @@ namespace {
 
 /// A table that is also looked up would change for both uses when merged.
 bool isAdaptable(ParameterOp weight) {
-  return weight && !weight.getCheckpoint().getHead() &&
+  return weight && !weight.getCheckpoint().getHead() && !weight.getCheckpoint().getRouter() &&
          llvm::all_of(weight->getUsers(), llvm::IsaPred<LinearOp>);
 }
 

@@ -32,6 +32,8 @@ LogicalResult checkParameter(ParameterOp op) {
   CheckpointAttr stored = op.getCheckpoint();
   if (stored.getName() == "__metadata__")
     return op.emitOpError("has a name that safetensors keeps for itself");
+  if (stored.getBuffer() && !op.getFrozen())
+    return op.emitOpError("is a buffer, and so must be frozen");
   if (stored.getShape().size() != 2)
     return success();
   int64_t columns = stored.getShape()[stored.getTransposed() ? 0 : 1],

@@ -143,6 +143,16 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
 
     With `nf4_span`, the parameter is quantised as it loads, into records of so
     many elements.
+
+    With `expert_parts`, it is the matrices or the biases of a layer's experts,
+    and each expert has so many parts, as gate and up are two. In the stored
+    tensor, each expert's matrix may be `transposed`, and its parts' rows
+    `interleaved`. A checkpoint may instead have a tensor for each part of each
+    expert: `by_expert` has a name for each part, with `*` for the expert's
+    number, and then again for each other spelling.
+
+    A `router`'s matrix gets no adapter and is not quantised. A `buffer` is
+    stored with the weights, but is no parameter in transformers.
   }];
   let parameters = (ins "::mlir::StringAttr":$name,
                         ArrayRefParameter<"int64_t">:$shape,
@@ -155,21 +165,28 @@ def Graph_CheckpointAttr : Graph_Attr<"Checkpoint", "checkpoint"> {
                         DefaultValuedParameter<"bool", "false">:$transposed,
                         OptionalParameter<"::mlir::StringAttr">:$adapts,
                         OptionalParameter<"::mlir::StringAttr">:$origin,
-                        DefaultValuedParameter<"int64_t", "0">:$nf4_span);
+                        DefaultValuedParameter<"int64_t", "0">:$nf4_span,
+                        DefaultValuedParameter<"int64_t", "0">:$expert_parts,
+                        DefaultValuedParameter<"bool", "false">:$interleaved,
+                        OptionalParameter<"::mlir::ArrayAttr">:$by_expert,
+                        DefaultValuedParameter<"bool", "false">:$router,
+                        DefaultValuedParameter<"bool", "false">:$buffer);
   let builders = [AttrBuilderWithInferredContext<(ins "const CheckpointFields &":$fields), [{
     return $_get(fields.name.getContext(), fields.name, fields.shape, fields.mean,
                  fields.deviation, fields.bound, fields.aliases, fields.head,
                  fields.start, fields.transposed, fields.adapts, fields.origin,
-                 fields.nf4Span);
+                 fields.nf4Span, fields.expertParts, fields.interleaved,
+                 fields.byExpert, fields.router, fields.buffer);
   }]>];
   let assemblyFormat = [{
     `<` $name `[` $shape `]` (`,` struct($mean, $deviation, $bound, $aliases,
-        $head, $start, $transposed, $adapts, $origin, $nf4_span)^)? `>`
+        $head, $start, $transposed, $adapts, $origin, $nf4_span, $expert_parts,
+        $interleaved, $by_expert, $router, $buffer)^)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Matrices get weight decay and feed GEMMs; biases and norm weights do not.
-    bool isMatrix() const { return getShape().size() > 1; }
+    bool isMatrix() const { return getShape().size() > (getExpertParts() ? 2 : 1); }
     /// The name, and for a part of a tensor also its start.
     ::mlir::StringAttr getKey() const;
     CheckpointFields getFields() const;

@@ -24,7 +24,10 @@ struct CheckpointFields {
   int64_t start = 0;
   bool transposed = false;
   mlir::StringAttr adapts, origin;
-  int64_t nf4Span = 0;
+  int64_t nf4Span = 0, expertParts = 0;
+  bool interleaved = false;
+  mlir::ArrayAttr byExpert;
+  bool router = false, buffer = false;
 };
 } // namespace spcc::graph
 

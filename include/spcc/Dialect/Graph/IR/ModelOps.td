@@ -137,6 +137,15 @@ def Graph_SwiGluOp : Graph_ForwardOp<"swiglu", [
   let results = (outs Graph_Activation:$result);
 }
 
+// Attention's noise and then its sinks, either of which may be left out. Their
+// types tell them apart.
+def Graph_AttentionExtras
+    : Variadic<AnyTypeOf<[Graph_Ids, TensorRankOf<[F32], [1]>]>>;
+defvar Graph_AttentionExtraGetters = [{
+  ::mlir::Value getNoise();
+  ::mlir::Value getSinks();
+}];
+
 def Graph_AttentionOp : Graph_ComputeOp<"attention", [
     AllElementTypesMatch<["query", "key", "value", "result"]>, Salted,
     UserWritable, DeclareOpInterfaceMethods<SequenceMixingOpInterface>]> {
@@ -145,14 +154,18 @@ def Graph_AttentionOp : Graph_ComputeOp<"attention", [
     Consecutive query heads share a KV head. A query that sees no key gives
     zero. `noise` and `dropout` go together, and drop softmax weights. A
     `soft_cap` c takes each scaled score s to c × tanh(s / c).
+
+    After the mask come the optional `noise`, and then the optional `sinks`: a
+    score for each query head, which joins each softmax and has no value.
   }];
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
                        Graph_Heads:$value, Graph_Mask:$mask,
-                       Optional<Graph_Ids>:$noise, F64Attr:$scale,
+                       Graph_AttentionExtras:$extras, F64Attr:$scale,
                        OptionalAttr<F64Attr>:$dropout,
                        OptionalAttr<F64Attr>:$soft_cap,
                        DefaultValuedAttr<I32Attr, "0">:$salt);
   let results = (outs Graph_Heads:$result);
+  let extraClassDeclaration = Graph_AttentionExtraGetters;
   let hasVerifier = 1;
 }
 
@@ -166,15 +179,18 @@ def Graph_FlashMaskOp : Graph_DifferentiableOp<"flash_mask", [
     The second result is the log-sum-exp of each query's scores, which the
     backward pass needs. `kv_heads` gives each query head's KV head, or -1 for a
     padding head. With `noise` and `dropout`, `salts` has a salt for each query
-    head.
+    head. With `sinks`, which every rank has whole, `sink_indices` gives each
+    query head's sink, and the log-sum-exp includes it.
   }];
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
                        Graph_Heads:$value, Graph_Mask:$mask,
-                       Optional<Graph_Ids>:$noise, F64Attr:$scale,
+                       Graph_AttentionExtras:$extras, F64Attr:$scale,
                        DenseI32ArrayAttr:$kv_heads, OptionalAttr<F64Attr>:$dropout,
                        OptionalAttr<DenseI32ArrayAttr>:$salts,
-                       OptionalAttr<F64Attr>:$soft_cap);
+                       OptionalAttr<F64Attr>:$soft_cap,
+                       OptionalAttr<DenseI32ArrayAttr>:$sink_indices);
   let results = (outs Graph_Heads:$result, Graph_PerToken:$log_sum_exp);
+  let extraClassDeclaration = Graph_AttentionExtraGetters;
   let hasVerifier = 1;
 }
 

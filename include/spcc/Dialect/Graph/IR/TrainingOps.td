@@ -64,18 +64,21 @@ def Graph_SwiGluGradOp : Graph_ComputeOp<"swiglu_grad", [
 def Graph_FlashMaskGradOp : Graph_ComputeOp<"flash_mask_grad", [
     AllElementTypesMatch<["query", "key", "value", "output", "gradient",
                           "query_grad", "key_grad", "value_grad"]>,
-    DeclareOpInterfaceMethods<SequenceMixingOpInterface, ["areGroupsSeparate"]>]> {
+    DeclareOpInterfaceMethods<SequenceMixingOpInterface, [
+        "getHeadResults", "areGroupsSeparate"]>]> {
   let summary = "The gradients of flash_mask";
   let arguments = (ins Graph_Heads:$query, Graph_Heads:$key,
                        Graph_Heads:$value, Graph_Mask:$mask,
                        Graph_Heads:$output, Graph_PerToken:$log_sum_exp,
-                       Graph_Heads:$gradient, Optional<Graph_Ids>:$noise,
+                       Graph_Heads:$gradient, Graph_AttentionExtras:$extras,
                        F64Attr:$scale, DenseI32ArrayAttr:$kv_heads,
                        OptionalAttr<F64Attr>:$dropout,
                        OptionalAttr<DenseI32ArrayAttr>:$salts,
-                       OptionalAttr<F64Attr>:$soft_cap);
+                       OptionalAttr<F64Attr>:$soft_cap,
+                       OptionalAttr<DenseI32ArrayAttr>:$sink_indices);
   let results = (outs Graph_Heads:$query_grad, Graph_Heads:$key_grad,
-                      Graph_Heads:$value_grad);
+                      Graph_Heads:$value_grad, Optional<Graph_Vector>:$sinks_grad);
+  let extraClassDeclaration = Graph_AttentionExtraGetters;
   let hasVerifier = 1;
 }
 
