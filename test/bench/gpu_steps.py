@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedConfig, Qwen3MoeConfig
 
 from bench.processes import FailedError, Process, run
 from bench.results import failed, save, skipped
@@ -44,6 +44,25 @@ SMALL_MODEL = {
     "num_key_value_heads": 1,
     "head_dim": 64,
 }
+QWEN3_30B_A3B = {
+    "hidden_size": 2048,
+    "moe_intermediate_size": 768,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "norm_topk_prob": True,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "head_dim": 128,
+}
+# A sixteenth of its layers and of its vocabulary fit on one GPU.
+MIXTURE = {**QWEN3_30B_A3B, "num_hidden_layers": 3, "vocab_size": 9472}
+SMALL_MIXTURE = {
+    **QWEN3_30B_A3B,
+    **SMALL_MODEL,
+    "moe_intermediate_size": 32,
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+}
 OPTIMIZER = {"lr": 1e-4, "weight_decay": 0.1}
 WARMUP_STEPS = 2
 PROFILED_STEPS = 3
@@ -62,6 +81,7 @@ class Job:
     name: str
     rows: int
     documents: tuple[int, ...]
+    has_experts: bool = False
 
     @property
     def tokens(self) -> int:
@@ -74,21 +94,24 @@ class Job:
 
 def list_jobs(small: bool) -> list[Job]:
     if small:
-        return [Job("small-rows", 2, (64,)), Job("small-packed", 1, (150, 66, 40))]
+        return [Job("small-rows", 2, (64,)), Job("small-packed", 1, (150, 66, 40)), Job("small-experts", 2, (64,), has_experts=True)]
     return [
         Job("short-rows", 16, (1024,)),
         Job("long-row", 1, (7000, 4500, 2600, 1500, 784)),
+        Job("experts", 4, (4096,), has_experts=True),
     ]
 
 
-def make_config(small: bool, **overrides: object) -> LlamaConfig:
+def make_config(job: Job, small: bool, **overrides: object) -> PreTrainedConfig:
+    if job.has_experts:
+        return Qwen3MoeConfig(**{**(SMALL_MIXTURE if small else MIXTURE), **overrides})
     return LlamaConfig(**{**(SMALL_MODEL if small else QWEN2_5_1_5B), **overrides})
 
 
 def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
-    config = folder / f"{'small' if small else 'full'}-config.json"
-    make_config(small).to_json_file(config)
     for job in list_jobs(small):
+        config = folder / f"{job.name}-config.json"
+        make_config(job, small).to_json_file(config)
         stem = folder / f"{job.name}-{target}"
         sizes = flags(seq_len=sum(job.documents), micro_batch=job.rows, target=target)
         files = flags(plan=f"{stem}.plan", report=f"{stem}.json")
@@ -122,34 +145,38 @@ class Comparison:
         self.args, self.work = args, work
         self.jobs = list_jobs(args.small)
         self.plans = args.plans or work
-        self.model = work / ("small-model" if args.small else "full-model")
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         # On the CPU the graphs are only traced, since its times mean nothing here.
         self.backend = "inductor" if self.device == "cuda" else "aot_eager"
         work.mkdir(parents=True, exist_ok=True)
-        vocabulary = make_config(args.small).vocab_size
         for job in self.jobs:
+            vocabulary = make_config(job, args.small).vocab_size
             records = make_records(job.documents * job.rows, vocabulary)
             write_lines(work / f"{job.name}.jsonl", records)
 
+    def model_of(self, job: Job) -> Path:
+        size = "small" if self.args.small else "full"
+        return self.work / f"{size}-{'mixture' if job.has_experts else 'model'}"
+
     def make_weights(self) -> None:
-        if self.model.exists():
-            return
-        torch.manual_seed(0)
-        with torch.device(self.device):
-            config = make_config(self.args.small)
-            model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-        draft = self.work / "draft-model"
-        model.cpu().save_pretrained(draft)
-        draft.rename(self.model)
-        torch.cuda.empty_cache()
+        for job in self.jobs:
+            if self.model_of(job).exists():
+                continue
+            torch.manual_seed(0)
+            with torch.device(self.device):
+                config = make_config(job, self.args.small)
+                model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+            draft = self.work / "draft-model"
+            model.cpu().save_pretrained(draft)
+            draft.rename(self.model_of(job))
+            torch.cuda.empty_cache()
 
     def common_flags(self, job: Job, steps: int) -> list[str]:
         return flags(data=self.work / f"{job.name}.jsonl", steps=steps, **OPTIMIZER)
 
     def start_sprun(self, job: Job, steps: int, *words: str) -> Process:
         plan = self.plans / f"{job.name}-{self.args.target}.plan"
-        own = flags(weights=self.model, out=self.work / "out", schedule="constant")
+        own = flags(weights=self.model_of(job), out=self.work / "out", schedule="constant")
         command = [self.args.programs / "bin" / "sprun", "train", plan, "--overwrite"]
         return Process([*command, *self.common_flags(job, steps), *own, *words])
 
@@ -157,15 +184,16 @@ class Comparison:
         own = flags(
             rows=job.rows, device=self.device, attention=attention, compile=self.backend
         )
+        own += flags(experts="grouped_mm") * job.has_experts
         command = [sys.executable, "-m", "bench.pytorch_peer", model]
         return [*command, *self.common_flags(job, steps), *own]
 
     def prepare(self) -> None:
         """Makes the weights, while models of one layer fill the compiler's cache."""
-        config = self.work / "one-layer.json"
-        make_config(self.args.small, num_hidden_layers=1).to_json_file(config)
 
         def fill_cache(job: Job) -> None:
+            config = self.work / f"{job.name}-one-layer.json"
+            make_config(job, self.args.small, num_hidden_layers=1).to_json_file(config)
             wants_flex = job.is_packed and self.device == "cuda"
             for attention in ["by_document"] + ["by_blocks"] * wants_flex:
                 command = self.peer_command(job, attention, config, steps=1)
@@ -189,7 +217,7 @@ class Comparison:
     def time_peer(self, job: Job, attention: str) -> dict:
         if attention == "by_blocks" and self.device == "cpu":
             return skipped("FlexAttention has no backward pass on the CPU")
-        command = self.peer_command(job, attention, self.model, 10**6)
+        command = self.peer_command(job, attention, self.model_of(job), 10**6)
         try:
             with Process(command, PEER_ENVIRONMENT) as process:
                 result = time_steps(process, job, self.args.steps, PEER_PATIENCE)

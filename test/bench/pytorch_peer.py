@@ -1,4 +1,4 @@
-"""The benchmark's peer: transformers' Llama, trained in PyTorch.
+"""The benchmark's peer: transformers' Llama or Qwen3-MoE, trained in PyTorch.
 
 It gets what a careful user would give it: bf16 autocast over f32 weights, fused
 AdamW, the documents packed into rows for the GEMMs, and attention that pays for no
@@ -19,6 +19,7 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import cross_entropy, linear, pad, scaled_dot_product_attention
+from torch.nn.utils.parametrize import register_parametrization
 
 from bench.flex import make_block_mask
 from bench.masks import packed_causal
@@ -74,18 +75,33 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--attention", choices=ATTENTIONS, default="by_document")
+    parser.add_argument("--experts", help="transformers' experts_implementation")
     parser.add_argument("--compile", metavar="BACKEND")
     return parser.parse_args()
+
+
+class ToBf16(torch.nn.Module):
+    def forward(self, weight: torch.Tensor) -> torch.Tensor:
+        return weight.bfloat16()
+
+
+def cast_experts(model: torch.nn.Module) -> None:
+    """Autocast leaves grouped_mm out, so its GEMMs would be in f32."""
+    for layer in model.model.layers:
+        for name in ("gate_up_proj", "down_proj"):
+            register_parametrization(layer.mlp.experts, name, ToBf16(), unsafe=True)
 
 
 def load_model(args: argparse.Namespace) -> torch.nn.Module:
     transformers.logging.disable_progress_bar()
     transformers.AttentionInterface.register(args.attention, ATTENTIONS[args.attention])
     options = {"dtype": torch.float32, "attn_implementation": args.attention}
+    if args.experts:
+        options["experts_implementation"] = args.experts
     models = transformers.AutoModelForCausalLM
     if args.model.is_dir():
         return models.from_pretrained(args.model, **options).to(args.device).train()
-    config = transformers.LlamaConfig.from_json_file(args.model)
+    config = transformers.AutoConfig.from_pretrained(args.model)
     with torch.device(args.device):
         return models.from_config(config, **options).train()
 
@@ -140,6 +156,8 @@ def eager_loss(
 def main() -> None:
     args = parse_arguments()
     model = load_model(args)
+    if args.experts == "grouped_mm" and args.dtype == "bf16":
+        cast_experts(model)
     optimizer = torch.optim.AdamW(
         [
             {"params": [w for w in model.parameters() if w.ndim > 1]},

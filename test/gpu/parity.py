@@ -16,7 +16,7 @@ import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import families, reference
+from harness import experts, families, reference
 from harness.models import make_records
 from harness.programs import FALLBACKS, Training, flags, write_lines
 
@@ -33,6 +33,13 @@ class Case:
     family: str = "llama"
     task: str = "lm"
     options: dict = field(default_factory=dict)
+
+    def make_model(self, folder: Path) -> Path:
+        if self.family not in experts.CONFIGS:
+            return families.make_model(folder, self.family, self.task, **self.config)
+        # Rounding would flip a router's near ties. Expert 2 gets no token.
+        among = [0, 1, 3, 4, 5, 6, 7]
+        return experts.make_model(folder, self.family, self.task, among, **self.config)
 
     def make_records(self) -> list[dict]:
         if self.task == "lm":
@@ -72,8 +79,19 @@ def list_cases(small: bool) -> list[Case]:
         Case(f"{size}-mistral-dpo", windowed, 2, lengths, "ministral", "dpo", lean),
         Case(f"{size}-qwen3-reward", {**widths, **wide}, 1, lengths, "qwen3", "reward"),
     ]
+    routed = {**widths, **narrow, "moe_intermediate_size": 136}
+    mixtures = [
+        Case(f"{size}-{family}-{task}", routed, rows, lengths, family, task, options)
+        for family, task, rows, options in [
+            ("gpt_oss", "lm", 2, {}),
+            ("qwen3_moe", "lm", 1, {"recompute": "layer"}),
+            ("glm4_moe", "lm", 1, {}),
+            ("mixtral", "dpo", 1, {}),
+        ]
+    ]
     return [
         *others[: 1 if small else None],
+        *mixtures[: 1 if small else None],
         Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),
         Case(f"{size}-heads-of-128", {**widths, **wide, **tied}, 1, lengths),
     ]
@@ -82,7 +100,8 @@ def list_cases(small: bool) -> list[Case]:
 def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
     for case in list_cases(small):
         config = folder / f"{case.name}-config.json"
-        families.make_config(case.family, case.task, **case.config).to_json_file(config)
+        kind = experts if case.family in experts.CONFIGS else families
+        kind.make_config(case.family, case.task, **case.config).to_json_file(config)
         options = flags(
             plan=folder / f"{case.name}-{target}.plan",
             seq_len=max(case.lengths),
@@ -159,8 +178,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor() as pool:
         runs = []
         for case in list_cases(args.small):
-            folder = Path(work, case.name)
-            model = families.make_model(folder, case.family, case.task, **case.config)
+            model = case.make_model(Path(work, case.name))
             write_lines(model / "data.jsonl", case.make_records())
             for target in args.targets:
                 future = pool.submit(train, args, model, target)

@@ -125,8 +125,8 @@ def test_checks_cover_each_target(results, target):
     assert tests[f"AttentionAtEdgeLengths/{target}_BF16"]["status"] == "passed"
     assert "3 GPUs" in tests[f"AllToAll/{target}_BF16"]["reason"]
     cases = results["parts"]["parity"]["results"]["cases"]
-    for size in (64, 128):
-        errors = cases[f"small-heads-of-{size}/{target}"]["gradient_errors"]
+    for name in ("heads-of-64", "heads-of-128", "gpt_oss-lm"):
+        errors = cases[f"small-{name}/{target}"]["gradient_errors"]
         assert 0 < max(errors.values()) < 5e-2
 
 
@@ -161,7 +161,7 @@ def test_grouped_gemms_are_timed_beside_pytorch(bundle, tmp_path):
 @pytest.mark.long
 def test_both_sides_of_a_step_do_the_same_work(results):
     steps = results["parts"]["steps"]["results"]
-    assert len(steps["jobs"]) == 2
+    assert len(steps["jobs"]) == 3
     for job in steps["jobs"].values():
         ours, peer = job["sides"]["sprun"], job["sides"][job["best_peer"]]
         assert ours["losses"] == pytest.approx(peer["losses"], abs=2e-3)

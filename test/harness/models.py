@@ -30,7 +30,9 @@ def save_randomised(model, folder):
     """Makes its norm weights and biases random too."""
     with torch.no_grad():
         for name, weight in model.named_parameters():
-            if weight.ndim == 2:
+            if name.endswith("_proj") and weight.ndim == 3:
+                weight.normal_(0, min(weight.shape[1:]) ** -0.5)
+            elif weight.ndim == 2:
                 weight.normal_(0, weight.shape[1] ** -0.5)
             else:
                 weight.normal_(0 if name.endswith("bias") else 1, 0.2)

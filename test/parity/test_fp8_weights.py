@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import families, reference
+from harness import experts, families, reference
 from harness.families import edit_config, load, make_data, make_model
 from harness.programs import refused
 from harness.wrappers import make_wrapper, read_config
@@ -217,3 +217,9 @@ def test_weights_that_cannot_be_widened_are_refused(work):
     assert 'quant_method is "awq"' in refused("sprun", "eval", plan, data=data)
     edit_config(quantised, drop=["quantization_config"])
     assert "has no quantization_config" in refused("sprun", "eval", plan, data=data)
+
+
+def test_each_expert_has_scales_of_its_own(work):
+    folder = experts.make_model(work.path("model"), "qwen3_moe")
+    quantised = quantise(folder, fp8([16, 12]), [16, 12])
+    check_widened(work, folder, quantised, mesh="sp=2,tp=2", ep=2)
