@@ -65,6 +65,7 @@ target_link_libraries(sprun_options PUBLIC sprun_support
 
 add_library(sprun_plan STATIC
   ${generated}/reflection/plan_bfbs_generated.h
+  plan/ExpertLayout.cpp
   plan/GeneratedKernels.cpp
   plan/Hazards.cpp
   plan/KernelSignatures.cpp
@@ -142,12 +143,14 @@ add_library(sprun_runtime STATIC
   formats/Safetensors.cpp
   model/ExportedConfig.cpp
   model/FoundTensors.cpp
+  model/GrownVocabulary.cpp
   model/ModelFolder.cpp
   model/Nf4Weights.cpp
   model/OlderModel.cpp
   model/Peft.cpp
   model/Pretrained.cpp
   model/Reference.cpp
+  model/StoredExperts.cpp
   model/TokenizerMatch.cpp
   model/WeightFiles.cpp
   model/WeightSource.cpp

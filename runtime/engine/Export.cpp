@@ -22,7 +22,7 @@ TensorList listTrained(
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); !first.is_frozen)
       for (const std::string &stored : rename(first))
-        tensors.add({stored, StoredType::F32, first.checkpoint_shape}, parts);
+        tensors.add(stored, StoredType::F32, parts);
   return tensors;
 }
 
@@ -94,9 +94,7 @@ TensorList Exporter::listTensors() const {
   TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); first.adapts.empty())
-      tensors.add({weights.nameOf(first), weights.typeOf(first),
-                   first.checkpoint_shape},
-                  parts);
+      tensors.add(weights.nameOf(first), weights.typeOf(first), parts, &weights);
   for (const auto &[name, tensor] : weights.carried)
     tensors.specs.push_back(TensorSpec::copyOf(name, tensor));
   return tensors;
@@ -148,7 +146,7 @@ int64_t Exporter::countBytes() const {
 bool Exporter::readsFirstWeights() const {
   TensorList list = listTensors();
   return std::ranges::any_of(list.specs, [&](const TensorSpec &tensor) {
-    return tensor.original || list.parts[tensor.name].front()->is_frozen;
+    return tensor.original || list.origins[tensor.name].parts.front()->is_frozen;
   });
 }
 

@@ -81,22 +81,30 @@ void writeTransposed(const Chunk &chunk, std::span<const float> values) {
   }
 }
 
+/// `values` are whole experts.
+std::vector<float> fuseExperts(const ExpertLayout &layout, std::span<const float> values) {
+  std::vector<float> fused(values.size());
+  int64_t stride = layout.columnStride();
+  for (int64_t first = 0; first < std::ssize(values); first += layout.columns) {
+    float *row = &fused[layout.locate(first)];
+    for (int64_t column = 0; column < layout.columns; ++column)
+      row[column * stride] = values[first + column];
+  }
+  return fused;
+}
+
 class ChunkWriter {
 public:
   ChunkWriter(const World &world, const TensorSources &sources)
       : world(world), sources(sources), adapters(findAdapters(sources.plan)) {}
 
-  /// A tensor that is stored transposed is one chunk, since each of its rows
-  /// needs all of the parameter's.
   void split(const TensorFile &file, SafetensorsWriter *own,
              std::vector<Round> &rounds) const {
-    constexpr int64_t chunkElements = 1 << 20, chunkBytes = 4 << 20;
+    constexpr int64_t chunkBytes = 4 << 20;
     for (size_t index = 0; index < file.tensors.size(); ++index) {
       const TensorSpec &spec = file.tensors[index];
       int64_t size = spec.original ? spec.bytes() : elementCount(spec.shape);
-      int64_t step = spec.original                          ? chunkBytes
-                     : partsOf(spec).front()->is_transposed ? size
-                                                            : chunkElements;
+      int64_t step = spec.original ? chunkBytes : countChunkElements(spec);
       for (int64_t start = 0; start < size; start += step) {
         if (rounds.empty() || rounds.back().bytes >= chunkBytes)
           rounds.emplace_back();
@@ -114,7 +122,7 @@ public:
       return {};
     const Parts &parts = partsOf(*chunk.spec);
     if (!parts.front()->is_frozen)
-      return {collect(parts, chunk.stretch)};
+      return {collect(parts, findSource(chunk))};
     auto found = adapters.find(parts.front()->name);
     if (found == adapters.end())
       return {};
@@ -136,7 +144,9 @@ public:
     } else {
       const Parts &parts = partsOf(*chunk.spec);
       if (sources.weights)
-        completeWeights(parts, stretch, gathered);
+        completeWeights(parts, findSource(chunk), gathered);
+      if (const auto &order = originOf(*chunk.spec).order)
+        gathered.values = fuseExperts(*order, gathered.values);
       if (parts.front()->is_transposed)
         writeTransposed(chunk, gathered.values);
       else
@@ -147,8 +157,25 @@ public:
   }
 
 private:
-  const Parts &partsOf(const TensorSpec &spec) const {
-    return sources.list.parts.at(spec.name);
+  const TensorList::Origin &originOf(const TensorSpec &spec) const {
+    return sources.list.origins.at(spec.name);
+  }
+  const Parts &partsOf(const TensorSpec &spec) const { return originOf(spec).parts; }
+
+  /// A matrix that is stored transposed is never cut, since each of its rows
+  /// needs all of the parameter's.
+  int64_t countChunkElements(const TensorSpec &spec) const {
+    constexpr int64_t usual = 1 << 20;
+    if (const auto &order = originOf(spec).order)
+      return std::max<int64_t>(usual / order->expertSize(), 1) * order->expertSize();
+    return partsOf(spec).front()->is_transposed ? elementCount(spec.shape) : usual;
+  }
+
+  /// Where the parts have the chunk's elements.
+  Stretch findSource(const Chunk &chunk) const {
+    Stretch stretch = chunk.stretch;
+    stretch.start += originOf(*chunk.spec).start;
+    return stretch;
   }
 
   std::vector<float> collect(const Parts &parts, const Stretch &stretch) const {
@@ -187,6 +214,24 @@ private:
 };
 
 } // namespace
+
+void TensorList::add(const std::string &name, StoredType type, const Parts &parts,
+                     const WeightSource *weights) {
+  auto list = [&](const std::string &own, const Shape &shape, Origin origin) {
+    specs.push_back({own, type, shape});
+    origins[own] = std::move(origin);
+  };
+  const Parameter &first = *parts.front();
+  if (!first.experts)
+    return list(name, first.checkpoint_shape, {parts});
+  ExpertLayout layout = weights ? weights->layoutOf(first) : ExpertLayout(first);
+  if (layout.names.empty())
+    return list(name, layout.fusedShape(),
+                {parts, 0, layout.isInOrder() ? std::nullopt : std::optional(layout)});
+  for (int64_t index = 0; index < layout.experts * layout.parts; ++index)
+    list(layout.nameOf(index / layout.parts, index % layout.parts),
+         layout.partShape(), {parts, index * layout.partSize()});
+}
 
 std::list<SafetensorsWriter> writeTensors(World &world,
                                           std::span<const TensorFile> files,

@@ -18,15 +18,23 @@ using StretchSource = std::function<void(const Parameter &, const Stretch &,
 
 /// The tensors of a file, or of a model's shards.
 struct TensorList {
-  void add(TensorSpec spec, Parts from) {
-    parts[spec.name] = std::move(from);
-    specs.push_back(std::move(spec));
-  }
+  struct Origin {
+    Parts parts;
+    /// For one part of one expert: where it starts in its parameter.
+    int64_t start = 0;
+    /// For fused experts that are not in their parameter's order.
+    std::optional<ExpertLayout> order;
+  };
 
-  /// One that is a `TensorSpec::copyOf` needs no parts.
+  /// Adds what a checkpoint has for the parts: one tensor, or with experts
+  /// maybe many. Experts have the layout that `weights` give, or else the model's.
+  void add(const std::string &name, StoredType type, const Parts &parts,
+           const WeightSource *weights = nullptr);
+
+  /// One that is a `TensorSpec::copyOf` needs no origin.
   std::vector<TensorSpec> specs;
   /// By the tensor's name in the file.
-  std::map<std::string, Parts> parts;
+  std::map<std::string, Origin> origins;
 };
 
 struct TensorFile {

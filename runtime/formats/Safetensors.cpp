@@ -30,6 +30,15 @@ void widen(std::string_view bytes, int64_t start, std::span<float> values,
   }
 }
 
+/// E2M1: a sign, two bits of exponent and one of mantissa.
+void widenFp4(std::string_view bytes, int64_t start, std::span<float> values, int64_t stride) {
+  static constexpr float levels[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
+  for (float &value : values) {
+    value = levels[static_cast<uint8_t>(bytes[start / 2]) >> start % 2 * 4 & 0xF];
+    start += stride;
+  }
+}
+
 /// `values` are every `stride`-th of the tensor's from `start` on.
 void applyScales(const StoredTensor &tensor, int64_t start,
                  std::span<float> values, int64_t stride) {
@@ -134,6 +143,8 @@ void StoredTensor::read(int64_t start, std::span<float> values,
     widen<Fp8E4M3>(bytes, start, values, stride);
   else if (dtype == "F8_E5M2")
     widen<Fp8E5M2>(bytes, start, values, stride);
+  else if (isMxfp4())
+    widenFp4(bytes, start, values, stride);
   else
     widen<Fp8E8M0>(bytes, start, values, stride);
   if (scales.factors)

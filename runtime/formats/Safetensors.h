@@ -26,6 +26,11 @@ struct StoredTensor {
     int64_t blockRows = 1, blockColumns = 1;
   } scales;
 
+  /// The dtype of a tensor that was joined from blocks and scales. A byte has
+  /// two elements, the first in its low bits.
+  static constexpr std::string_view mxfp4 = "MXFP4";
+
+  bool isMxfp4() const { return dtype == mxfp4 && scales.factors; }
   bool isFp8() const { return dtype == "F8_E4M3" || dtype == "F8_E5M2"; }
   /// Whether its bytes are exponents, as a scale's may be.
   bool holdsPowersOfTwo() const { return dtype == "F8_E8M0" || dtype == "U8"; }

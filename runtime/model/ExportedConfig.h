@@ -14,7 +14,7 @@ namespace sprun {
 /// null removes one. "a.b" is the key b of the section a.
 void editConfig(ModelFiles &files, const std::string &edits);
 
-/// For a whole model, whose FP8 weights have been widened if it had any.
+/// For a whole model, whose quantised weights have been widened if it had any.
 void removeQuantisation(ModelFiles &files);
 
 /// For a model that scores its last token. transformers takes the last token

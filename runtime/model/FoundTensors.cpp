@@ -76,6 +76,68 @@ std::string locate(const std::string &name, const FoundTensor &tensor) {
                      printable(name));
 }
 
+std::string withoutBasePrefix(const std::string &name) {
+  size_t dot = name.find('.');
+  return dot < name.find('*') ? name.substr(dot + 1) : name;
+}
+
+std::vector<std::string> listSpellings(const Parameter &parameter,
+                                       bool wasImported) {
+  std::vector<std::string> names = parameter.aliases;
+  names.insert(names.begin(), parameter.name);
+  if (!wasImported)
+    return names;
+  if (std::ranges::count(parameter.name, '.') > 1)
+    names.push_back(withoutBasePrefix(parameter.name));
+  for (const std::string &name : std::vector(names))
+    for (auto [now, old] : {std::pair("weight", "gamma"), {"bias", "beta"}})
+      if (name.ends_with(fmt::format("LayerNorm.{}", now)))
+        names.push_back(name.substr(0, name.rfind('.') + 1) + old);
+  return names;
+}
+
+void checkWeight(const std::string &name, const FoundTensor &tensor,
+                 const Shape &shape, const Shape &wanted) {
+  if (shape != wanted)
+    throw badInput("{} has shape {}, but the plan needs {}", locate(name, tensor), tensor.shape, wanted);
+  if (!tensor.floatType())
+    throw badInput("{} is {}, but weights must be F32, F16 or BF16{}",
+                   locate(name, tensor), printable(tensor.dtype),
+                   tensor.isFp8() ? " where the config has no quantization_config" : "");
+}
+
+void joinMxfp4(FoundTensors &tensors) {
+  constexpr std::string_view ending = "_blocks";
+  constexpr int64_t blockSize = 32;
+  std::vector<std::string> names;
+  for (const auto &[name, tensor] : tensors)
+    if (name.ends_with(ending))
+      names.push_back(name.substr(0, name.size() - ending.size()));
+  for (const std::string &name : names) {
+    auto blocks = tensors.extract(name + std::string(ending));
+    auto scales = tensors.extract(name + "_scales");
+    FoundTensor &tensor = blocks.mapped();
+    std::string where = locate(blocks.key(), tensor);
+    if (tensor.dtype != "U8" || tensor.shape.size() < 3 || tensor.shape.back() != blockSize / 2)
+      throw badInput("{} is {} of shape {}, but MXFP4 has rows of blocks of 16 U8",
+                     where, printable(tensor.dtype), tensor.shape);
+    if (!scales)
+      throw badInput("{} has no {}_scales to widen it with", where, printable(name));
+    tensor.shape.pop_back();
+    if (!scales.mapped().holdsPowersOfTwo() || scales.mapped().shape != tensor.shape)
+      throw badInput("{} is {} of shape {}, but its blocks need U8 of shape {}",
+                     locate(scales.key(), scales.mapped()), printable(scales.mapped().dtype),
+                     scales.mapped().shape, tensor.shape);
+    // An empty tensor may have any extents.
+    if (!tensor.bytes.empty())
+      tensor.shape.back() *= blockSize;
+    tensor.dtype = StoredTensor::mxfp4;
+    tensor.scales = {&scales.mapped().file->tensors().at(scales.key()), 1, blockSize};
+    if (!tensors.emplace(name, tensor).second)
+      throw badInput("{} is also stored as {}", where, printable(name));
+  }
+}
+
 void attachScales(FoundTensors &tensors, Fp8Blocks blocks) {
   std::erase_if(tensors, [](const auto &entry) {
     return isForQuantisedInference(entry.first);

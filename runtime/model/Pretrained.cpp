@@ -1,6 +1,7 @@
 // Finds each of a plan's parameters among the tensors of a Hugging Face folder.
 
-#include "model/FoundTensors.h"
+#include "model/GrownVocabulary.h"
+#include "model/StoredExperts.h"
 #include "model/ModelFolder.h"
 #include "model/Peft.h"
 #include "plan/StoredTensors.h"
@@ -16,40 +17,22 @@
 namespace sprun {
 namespace {
 
-/// The names that transformers takes for a tensor's: with no prefix for the
-/// base model, as in a checkpoint with no head, and with TensorFlow's names for
-/// a layer norm's.
-std::vector<std::string> listSpellings(const Parameter &parameter,
-                                       bool wasImported) {
-  std::vector<std::string> names = parameter.aliases;
-  names.insert(names.begin(), parameter.name);
-  if (!wasImported)
-    return names;
-  if (std::ranges::count(parameter.name, '.') > 1)
-    names.push_back(parameter.name.substr(parameter.name.find('.') + 1));
-  for (const std::string &name : std::vector(names))
-    for (auto [now, old] : {std::pair("weight", "gamma"), {"bias", "beta"}})
-      if (name.ends_with(fmt::format("LayerNorm.{}", now)))
-        names.push_back(name.substr(0, name.rfind('.') + 1) + old);
-  return names;
-}
-
 class Pretrained final : public WeightSource {
 public:
   /// `adapterFolder` is one whose tensors come before the model's, or empty.
   Pretrained(const Plan &plan, const Path &folder, const Path &adapterFolder,
-             std::optional<Fp8Blocks> fp8, uint64_t seed)
-      : folder(folder), wasImported(!plan.model->facts.empty()), isWidened(fp8),
+             std::optional<Quantisation> quantisation, uint64_t seed)
+      : folder(folder), wasImported(!plan.model->facts.empty()), isWidened(quantisation), vocabulary(plan),
         fresh(makeRandomWeights(plan, seed)) {
-    if (const auto *size = findNamed(plan.options, "vocab-size"))
-      grownRows = parseInteger(size->value).value_or(0);
     files = readModelFiles(folder);
     if (!adapterFolder.empty())
       takeAdapter(plan, adapterFolder);
     for (const Path &path : findWeightFiles(folder))
       open(path, "");
-    if (fp8)
-      attachScales(unclaimed, *fp8);
+    if (quantisation && quantisation->isMxfp4)
+      joinMxfp4(unclaimed);
+    else if (quantisation)
+      attachScales(unclaimed, quantisation->fp8);
     copyOrigins(plan);
     std::set<std::string> heads;
     for (const Parameter &parameter : plan.parameters) {
@@ -87,9 +70,11 @@ public:
     auto found = tensors.find(parameter.name);
     if (found == tensors.end())
       return fresh->read(parameter, start, values);
+    if (parameter.experts)
+      return experts.at(parameter.name).read(start, values);
     start += parameter.checkpoint_start;
     if (!parameter.is_transposed)
-      return readGrown(parameter.name, found->second, start, values);
+      return vocabulary.read(parameter.name, found->second, start, values);
     int64_t in = parameter.checkpoint_shape[0],
             out = parameter.checkpoint_shape[1];
     while (!values.empty()) {
@@ -119,7 +104,7 @@ public:
   }
 
   StoredType typeOf(const Parameter &parameter) const override {
-    if (isWidened)
+    if (isWidened && !parameter.is_buffer)
       return StoredType::BF16;
     auto found = tensors.find(parameter.name);
     return (found == tensors.end() || (!adapter.empty() && !parameter.is_frozen)
@@ -128,46 +113,20 @@ public:
         .value_or(StoredType::F32);
   }
 
-  /// Carried tensors keep their names, and a loader may not take a mixture of
-  /// older names and newer ones.
+  /// Carried tensors and experts' parts keep their names, and a loader may not
+  /// take a mixture of older names and newer ones.
   std::string nameOf(const Parameter &parameter) const override {
     auto found = storedNames.find(parameter.name);
-    return carried.empty() || found == storedNames.end() ? parameter.name
+    return (carried.empty() && !isByExpert) || found == storedNames.end() ? parameter.name
                                                          : found->second;
   }
 
+  ExpertLayout layoutOf(const Parameter &parameter) const override {
+    auto found = experts.find(parameter.name);
+    return found == experts.end() ? ExpertLayout(parameter) : found->second.layout;
+  }
+
 private:
-  /// Rows past the stored ones have the mean of those.
-  void readGrown(const std::string &name, const StoredTensor &tensor,
-                 int64_t start, std::span<float> values) const {
-    int64_t stored = std::clamp<int64_t>(elementCount(tensor.shape) - start, 0,
-                                         std::ssize(values));
-    if (stored > 0)
-      tensor.read(start, values.first(stored));
-    if (stored == std::ssize(values))
-      return;
-    std::vector<double> &sum = rowSums[name];
-    int64_t rows = tensor.shape[0], width = elementCount(tensor.shape) / rows;
-    if (sum.empty()) {
-      sum.resize(width);
-      std::vector<float> row(width);
-      for (int64_t index = 0; index < rows; ++index) {
-        tensor.read(index * width, row);
-        std::ranges::transform(sum, row, sum.begin(), std::plus());
-      }
-    }
-    for (int64_t index = stored; index < std::ssize(values); ++index)
-      values[index] = static_cast<float>(sum[(start + index) % width] /
-                                         static_cast<double>(rows));
-  }
-
-  bool fits(Shape stored, const Shape &wanted) const {
-    if (!stored.empty() && !wanted.empty() && wanted[0] == grownRows &&
-        stored[0] > 0)
-      stored[0] = std::max(stored[0], grownRows);
-    return stored == wanted;
-  }
-
   /// An untied head starts as the model's embedding, not as an adapter's.
   void copyOrigins(const Plan &plan) {
     for (const Parameter &copy : plan.parameters) {
@@ -252,47 +211,50 @@ private:
           printable(carried.begin()->first)));
   }
 
+  bool claimExperts(const Parameter &parameter) {
+    std::optional stored = StoredExperts::claim(parameter, wasImported, unclaimed);
+    if (!stored)
+      return false;
+    isByExpert |= !stored->layout.names.empty();
+    tensors.try_emplace(parameter.name, stored->tensors.front());
+    storedNames.try_emplace(parameter.name, stored->name);
+    experts.try_emplace(parameter.name, std::move(*stored));
+    return true;
+  }
+
   /// A tied tensor may be stored under any of its names, or under several.
   bool claim(const Parameter &parameter) {
+    if (parameter.experts)
+      return claimExperts(parameter);
     for (const std::string &name : listSpellings(parameter, wasImported)) {
       auto node = unclaimed.extract(name);
       if (!node)
         continue;
       const FoundTensor &tensor = node.mapped();
-      std::string where = locate(name, tensor);
-      if (!fits(tensor.shape, parameter.checkpoint_shape))
-        throw badInput("{} has shape {}, but the plan needs {}", where,
-                       tensor.shape, parameter.checkpoint_shape);
-      if (!tensor.floatType())
-        throw badInput("{} is {}, but weights must be F32, F16 or BF16{}",
-                       where, printable(tensor.dtype),
-                       tensor.isFp8()
-                           ? " where the config has no quantization_config"
-                           : "");
+      checkWeight(name, tensor, vocabulary.grow(tensor.shape, parameter.checkpoint_shape), parameter.checkpoint_shape);
       if (tensors.try_emplace(parameter.name, tensor).first->second.bytes !=
           tensor.bytes)
         throw badInput("{} differs from {}, which the config ties it to. Untie "
                        "them in the config, or give spcc --untie-embeddings, "
                        "and compile again.",
-                       where, printable(parameter.name));
+                       locate(name, tensor), printable(parameter.name));
       storedNames.try_emplace(parameter.name, name);
     }
     return tensors.contains(parameter.name);
   }
 
   Path folder;
-  bool wasImported, isWidened;
-  /// The size that --vocab-size has given the vocabulary, or 0.
-  int64_t grownRows = 0;
-  mutable std::map<std::string, std::vector<double>> rowSums;
+  bool wasImported, isWidened, isByExpert = false;
+  GrownVocabulary vocabulary;
   /// That of the model's first tensor, which a new head takes.
   std::optional<StoredType> usualType;
   std::unique_ptr<WeightSource> fresh;
   std::list<SafetensorsFile> opened;
   FoundTensors unclaimed;
-  /// These two are by the parameter's name.
+  /// These three are by the parameter's name.
   std::map<std::string, StoredTensor> tensors;
   std::map<std::string, std::string> storedNames;
+  std::map<std::string, StoredExperts> experts;
 };
 
 } // namespace
@@ -304,7 +266,7 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
   Path adapter = isAdapterFolder(model) ? model : "";
   std::string base = adapter.empty() ? model : peft::readBase(plan, adapter);
   ModelLocation location;
-  std::optional<Fp8Blocks> fp8;
+  std::optional<Quantisation> quantisation;
   // The weights of a graph that was written by hand need no config.
   if (std::error_code ignored;
       plan.model->facts.empty() && exists(Path(base), ignored)) {
@@ -316,10 +278,10 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                      "model's folder, or --init random.",
                      base);
     checkConfig(plan, location.config, needsGradients);
-    fp8 = readQuantisation(readJsonObject(location.config), location.config);
+    quantisation = readQuantisation(readJsonObject(location.config), location.config);
   }
   auto weights =
-      std::make_unique<Pretrained>(plan, location.folder, adapter, fp8, seed);
+      std::make_unique<Pretrained>(plan, location.folder, adapter, quantisation, seed);
   weights->model = location.source;
   return weights;
 }

@@ -2,6 +2,7 @@
 
 #include "model/Peft.h"
 #include "support/Json.h"
+#include "support/Text.h"
 #include "support/ModelLocation.h"
 
 namespace sprun {
@@ -46,6 +47,16 @@ void checkSharesBase(const Plan &plan, const WeightSource &reference,
         "{}: under LoRA, the reference must be the model that is adapted, or "
         "an adapter of it. For another, compile without --lora-rank.",
         origin);
+  for (const Parameter &parameter : plan.parameters) {
+    if (!parameter.is_buffer)
+      continue;
+    std::vector<float> theirs(elementCount(parameter.master->global_shape)), own = theirs;
+    reference.read(parameter, 0, theirs);
+    weights.read(parameter, 0, own);
+    if (theirs != own)
+      throw badInput("{}: its {} differs from the model's. That is not trained, so the "
+                     "model and its reference share one.", origin, printable(parameter.name));
+  }
 }
 
 std::string describeReference(const WeightSource &reference) {

@@ -5,6 +5,7 @@
 
 #include "exec/Executor.h"
 #include "formats/Safetensors.h"
+#include "plan/ExpertLayout.h"
 
 namespace sprun {
 
@@ -40,6 +41,10 @@ public:
   /// The name that the export gives it.
   virtual std::string nameOf(const Parameter &parameter) const {
     return parameter.name;
+  }
+  /// The layout that it gives a parameter that holds experts.
+  virtual ExpertLayout layoutOf(const Parameter &parameter) const {
+    return ExpertLayout(parameter);
   }
 
   /// The folder or hub name, if there is one.

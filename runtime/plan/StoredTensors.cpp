@@ -1,5 +1,6 @@
 #include "plan/StoredTensors.h"
 
+#include "plan/ExpertLayout.h"
 #include "support/Error.h"
 #include "support/Json.h"
 #include "support/Text.h"
@@ -48,7 +49,7 @@ static bool fits(const Adapter &adapter, const Parameter &weight) {
     return false;
   const Shape &a = adapter.down.front()->checkpoint_shape;
   const Shape &b = adapter.up.front()->checkpoint_shape;
-  return weight.is_frozen && a.size() == 2 && b.size() == 2 && a[0] == b[1] &&
+  return weight.is_frozen && !weight.experts && a.size() == 2 && b.size() == 2 && a[0] == b[1] &&
          weight.checkpoint_shape ==
              (weight.is_transposed ? Shape{a[1], b[0]} : Shape{b[0], a[1]});
 }
@@ -63,6 +64,10 @@ void checkStoredTensors(const Plan &plan) {
     if (!fillTensor(parts))
       throw badInput("the parts of its tensor {} do not fill it",
                      printable(name));
+    for (const Parameter *part : parts)
+      if (part->experts && !hasSoundExperts(*part))
+        throw badInput("the layout of its experts {} does not fit them",
+                       printable(name));
   }
   for (const auto &[name, adapter] : findAdapters(plan))
     if (!tensors.contains(name) || !fits(adapter, *tensors[name].front()))

@@ -25,7 +25,7 @@ struct QuantisationKey {
     return badInput(
         "{} is {}: such quantised weights are not supported. Supported: "
         "FP8 by tensor, row or block, with the quant_method fp8 or "
-        "compressed-tensors.",
+        "compressed-tensors, and mxfp4.",
         name, value.is_null() ? "missing" : excerpt(value));
   }
 
@@ -70,7 +70,7 @@ void readCompressedTensors(const QuantisationKey &settings, Fp8Blocks &blocks) {
 
 } // namespace
 
-std::optional<Fp8Blocks> readQuantisation(const Json &config,
+std::optional<Quantisation> readQuantisation(const Json &config,
                                           const Path &path) {
   JsonMatch found = findQuantisation(config);
   if (!found.value)
@@ -78,6 +78,8 @@ std::optional<Fp8Blocks> readQuantisation(const Json &config,
   QuantisationKey settings{*found.value,
                            fmt::format("{}: {}", path.string(), found.key)};
   QuantisationKey method = settings["quant_method"];
+  if (method.value == "mxfp4")
+    return Quantisation{.isMxfp4 = true};
   Fp8Blocks blocks;
   if (method.value == "fp8")
     readBlockSize(settings["weight_block_size"], blocks);
@@ -85,7 +87,7 @@ std::optional<Fp8Blocks> readQuantisation(const Json &config,
     readCompressedTensors(settings, blocks);
   else
     throw(method.value.is_null() ? settings : method).refuse();
-  return blocks;
+  return Quantisation{.fp8 = blocks};
 }
 
 bool describeAsWidened(Json &config) {

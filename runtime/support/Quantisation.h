@@ -1,5 +1,5 @@
-// A config's quantization_config. Weights in FP8 are widened as they load, and
-// no other quantisation is read.
+// A config's quantization_config. Weights in FP8 or MXFP4 are widened as they
+// load, and no other quantisation is read.
 
 #ifndef SPRUN_SUPPORT_QUANTISATION_H
 #define SPRUN_SUPPORT_QUANTISATION_H
@@ -16,9 +16,15 @@ struct Fp8Blocks {
   int64_t rows = 128, columns = 128;
 };
 
-/// Nothing if the config is not quantised. Refuses all but FP8. `path` names
+struct Quantisation {
+  /// Otherwise it is FP8.
+  bool isMxfp4 = false;
+  Fp8Blocks fp8;
+};
+
+/// Nothing if the config is not quantised. Refuses other kinds. `path` names
 /// the config in messages.
-std::optional<Fp8Blocks> readQuantisation(const Json &config, const Path &path);
+std::optional<Quantisation> readQuantisation(const Json &config, const Path &path);
 
 /// Makes a quantised model's config describe weights in bf16. Returns false,
 /// and changes nothing, if it is not quantised.
