@@ -98,11 +98,14 @@ add_library(spcc_compiler STATIC
   Import/Bert.cpp
   Import/Config.cpp
   Import/Gemma.cpp
+  Import/Glm.cpp
   Import/Gpt2.cpp
+  Import/GptOss.cpp
   Import/Granite.cpp
   Import/Import.cpp
   Import/Llama.cpp
   Import/Mistral.cpp
+  Import/Mixture.cpp
   Import/ModelBuilder.cpp
   Import/ModelBuilderExperts.cpp
   Import/ModernBert.cpp

@@ -81,8 +81,9 @@ double CostModel::workOf(plan::LaunchOp op) {
   SmallVector<sprun::kernels::NamedScalar> scalars;
   if (DictionaryAttr given = op.getScalarsAttr())
     for (NamedAttribute scalar : given)
-      scalars.push_back({scalar.getName().getValue(),
-                         cast<FloatAttr>(scalar.getValue()).getValueAsDouble()});
+      scalars.push_back(
+          {scalar.getName().getValue(),
+           cast<FloatAttr>(scalar.getValue()).getValueAsDouble()});
   return kernel.work(operands, pairs, scalars);
 }
 
@@ -105,7 +106,8 @@ std::string_view getFallbackRate(const sprun::kernels::KernelSpec &kernel) {
 double CostModel::secondsOfLaunch(plan::LaunchOp op) {
   const sprun::kernels::KernelSpec &kernel = op.getDeclaration();
   return hardware.latencies.at("launch") +
-         std::max(workOf(op) / hardware.getRate(kernel.name, getFallbackRate(kernel)),
+         std::max(workOf(op) /
+                      hardware.getRate(kernel.name, getFallbackRate(kernel)),
                   countExpertBytes(op) / hardware.rates.at("other"));
 }
 

@@ -227,9 +227,10 @@ graph::ModelAttr Config::describe(mlir::MLIRContext *context,
     attrs.push_back(graph::FactAttr::get(context, paths, fact.fallback,
                                          fact.value, fact.isForTraining));
   }
-  auto list = [&](llvm::ArrayRef<llvm::StringRef> names) {
+  auto list = [&](llvm::ArrayRef<std::string> names) {
     return names.empty() ? nullptr
-                         : mlir::Builder(context).getStrArrayAttr(names);
+                         : mlir::Builder(context).getStrArrayAttr(
+                               llvm::to_vector_of<llvm::StringRef>(names));
   };
   Json config = *root;
   sprun::describeAsWidened(config);

@@ -101,7 +101,7 @@ public:
   std::map<std::string, std::string> synonyms;
   /// Which unused tensors the export keeps; see graph::ModelAttr. transformers
   /// ignores the layers for multi-token prediction, but servers use them.
-  llvm::SmallVector<llvm::StringRef> carried = {"mtp."}, dropped;
+  std::vector<std::string> carried = {"mtp."}, dropped;
 
 private:
   struct Fact {

@@ -33,13 +33,14 @@ struct Family {
   bool hasScoringClass = true;
   /// What follows `className` in the name of that class, as in Gemma3Text.
   llvm::StringRef scoringInfix;
-  bool hasSoftCaps = false;
+  bool hasSoftCaps = false, hasExperts = false;
   std::optional<Nesting> nesting;
 };
 
 DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2,
     buildGemma2, buildGemma3, buildGranite, buildMinistral3, buildOlmo3,
-    buildPhi3, buildSmolLm3;
+    buildPhi3, buildSmolLm3, buildGlm4Moe, buildGptOss, buildMixtral,
+    buildQwen3Moe;
 EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
     buildRobertaClassifier, buildMaskedModernBert, buildModernBertClassifier;
 

@@ -18,7 +18,6 @@ namespace {
 
 /// What no family has yet, by the keys that show it in a config.
 constexpr std::pair<const char *, StringRef> unbuiltFeatures[] = {
-    {"num_local_experts|num_experts|n_routed_experts", "mixtures of experts"},
     {"kv_lora_rank", "latent attention layers"},
     {"linear_conv_kernel_dim", "linear attention layers"},
     {"ssm_state_size|mamba_d_state", "Mamba layers"},
@@ -40,14 +39,16 @@ std::string readModelType(import::Config &config, ArrayRef<StringRef> known) {
   return config.choice("model_type", std::nullopt, known);
 }
 
-/// Phi's configs still name the code that has since moved into transformers.
+/// Phi's and GLM's configs still name the code that has since moved into
+/// transformers.
 void checkRemoteCode(import::Config &config, StringRef type) {
   constexpr const char *key =
       "auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
       "AutoModelForSequenceClassification|AutoModel";
   const sprun::Json *code = config.peek(key);
-  if (type != "phi3" ||
-      (code && !StringRef(code->dump()).contains("modeling_phi3.")))
+  if ((type != "phi3" && type != "glm4_moe") ||
+      (code &&
+       !StringRef(code->dump()).contains(("modeling_" + type + ".").str())))
     config.forbid(key, "models with remote code are not supported");
   else
     config.editExport("auto_map", nullptr);
@@ -66,12 +67,21 @@ import::Family chooseFamily(import::Config &config) {
         .decoder = buildGemma3,
         .scoringInfix = "Text",
         .hasSoftCaps = true}},
+      {"glm4_moe",
+       {.className = "Glm4Moe",
+        .decoder = buildGlm4Moe,
+        .hasScoringClass = false,
+        .hasExperts = true}},
       {"gpt2", {"GPT2", buildGpt2, nullptr, nullptr, "LMHeadModel"}},
+      {"gpt_oss",
+       {.className = "GptOss", .decoder = buildGptOss, .hasExperts = true}},
       {"granite", {"Granite", buildGranite}},
       {"llama", {"Llama", buildLlama}},
       {"ministral", {"Ministral", buildMistral}},
       {"ministral3", {"Ministral3", buildMinistral3}},
       {"mistral", {"Mistral", buildMistral}},
+      {"mixtral",
+       {.className = "Mixtral", .decoder = buildMixtral, .hasExperts = true}},
       {"modernbert",
        {"ModernBert", nullptr, buildMaskedModernBert,
         buildModernBertClassifier}},
@@ -79,6 +89,8 @@ import::Family chooseFamily(import::Config &config) {
       {"phi3", {"Phi3", buildPhi3}},
       {"qwen2", {"Qwen2", buildQwen2}},
       {"qwen3", {"Qwen3", buildQwen3}},
+      {"qwen3_moe",
+       {.className = "Qwen3Moe", .decoder = buildQwen3Moe, .hasExperts = true}},
       {"roberta",
        {"Roberta", nullptr, buildMaskedRoberta, buildRobertaClassifier}},
       {"smollm3", {"SmolLM3", buildSmolLm3}},
@@ -99,6 +111,9 @@ import::Family chooseFamily(import::Config &config) {
           : wrapper->second.wrap(families.at(wrapper->second.enter(config)));
   for (auto [key, feature] : unbuiltFeatures)
     config.forbid(key, (feature + " are not supported").str());
+  if (!family.hasExperts)
+    config.forbid("num_local_experts|num_experts|n_routed_experts",
+                  "mixtures of experts are not supported in this family");
   if (!family.hasSoftCaps)
     config.forbid("attn_logit_softcapping|final_logit_softcapping",
                   "soft caps are not supported in this family");

@@ -106,7 +106,8 @@ Value Llama::attention(const Layer &layer, Value x) {
   qkv.key = normHeads(name + ".k_norm", qkv.key);
   qkv = encodePositions(layer, qkv);
   x = model.attention(qkv.query, qkv.key, qkv.value, scoreScale,
-                      attentionDropout, windows[layer.index], scoreCap);
+                      attentionDropout, windows[layer.index], scoreCap,
+                      findSinks(name));
   return model.linear(name + ".o_proj", x, embed, {heads, headSize},
                       hasOutputBias);
 }
@@ -127,6 +128,8 @@ Llama::Qkv Llama::encodePositions(const Layer &layer, Qkv qkv) {
                     : fullRotaryTable;
   return {model.rope(qkv.query, table), model.rope(qkv.key, table), qkv.value};
 }
+
+Value Llama::findSinks(const std::string &) { return {}; }
 
 Value Llama::feedForward(const Layer &layer, Value x) {
   std::string name = layer.name + ".mlp";

@@ -59,6 +59,8 @@ protected:
   virtual Value normHeads(const std::string &name, Value x);
   /// Applies RoPE to Q and K.
   virtual Qkv encodePositions(const Layer &layer, Qkv qkv);
+  /// Null for none.
+  virtual Value findSinks(const std::string &name);
 
   virtual Value feedForward(const Layer &layer, Value x);
   /// Returns the gate and the values that it multiplies.

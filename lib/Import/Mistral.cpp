@@ -1,8 +1,8 @@
 // Mistral is Llama with a sliding window. With layer_types, transformers calls
 // it Ministral. Ministral 3 has YaRN by default, and scales queries by
-// position.
+// position. Mixtral is Mistral with experts.
 
-#include "Llama.h"
+#include "Mixture.h"
 
 namespace spcc::import {
 namespace {
@@ -53,7 +53,55 @@ struct Ministral3 : Llama {
   }
 };
 
+struct Mixtral : Mixture {
+  Mixtral(Config &config, ModelBuilder &model)
+      : Mixture(config, model,
+                {.mlp = 14336,
+                 .kvHeads = 8,
+                 .epsilon = 1e-5,
+                 .rope = {.positions = 131072, .theta = 1e6}},
+                {.experts = 8, .chosen = 2}) {
+    windows.assign(layers, readWindowSize(config, std::nullopt));
+    auto scope = config.readAs(Matters::InTraining);
+    if (config.real("router_jitter_noise", 0) > 0)
+      throw config.refuse(
+          "router_jitter_noise",
+          "noise on a router's input is not supported. Set it to 0.");
+  }
+
+  /// The block's name in checkpoints.
+  static std::string storedName(llvm::StringRef name) {
+    return (name.rsplit('.').first + ".block_sparse_moe").str();
+  }
+
+  Value computeLogits(const std::string &name, Value x) override {
+    return model.linear(
+        name + ".gate", x, routes, embed, /*hasBias=*/false,
+        {.alias = storedName(name) + ".gate", .isRouter = true});
+  }
+
+  Value applyExperts(const std::string &name, Value x,
+                     Routing routing) override {
+    config.choice("hidden_act", "silu", {"silu", "swish"});
+    std::string stored = storedName(name) + ".experts.",
+                own = name + ".experts.";
+    auto [gateUp, down] = declareExperts(
+        name,
+        {.alias = stored + "gate_up_proj",
+         .byExpert = {stored + "*.w1.weight", stored + "*.w3.weight",
+                      own + "*.w1.weight", own + "*.w3.weight"}},
+        {.alias = stored + "down_proj",
+         .byExpert = {stored + "*.w2.weight", own + "*.w2.weight"}});
+    return model.experts(x, routing.choices, routing.weights,
+                         {.gateUp = gateUp, .down = down});
+  }
+};
+
 } // namespace
+
+Decoder buildMixtral(Config &config, ModelBuilder &model) {
+  return Mixtral(config, model).build();
+}
 
 Decoder buildMistral(Config &config, ModelBuilder &model) {
   return Mistral(config, model).build();

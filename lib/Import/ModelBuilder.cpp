@@ -100,23 +100,62 @@ Value ModelBuilder::parameter(const Twine &name, StringRef suffix,
   SmallVector<int64_t> shape = {sizeOf(out) / storage.span * storage.parts};
   if (isMatrix)
     shape.insert(isTransposed ? shape.begin() : shape.end(), sizeOf(in));
-  auto checkpoint = CheckpointAttr::get(
-      {.name = builder.getStringAttr(nest(name) + suffix),
+  return declare({.name = builder.getStringAttr(nest(name) + suffix),
+                  .shape = shape,
+                  .mean = isMatrix ? nullptr : builder.getF64FloatAttr(mean),
+                  .deviation = isMatrix ? builder.getF64FloatAttr(
+                                              deviation * storage.spread)
+                                        : nullptr,
+                  .aliases = listAliases(name, suffix, storage),
+                  .head = isHead,
+                  .start = sizeOf(dims) / storage.span * storage.part,
+                  .transposed = isTransposed,
+                  .router = isMatrix && storage.isRouter},
+                 dims);
+}
+
+Value ModelBuilder::expertMatrices(const Twine &name, Dim experts,
+                                   ArrayRef<Dim> out, ArrayRef<Dim> in,
+                                   const ExpertStorage &storage) {
+  SmallVector<int64_t> shape = {experts.extent, sizeOf(out)};
+  if (!in.empty())
+    shape.insert(shape.end() - (storage.isTransposed ? 1 : 0), sizeOf(in));
+  auto names = llvm::map_to_vector(storage.byExpert,
+                                   [&](const std::string &each) -> Attribute {
+                                     return builder.getStringAttr(nest(each));
+                                   });
+  SmallVector<Dim> dims = {experts};
+  llvm::append_range(dims, out);
+  llvm::append_range(dims, in);
+  return declare(
+      {.name = builder.getStringAttr(nest(name)),
        .shape = shape,
-       .mean = isMatrix ? nullptr : builder.getF64FloatAttr(mean),
-       .deviation = isMatrix
-                        ? builder.getF64FloatAttr(deviation * storage.spread)
-                        : nullptr,
-       .aliases = listAliases(name, suffix, storage),
-       .head = isHead,
-       .start = sizeOf(dims) / storage.span * storage.part,
-       .transposed = isTransposed});
+       .deviation = in.empty() ? nullptr : builder.getF64FloatAttr(deviation),
+       .aliases = listAliases(name, "", {.alias = storage.alias}),
+       .transposed = storage.isTransposed,
+       .expertParts = out.size() > 1 ? out.front().extent : 1,
+       .interleaved = storage.isInterleaved,
+       .byExpert = names.empty() ? nullptr : builder.getArrayAttr(names)},
+      dims);
+}
+
+Value ModelBuilder::buffer(const Twine &name, Dim dim) {
+  return declare({.name = builder.getStringAttr(nest(name)),
+                  .shape = {dim.extent},
+                  .buffer = true},
+                 dim);
+}
+
+Value ModelBuilder::declare(const CheckpointFields &stored,
+                            ArrayRef<Dim> dims) {
   return ParameterOp::create(
       builder, loc,
-      RankedTensorType::get(extentsOf(dims), builder.getF32Type()), checkpoint,
+      RankedTensorType::get(extentsOf(dims), builder.getF32Type()),
+      CheckpointAttr::get(stored),
       builder.getStrArrayAttr(
           llvm::map_to_vector(dims, [](Dim dim) { return dim.axis; })),
-      /*group=*/nullptr, isFrozen, /*members=*/nullptr, /*state=*/nullptr);
+      /*group=*/nullptr, isFrozen || stored.buffer, /*members=*/nullptr,
+      /*state=*/nullptr);
 }
 
 Value ModelBuilder::matrix(const Twine &name, ArrayRef<Dim> out,
@@ -285,7 +324,8 @@ Value ModelBuilder::rope(Value input, Value table) {
 }
 
 Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
-                              double dropout, int64_t window, double softCap, Value sinks) {
+                              double dropout, int64_t window, double softCap,
+                              Value sinks) {
   Value mask = input(InputRole::Mask, {any, maskPlanes, any},
                      builder.getI32Type(), window);
   bool drops = hasDropout && dropout > 0;
@@ -295,8 +335,7 @@ Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
   if (sinks)
     extras.push_back(sinks);
   return AttentionOp::create(builder, loc, query.getType(), query, key, value,
-                             mask, extras,
-                             APFloat(scale),
+                             mask, extras, APFloat(scale),
                              drops ? builder.getF64FloatAttr(dropout) : nullptr,
                              attributeUnless(0, softCap));
 }

@@ -15,7 +15,7 @@ struct Dim {
 
 /// How a checkpoint holds a layer's weight and bias.
 struct Storage {
-  /// The layer that is tied to this one.
+  /// The layer that is tied to this one, or its name in older checkpoints.
   llvm::StringRef alias;
   /// Whether named_parameters() comes to that layer first, and so uses its
   /// name.
@@ -26,6 +26,14 @@ struct Storage {
   int64_t part = 0, span = 1, parts = 1;
   /// The deviation of random weights, as a multiple of the model's.
   double spread = 1;
+  bool isRouter = false;
+};
+
+/// How a checkpoint holds a tensor of experts; see graph::CheckpointAttr.
+struct ExpertStorage {
+  std::string alias;
+  std::vector<std::string> byExpert;
+  bool isTransposed = false, isInterleaved = false;
 };
 
 /// Where a larger model keeps the family's modules.
@@ -73,6 +81,25 @@ public:
   Value bias(const llvm::Twine &name, llvm::ArrayRef<Dim> out,
              const Storage &storage = {});
 
+  // In these four, `name` is the tensor's own.
+
+  /// An [out, in] matrix for each expert. If `out` has two dimensions, the
+  /// first is the parts.
+  Value expertMatrices(const llvm::Twine &name, Dim experts,
+                       llvm::ArrayRef<Dim> out, llvm::ArrayRef<Dim> in,
+                       const ExpertStorage &storage);
+  Value expertBiases(const llvm::Twine &name, Dim experts,
+                     llvm::ArrayRef<Dim> out,
+                     const ExpertStorage &storage = {}) {
+    return expertMatrices(name, experts, out, {}, storage);
+  }
+  /// It starts as zeros.
+  Value vector(const llvm::Twine &name, Dim dim) {
+    return parameter(name, "", dim, {}, {});
+  }
+  /// A vector that is loaded and exported, but never trained.
+  Value buffer(const llvm::Twine &name, Dim dim);
+
   Value embed(Value table, graph::InputRole role,
               std::optional<int64_t> paddingIndex = {});
   /// RoBERTa's: positions start after `padToken`, and skip that token.
@@ -117,11 +144,14 @@ public:
   Value rope(Value input, Value table);
   /// A `window` or a `softCap` of 0 is none.
   Value attention(Value query, Value key, Value value, double scale,
-                  double dropout, int64_t window = 0, double softCap = 0, Value sinks = {});
+                  double dropout, int64_t window = 0, double softCap = 0,
+                  Value sinks = {});
 
-  Value topK(Value scores, int64_t k, int64_t groups = 1, int64_t topGroups = 1);
+  Value topK(Value scores, int64_t k, int64_t groups = 1,
+             int64_t topGroups = 1);
   Value take(Value values, Value choices);
-  Value experts(Value input, Value choices, Value weights, const Experts &experts);
+  Value experts(Value input, Value choices, Value weights,
+                const Experts &experts);
   /// Notes a router, in case `outputRouterLoss` follows.
   void routerLoss(Value probabilities, Value choices);
   /// False if no router was noted.
@@ -152,6 +182,8 @@ private:
   Value parameter(const llvm::Twine &name, llvm::StringRef suffix,
                   llvm::ArrayRef<Dim> out, llvm::ArrayRef<Dim> in,
                   const Storage &storage, double mean = 0);
+  Value declare(const graph::CheckpointFields &stored,
+                llvm::ArrayRef<Dim> dims);
   std::string nest(const llvm::Twine &name) const;
   /// A tensor's other names, or null if it has none.
   mlir::ArrayAttr listAliases(const llvm::Twine &name, llvm::StringRef suffix,

@@ -1,7 +1,8 @@
 // Qwen2 and 2.5 are Llama with biases on Q, K and V. Qwen3 has norms on the
-// heads of Q and K instead.
+// heads of Q and K instead, and so has its mixture of experts.
 
-#include "Llama.h"
+#include "Mixture.h"
+#include "support/Json.h"
 
 namespace spcc::import {
 namespace {
@@ -38,7 +39,43 @@ struct Qwen3 : Qwen2 {
   }
 };
 
+struct Qwen3Moe : Mixture {
+  Qwen3Moe(Config &config, ModelBuilder &model)
+      : Mixture(config, model,
+                {.vocab = 151936,
+                 .embed = 2048,
+                 .mlp = 6144,
+                 .layers = 24,
+                 .kvHeads = 4,
+                 .rope = {.positions = 32768}},
+                {.experts = 128, .chosen = 8, .width = 768}) {
+    readAttentionBias();
+    if (config.flag("use_sliding_window", false))
+      windows.assign(layers, readWindowSize(config, 4096));
+    normalises = config.flag("norm_topk_prob", false);
+
+    int64_t step = config.count("decoder_sparse_step", 1);
+    sprun::Json listed = config.read("mlp_only_layers", sprun::Json::array());
+    if (!listed.is_array() || !llvm::all_of(listed, [](const auto &x) {
+          return x.is_number_integer();
+        }))
+      throw config.refuse("mlp_only_layers", "it must list numbers of layers");
+    for (int64_t layer = 0; layer < layers; ++layer)
+      isDense[layer] =
+          (layer + 1) % step != 0 ||
+          std::find(listed.begin(), listed.end(), layer) != listed.end();
+  }
+
+  Value normHeads(const std::string &name, Value x) override {
+    return norm(name, x);
+  }
+};
+
 } // namespace
+
+Decoder buildQwen3Moe(Config &config, ModelBuilder &model) {
+  return Qwen3Moe(config, model).build();
+}
 
 Decoder buildQwen2(Config &config, ModelBuilder &model) {
   return Qwen2(config, model).build();

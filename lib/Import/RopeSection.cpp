@@ -135,7 +135,7 @@ double RopeSection::theta() const {
 double RopeSection::share() const {
   Key places = key(shareKey);
   places.paths.emplace_back(shareKey);
-  double share = config.real(places, 1);
+  double share = config.real(places, style.share);
   if (share != 1 && !style.mayBePartial)
     throw config.refuse(places, "this family rotates the whole of each head");
   if (share > 1)

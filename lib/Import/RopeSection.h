@@ -22,6 +22,8 @@ struct RopeStyle {
   bool isScaled = true;
   /// Whether the family obeys partial_rotary_factor.
   bool mayBePartial = false;
+  /// The default of that key.
+  double share = 1;
   /// The default of a family that has original_max_position_embeddings at the
   /// top of its config.
   std::optional<int64_t> originalLength;

@@ -48,6 +48,19 @@ void adjustQwen3Vl(Config &config) {
   config.pin("layer_types", nullptr);
 }
 
+void adjustQwen3VlMoe(Config &config) {
+  config.setDefaults({{"intermediate_size", 5632},
+                      {"num_attention_heads", 16},
+                      {"num_key_value_heads", 16},
+                      {"moe_intermediate_size", 1408},
+                      {"num_experts", 60},
+                      {"num_experts_per_tok", 4},
+                      {"max_position_embeddings", 128000},
+                      {"rope_theta", 5e5}});
+  config.pin("use_sliding_window", nullptr);
+  config.pin("norm_topk_prob", true);
+}
+
 /// Mistral Small's config leaves its head tied, and transformers unties it on
 /// finding one among the weights.
 bool storesHead(const Config &config) {
@@ -86,7 +99,11 @@ const std::map<llvm::StringRef, Wrapper> &getWrappers() {
       {"qwen3_vl",
        {.className = "Qwen3VL",
         .textTypes = {"qwen3"},
-        .adjust = adjustQwen3Vl}}};
+        .adjust = adjustQwen3Vl}},
+      {"qwen3_vl_moe",
+       {.className = "Qwen3VLMoe",
+        .textTypes = {"qwen3_moe"},
+        .adjust = adjustQwen3VlMoe}}};
   return wrappers;
 }
 

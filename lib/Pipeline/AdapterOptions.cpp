@@ -79,8 +79,9 @@ void takeAdapterOptions(CompileOptions &options) {
                             "--lora-targets, with a regular expression.",
                             file.string(), key);
   if (!config["target_parameters"].empty())
-    throw sprun::badInput("{}: target_parameters is not supported: experts take no adapters",
-                          file.string());
+    throw sprun::badInput(
+        "{}: target_parameters is not supported: experts take no adapters",
+        file.string());
   config["target_modules"] = joinTargets(config["target_modules"]);
   config["modules_to_save"] = withoutHeads(config["modules_to_save"]);
   for (auto [option, key] :

@@ -9,6 +9,7 @@
 #include "spcc/Target/Report.h"
 #include "support/Files.h"
 #include "support/Hash.h"
+#include "support/Json.h"
 #include "support/Text.h"
 
 #include "mlir/IR/Verifier.h"
@@ -127,7 +128,8 @@ OwningOpRef<ModuleOp> compileBest(ModuleOp graph, const Request &request,
       throw badInput("--mesh auto: no mesh of {} divides the row, the heads, "
                      "the MLP and the global batch{}",
                      sprun::formatCount(request.devices, "device"),
-                     request.options.job.ep > 1 ? ", and has room for --ep" : "");
+                     request.options.job.ep > 1 ? ", and has room for --ep"
+                                                : "");
     result.fallback->overlap = request.overlap.value_or(0);
     trials.push_back({*result.fallback});
   }
@@ -158,7 +160,8 @@ void makePlanAndReport(ModuleOp graph, const CompileOptions &options,
                        std::vector<Trial> trials, Products &products) {
   ModuleOp module = *products.module;
   Trial &chosen = trials.front();
-  PlanOptions recorded = recordOptions(options, products.request, chosen.options);
+  PlanOptions recorded =
+      recordOptions(options, products.request, chosen.options);
   if (isGraphFile(*options.model)) {
     // A graph has no config, so a resumed run detects an edit by this hash. It
     // is of the file's text, because the printed form may differ between
@@ -194,6 +197,20 @@ void warnOfLongRows(ModuleOp graph, int64_t seqLen, Compilation &result) {
         "Shorter documents may share the row. For longer ones, extend the "
         "context with --rope-scaling.",
         sprun::formatCount(seqLen, "token"), sprun::formatCount(trained)));
+}
+
+/// With this key, transformers adds the routers' loss to a language model's.
+void warnOfRouterLoss(ModuleOp graph, Compilation &result) {
+  auto model = graph->getAttrOfType<graph::ModelAttr>(graph::modelAttrName);
+  const std::string keys[] = {"output_router_logits",
+                              "text_config.output_router_logits"};
+  auto config = sprun::Json::parse(model ? std::string(model.getConfig()) : "",
+                                   nullptr, /*allow_exceptions=*/false);
+  if (const sprun::Json *value = sprun::findFirst(config, keys).value;
+      value && *value == true)
+    result.warnings.emplace_back("the config has output_router_logits, but the "
+                                 "routers' load-balancing loss is off. "
+                                 "Give --router-loss its factor, or 0.");
 }
 
 /// Fails after a diagnostic of MLIR's, and throws any other error.
@@ -242,6 +259,8 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   refuseIfOverBudget(*graph, *result.report);
   result.plan = {products, &products->plan};
   warnOfLongRows(*graph, *options.seqLen, result);
+  if (products->request.experts > 0 && !options.routerLoss.given())
+    warnOfRouterLoss(*graph, result);
   if (options.quantizeBase && products->request.experts > 0)
     result.warnings.push_back(fmt::format(
         "{} leaves the experts and their routers in {}, as bitsandbytes does. "

@@ -135,14 +135,15 @@ void readMesh(const CompileOptions &options, Request &request) {
 void readExperts(const CompileOptions &options, ModuleOp graph,
                  Request &request) {
   graph.walk([&](graph::ExpertsOp op) {
-    request.experts =
-        std::gcd(request.experts, graph::tensorType(op.getDown()).getDimSize(0));
+    request.experts = std::gcd(request.experts,
+                               graph::tensorType(op.getDown()).getDimSize(0));
   });
   int64_t ep = request.options.job.ep = options.ep.valueOr(1);
   if (request.experts == 0 && (ep > 1 || options.expertTile))
     throw badInput("{}: this model has no experts",
                    (ep > 1 ? options.ep : options.expertTile).origin());
-  if (request.devices > 0 && std::gcd(request.experts, request.devices) % ep != 0)
+  if (request.devices > 0 &&
+      std::gcd(request.experts, request.devices) % ep != 0)
     throw badInput("{}: {} must divide both the {} experts and the {}",
                    options.ep.origin(), ep, request.experts,
                    sprun::formatCount(request.devices, "device"));

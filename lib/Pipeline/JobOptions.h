@@ -31,7 +31,8 @@ Request makeRequest(const sprun::CompileOptions &options, mlir::ModuleOp graph);
 
 /// What a plan records: each option as the user gave it, or else as the
 /// compiler chose it.
-PlanOptions recordOptions(const sprun::CompileOptions &options, const Request &request,
+PlanOptions recordOptions(const sprun::CompileOptions &options,
+                          const Request &request,
                           const PipelineOptions &chosen);
 
 } // namespace spcc

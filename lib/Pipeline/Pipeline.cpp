@@ -50,16 +50,17 @@ void addSpecialise(const StageContext &stage) {
   job.nodes = countNodes(options);
   stage.add(graph::createCheckForwardPass({options.task}),
             graph::createAddAdaptersPass(options.adapters),
-            graph::createSpecialisePass(job), graph::createCheckMeshPass({job.ep}),
- graph::createPrepareRoutingPass(),
+            graph::createSpecialisePass(job),
+            graph::createCheckMeshPass({job.ep}),
+            graph::createPrepareRoutingPass(),
             graph::createLowerAttentionPass(), createCSEPass());
 }
 
 void addAnnotate(const StageContext &stage) {
   // On the heads tp must be the slower axis, so it goes before Ulysses.
   stage.add(graph::createDataParallelPass(),
- graph::createExpertParallelPass({stage.options.job.ep}), graph::createTensorParallelPass(),
-            graph::createUlyssesPass());
+            graph::createExpertParallelPass({stage.options.job.ep}),
+            graph::createTensorParallelPass(), graph::createUlyssesPass());
 }
 
 void addPropagate(const StageContext &stage) {

@@ -34,7 +34,9 @@ struct JobFlags : PassPipelineOptions<JobFlags> {
                     .tp = tp,
                     .ep = ep,
                     .bidirectional = bidirectional},
-            .lowering = {.lossTile = lossTile, .target = target, .expertTile = expertTile},
+            .lowering = {.lossTile = lossTile,
+                         .target = target,
+                         .expertTile = expertTile},
             .zero = zero,
             .recompute = {.what = recompute,
                           .keptAttention = keepAttention,
@@ -54,7 +56,8 @@ struct JobFlags : PassPipelineOptions<JobFlags> {
   Option<int> sp{*this, "sp", desc("Sequence-parallel degree"), init(1)};
   Option<int> tp{*this, "tp", desc("Tensor-parallel degree"), init(1)};
   Option<int> ep{*this, "ep", desc("Expert-parallel degree"), init(1)};
-  Option<int> expertTile{*this, "expert-tile", desc("As --expert-tile"), init(8192)};
+  Option<int> expertTile{*this, "expert-tile", desc("As --expert-tile"),
+                         init(8192)};
   Option<int> loraRank{*this, "lora-rank", desc("As --lora-rank")};
   Option<int> zero{*this, "zero", desc("As --zero")};
   Option<std::string> recompute{*this, "recompute", desc("As --recompute"),

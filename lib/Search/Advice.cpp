@@ -38,7 +38,8 @@ std::string advise(ModuleOp graph, const Request &request,
   open.overlap = request.overlap.value_or(0);
   bool wasAllOpen =
       request.devices > 0 && request.isZeroOpen && request.isRecomputeOpen &&
-      request.isEpOpen && !request.options.mlpTile && request.isOffloadOpen == open.isOffloadOpen &&
+      request.isEpOpen && !request.options.mlpTile &&
+      request.isOffloadOpen == open.isOffloadOpen &&
       request.isOptimizerOffloadOpen == open.isOptimizerOffloadOpen;
   if (std::optional<Trial> trial =
           wasAllOpen ? std::nullopt : findNearest(graph, open))

@@ -55,7 +55,7 @@ bool isInLowerStages(plan::InstructionOpInterface op) {
   return llvm::any_of(op->getOperands(), [](Value view) {
     plan::BufferKind kind = plan::getViewOp(view).getBufferOp().getKind();
     return kind == plan::BufferKind::Activations ||
- kind == plan::BufferKind::Experts ||
+           kind == plan::BufferKind::Experts ||
            kind == plan::BufferKind::Optimizer;
   });
 }

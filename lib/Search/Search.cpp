@@ -38,7 +38,8 @@ listExpertDegrees(const Request &request,
   if (!request.isEpOpen || request.experts == 0)
     return {job.ep};
   int64_t widest = std::gcd(request.experts, job.dp * job.sp);
-  int64_t inNode = std::max<int64_t>(request.hardware.devicesPerNode / job.tp, 1);
+  int64_t inNode =
+      std::max<int64_t>(request.hardware.devicesPerNode / job.tp, 1);
   return {widest, std::gcd(widest, inNode), 1};
 }
 

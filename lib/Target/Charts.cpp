@@ -13,7 +13,8 @@ namespace spcc {
 
 constexpr double left = 110, width = 880, height = 240;
 constexpr std::string_view colours[] = {"#4477aa", "#66ccee", "#228833",
-                                        "#ccbb44", "#ee6677", "#aa3377", "#bbbbbb"};
+                                        "#ccbb44", "#ee6677", "#aa3377",
+                                        "#bbbbbb"};
 static_assert(std::size(colours) == BytesByKind().size());
 
 std::string escapeHtml(std::string_view text) {
@@ -36,15 +37,18 @@ std::vector<Moment> listMoments(const Report &report) {
        {sprun::programs::microBatch, sprun::programs::update}) {
     Timeline timeline = costs.predict(name);
     auto ops = llvm::make_filter_range(
-        *plan::findProgram(report.module, name).getBody(), [](mlir::Operation &op) {
+        *plan::findProgram(report.module, name).getBody(),
+        [](mlir::Operation &op) {
           return !llvm::isa<plan::BufferOp, plan::ViewOp, plan::OutputOp>(op);
         });
     for (auto [op, instruction, time, live] : llvm::zip_equal(
-             ops,
-             sprun::findNamed(report.plan.programs, name)->instructions,
+             ops, sprun::findNamed(report.plan.programs, name)->instructions,
              timeline.intervals, report.memory.history.find(name)->second))
-      moments.push_back(
-          {&instruction, name, {start + time.start, start + time.end}, live, llvm::any_of(op.getOperands(), isExpertBuffer)});
+      moments.push_back({&instruction,
+                         name,
+                         {start + time.start, start + time.end},
+                         live,
+                         llvm::any_of(op.getOperands(), isExpertBuffer)});
     start += timeline.seconds;
   }
   return moments;

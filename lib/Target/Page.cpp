@@ -62,8 +62,9 @@ std::string_view explain(const sprun::Collective &collective,
                          const Moment &moment) {
   using enum sprun::CollectiveKind;
   if (moment.isForExperts)
-    return collective.kind == AllGather ? "expert parallel: gathers a tile of tokens"
-                                        : "expert parallel: sums a tile's results";
+    return collective.kind == AllGather
+               ? "expert parallel: gathers a tile of tokens"
+               : "expert parallel: sums a tile's results";
   bool isTp = collective.axes == std::vector<std::string>{"tp"};
   if (collective.kind == AllToAll)
     return isTp ? "moves heads that tp does not divide"

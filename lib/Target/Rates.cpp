@@ -22,7 +22,8 @@ listDoubtfulRates(const Report &report) {
        {sprun::programs::microBatch, sprun::programs::update}) {
     for (Operation &op : *plan::findProgram(report.module, name).getBody()) {
       if (auto launch = dyn_cast<plan::LaunchOp>(op))
-        use(launch.getDeclaration().name, getFallbackRate(launch.getDeclaration()));
+        use(launch.getDeclaration().name,
+            getFallbackRate(launch.getDeclaration()));
       else if (auto collective = dyn_cast<plan::CollectiveOp>(op))
         use(stringifyCollectiveKind(collective.getKind()), "node");
       else if (isa<plan::TransferOp>(op))

@@ -26,12 +26,12 @@ Json describeMesh(const PipelineOptions &options) {
 
 Json describeChoices(const Report &report, const PipelineOptions &options) {
   Json choices = {{"zero", options.zero},
-          {"recompute", options.recompute.what},
-          {"keep_attention", options.recompute.keptAttention},
-          {"mlp_tile", options.getMlpTile()},
-          {"overlap", options.overlap},
-          {"offload", options.recompute.offload},
-          {"offload_optimizer", options.offloadsOptimizer}};
+                  {"recompute", options.recompute.what},
+                  {"keep_attention", options.recompute.keptAttention},
+                  {"mlp_tile", options.getMlpTile()},
+                  {"overlap", options.overlap},
+                  {"offload", options.recompute.offload},
+                  {"offload_optimizer", options.offloadsOptimizer}};
   if (report.request.experts > 0) {
     choices["ep"] = options.job.ep;
     choices["expert_tile"] = options.lowering.expertTile;
@@ -78,7 +78,8 @@ int64_t findExpertBytes(const Report &report) {
   int64_t most = 0;
   for (const auto &[program, samples] : report.memory.history)
     for (const BytesByKind &live : samples)
-      most = std::max(most, live[llvm::to_underlying(plan::BufferKind::Experts)]);
+      most =
+          std::max(most, live[llvm::to_underlying(plan::BufferKind::Experts)]);
   return most;
 }
 
@@ -201,10 +202,10 @@ std::string formatSummary(const Report &report) {
         "{:.2f} times as much work as an even share\n",
         deal.getHeads(), deal.getRanks(), deal.getSlots(), deal.getImbalance());
   if (report.request.experts > 0)
-    text += fmt::format("experts on {}, with {} of buffers for the worst routing; "
-                        "times assume even routing\n",
-                        formatCount(job.ep, "rank"),
-                        formatBytes(findExpertBytes(report)));
+    text += fmt::format(
+        "experts on {}, with {} of buffers for the worst routing; "
+        "times assume even routing\n",
+        formatCount(job.ep, "rank"), formatBytes(findExpertBytes(report)));
   for (const Report::Traffic &traffic : report.collectives)
     text +=
         fmt::format("sends   {} in {} {} over {}\n", formatBytes(traffic.bytes),

@@ -152,9 +152,12 @@ StepResult Engine::update(const UpdateSettings &optimizer) {
   areWeightsStale = hasGradients = true;
   training.sendAhead();
 
-  StepResult result{++steps, step.totals, Metrics(plan, step.totals),
+  StepResult result{++steps,
+                    step.totals,
+                    Metrics(plan, step.totals),
                     device->readScalar(programs::update, outputs::gradNorm),
-                    step.operations, readExpertLoad(plan, *device)};
+                    step.operations,
+                    readExpertLoad(plan, *device)};
   result.metrics.addOutputs(*device, programs::update);
   gathered.skippedUpdates += result.isSkipped();
   gathered.skippedInARow = result.isSkipped() ? gathered.skippedInARow + 1 : 0;

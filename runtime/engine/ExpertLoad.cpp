@@ -15,8 +15,8 @@ static double findBusiest(std::span<const float> counts, size_t length) {
     total += sum;
     most = std::max(most, sum);
   }
-  double mean = total * static_cast<double>(length) /
-                static_cast<double>(counts.size());
+  double mean =
+      total * static_cast<double>(length) / static_cast<double>(counts.size());
   return total > 0 ? most / mean : 1;
 }
 

@@ -94,7 +94,8 @@ TensorList Exporter::listTensors() const {
   TensorList tensors;
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); first.adapts.empty())
-      tensors.add(weights.nameOf(first), weights.typeOf(first), parts, &weights);
+      tensors.add(weights.nameOf(first), weights.typeOf(first), parts,
+                  &weights);
   for (const auto &[name, tensor] : weights.carried)
     tensors.specs.push_back(TensorSpec::copyOf(name, tensor));
   return tensors;
@@ -146,7 +147,8 @@ int64_t Exporter::countBytes() const {
 bool Exporter::readsFirstWeights() const {
   TensorList list = listTensors();
   return std::ranges::any_of(list.specs, [&](const TensorSpec &tensor) {
-    return tensor.original || list.origins[tensor.name].parts.front()->is_frozen;
+    return tensor.original ||
+           list.origins[tensor.name].parts.front()->is_frozen;
   });
 }
 

@@ -82,7 +82,8 @@ void writeTransposed(const Chunk &chunk, std::span<const float> values) {
 }
 
 /// `values` are whole experts.
-std::vector<float> fuseExperts(const ExpertLayout &layout, std::span<const float> values) {
+std::vector<float> fuseExperts(const ExpertLayout &layout,
+                               std::span<const float> values) {
   std::vector<float> fused(values.size());
   int64_t stride = layout.columnStride();
   for (int64_t first = 0; first < std::ssize(values); first += layout.columns) {
@@ -160,15 +161,19 @@ private:
   const TensorList::Origin &originOf(const TensorSpec &spec) const {
     return sources.list.origins.at(spec.name);
   }
-  const Parts &partsOf(const TensorSpec &spec) const { return originOf(spec).parts; }
+  const Parts &partsOf(const TensorSpec &spec) const {
+    return originOf(spec).parts;
+  }
 
   /// A matrix that is stored transposed is never cut, since each of its rows
   /// needs all of the parameter's.
   int64_t countChunkElements(const TensorSpec &spec) const {
     constexpr int64_t usual = 1 << 20;
     if (const auto &order = originOf(spec).order)
-      return std::max<int64_t>(usual / order->expertSize(), 1) * order->expertSize();
-    return partsOf(spec).front()->is_transposed ? elementCount(spec.shape) : usual;
+      return std::max<int64_t>(usual / order->expertSize(), 1) *
+             order->expertSize();
+    return partsOf(spec).front()->is_transposed ? elementCount(spec.shape)
+                                                : usual;
   }
 
   /// Where the parts have the chunk's elements.
@@ -215,8 +220,8 @@ private:
 
 } // namespace
 
-void TensorList::add(const std::string &name, StoredType type, const Parts &parts,
-                     const WeightSource *weights) {
+void TensorList::add(const std::string &name, StoredType type,
+                     const Parts &parts, const WeightSource *weights) {
   auto list = [&](const std::string &own, const Shape &shape, Origin origin) {
     specs.push_back({own, type, shape});
     origins[own] = std::move(origin);
@@ -224,10 +229,12 @@ void TensorList::add(const std::string &name, StoredType type, const Parts &part
   const Parameter &first = *parts.front();
   if (!first.experts)
     return list(name, first.checkpoint_shape, {parts});
-  ExpertLayout layout = weights ? weights->layoutOf(first) : ExpertLayout(first);
+  ExpertLayout layout =
+      weights ? weights->layoutOf(first) : ExpertLayout(first);
   if (layout.names.empty())
-    return list(name, layout.fusedShape(),
-                {parts, 0, layout.isInOrder() ? std::nullopt : std::optional(layout)});
+    return list(
+        name, layout.fusedShape(),
+        {parts, 0, layout.isInOrder() ? std::nullopt : std::optional(layout)});
   for (int64_t index = 0; index < layout.experts * layout.parts; ++index)
     list(layout.nameOf(index / layout.parts, index % layout.parts),
          layout.partShape(), {parts, index * layout.partSize()});

@@ -27,7 +27,8 @@ struct TensorList {
   };
 
   /// Adds what a checkpoint has for the parts: one tensor, or with experts
-  /// maybe many. Experts have the layout that `weights` give, or else the model's.
+  /// maybe many. Experts have the layout that `weights` give, or else the
+  /// model's.
   void add(const std::string &name, StoredType type, const Parts &parts,
            const WeightSource *weights = nullptr);
 

@@ -31,10 +31,13 @@ void widen(std::string_view bytes, int64_t start, std::span<float> values,
 }
 
 /// E2M1: a sign, two bits of exponent and one of mantissa.
-void widenFp4(std::string_view bytes, int64_t start, std::span<float> values, int64_t stride) {
-  static constexpr float levels[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
+void widenFp4(std::string_view bytes, int64_t start, std::span<float> values,
+              int64_t stride) {
+  static constexpr float levels[] = {0,     0.5,  1,  1.5,  2,  3,  4,  6,
+                                     -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
   for (float &value : values) {
-    value = levels[static_cast<uint8_t>(bytes[start / 2]) >> start % 2 * 4 & 0xF];
+    value =
+        levels[static_cast<uint8_t>(bytes[start / 2]) >> start % 2 * 4 & 0xF];
     start += stride;
   }
 }

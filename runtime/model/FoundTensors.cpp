@@ -99,11 +99,13 @@ std::vector<std::string> listSpellings(const Parameter &parameter,
 void checkWeight(const std::string &name, const FoundTensor &tensor,
                  const Shape &shape, const Shape &wanted) {
   if (shape != wanted)
-    throw badInput("{} has shape {}, but the plan needs {}", locate(name, tensor), tensor.shape, wanted);
+    throw badInput("{} has shape {}, but the plan needs {}",
+                   locate(name, tensor), tensor.shape, wanted);
   if (!tensor.floatType())
-    throw badInput("{} is {}, but weights must be F32, F16 or BF16{}",
-                   locate(name, tensor), printable(tensor.dtype),
-                   tensor.isFp8() ? " where the config has no quantization_config" : "");
+    throw badInput(
+        "{} is {}, but weights must be F32, F16 or BF16{}",
+        locate(name, tensor), printable(tensor.dtype),
+        tensor.isFp8() ? " where the config has no quantization_config" : "");
 }
 
 void joinMxfp4(FoundTensors &tensors) {
@@ -118,21 +120,27 @@ void joinMxfp4(FoundTensors &tensors) {
     auto scales = tensors.extract(name + "_scales");
     FoundTensor &tensor = blocks.mapped();
     std::string where = locate(blocks.key(), tensor);
-    if (tensor.dtype != "U8" || tensor.shape.size() < 3 || tensor.shape.back() != blockSize / 2)
-      throw badInput("{} is {} of shape {}, but MXFP4 has rows of blocks of 16 U8",
-                     where, printable(tensor.dtype), tensor.shape);
+    if (tensor.dtype != "U8" || tensor.shape.size() < 3 ||
+        tensor.shape.back() != blockSize / 2)
+      throw badInput(
+          "{} is {} of shape {}, but MXFP4 has rows of blocks of 16 U8", where,
+          printable(tensor.dtype), tensor.shape);
     if (!scales)
-      throw badInput("{} has no {}_scales to widen it with", where, printable(name));
+      throw badInput("{} has no {}_scales to widen it with", where,
+                     printable(name));
     tensor.shape.pop_back();
-    if (!scales.mapped().holdsPowersOfTwo() || scales.mapped().shape != tensor.shape)
+    if (!scales.mapped().holdsPowersOfTwo() ||
+        scales.mapped().shape != tensor.shape)
       throw badInput("{} is {} of shape {}, but its blocks need U8 of shape {}",
-                     locate(scales.key(), scales.mapped()), printable(scales.mapped().dtype),
-                     scales.mapped().shape, tensor.shape);
+                     locate(scales.key(), scales.mapped()),
+                     printable(scales.mapped().dtype), scales.mapped().shape,
+                     tensor.shape);
     // An empty tensor may have any extents.
     if (!tensor.bytes.empty())
       tensor.shape.back() *= blockSize;
     tensor.dtype = StoredTensor::mxfp4;
-    tensor.scales = {&scales.mapped().file->tensors().at(scales.key()), 1, blockSize};
+    tensor.scales = {&scales.mapped().file->tensors().at(scales.key()), 1,
+                     blockSize};
     if (!tensors.emplace(name, tensor).second)
       throw badInput("{} is also stored as {}", where, printable(name));
   }

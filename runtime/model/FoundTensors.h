@@ -27,7 +27,8 @@ std::string locate(const std::string &name, const FoundTensor &tensor);
 /// The names that transformers takes for a tensor's: with no prefix for the
 /// base model, as in a checkpoint with no head, and with TensorFlow's names for
 /// a layer norm's.
-std::vector<std::string> listSpellings(const Parameter &parameter, bool wasImported);
+std::vector<std::string> listSpellings(const Parameter &parameter,
+                                       bool wasImported);
 std::string withoutBasePrefix(const std::string &name);
 
 /// Throws unless the tensor has a type that weights can have, and `shape`,

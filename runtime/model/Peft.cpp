@@ -182,8 +182,9 @@ std::string readBase(const Plan &plan, const Path &folder) {
   if (config["peft_type"] != "LORA")
     throw badInput("{}: peft_type is {}, and only LORA is supported",
                    path.string(), excerpt(config["peft_type"]));
-  for (const char *key : {"use_dora", "rank_pattern", "alpha_pattern",
-                          "layer_replication", "alora_invocation_tokens", "target_parameters"})
+  for (const char *key :
+       {"use_dora", "rank_pattern", "alpha_pattern", "layer_replication",
+        "alora_invocation_tokens", "target_parameters"})
     if (!config[key].empty() && config[key] != false)
       throw badInput("{}: {} is not supported", path.string(), key);
   // The others change the model's own weights when PEFT loads them.

@@ -1,9 +1,9 @@
 // Finds each of a plan's parameters among the tensors of a Hugging Face folder.
 
 #include "model/GrownVocabulary.h"
-#include "model/StoredExperts.h"
 #include "model/ModelFolder.h"
 #include "model/Peft.h"
+#include "model/StoredExperts.h"
 #include "plan/StoredTensors.h"
 #include "support/Json.h"
 #include "support/ModelLocation.h"
@@ -22,7 +22,8 @@ public:
   /// `adapterFolder` is one whose tensors come before the model's, or empty.
   Pretrained(const Plan &plan, const Path &folder, const Path &adapterFolder,
              std::optional<Quantisation> quantisation, uint64_t seed)
-      : folder(folder), wasImported(!plan.model->facts.empty()), isWidened(quantisation), vocabulary(plan),
+      : folder(folder), wasImported(!plan.model->facts.empty()),
+        isWidened(quantisation), vocabulary(plan),
         fresh(makeRandomWeights(plan, seed)) {
     files = readModelFiles(folder);
     if (!adapterFolder.empty())
@@ -117,13 +118,15 @@ public:
   /// take a mixture of older names and newer ones.
   std::string nameOf(const Parameter &parameter) const override {
     auto found = storedNames.find(parameter.name);
-    return (carried.empty() && !isByExpert) || found == storedNames.end() ? parameter.name
-                                                         : found->second;
+    return (carried.empty() && !isByExpert) || found == storedNames.end()
+               ? parameter.name
+               : found->second;
   }
 
   ExpertLayout layoutOf(const Parameter &parameter) const override {
     auto found = experts.find(parameter.name);
-    return found == experts.end() ? ExpertLayout(parameter) : found->second.layout;
+    return found == experts.end() ? ExpertLayout(parameter)
+                                  : found->second.layout;
   }
 
 private:
@@ -212,7 +215,8 @@ private:
   }
 
   bool claimExperts(const Parameter &parameter) {
-    std::optional stored = StoredExperts::claim(parameter, wasImported, unclaimed);
+    std::optional stored =
+        StoredExperts::claim(parameter, wasImported, unclaimed);
     if (!stored)
       return false;
     isByExpert |= !stored->layout.names.empty();
@@ -231,7 +235,9 @@ private:
       if (!node)
         continue;
       const FoundTensor &tensor = node.mapped();
-      checkWeight(name, tensor, vocabulary.grow(tensor.shape, parameter.checkpoint_shape), parameter.checkpoint_shape);
+      checkWeight(name, tensor,
+                  vocabulary.grow(tensor.shape, parameter.checkpoint_shape),
+                  parameter.checkpoint_shape);
       if (tensors.try_emplace(parameter.name, tensor).first->second.bytes !=
           tensor.bytes)
         throw badInput("{} differs from {}, which the config ties it to. Untie "
@@ -278,10 +284,11 @@ std::unique_ptr<WeightSource> openPretrained(const Plan &plan,
                      "model's folder, or --init random.",
                      base);
     checkConfig(plan, location.config, needsGradients);
-    quantisation = readQuantisation(readJsonObject(location.config), location.config);
+    quantisation =
+        readQuantisation(readJsonObject(location.config), location.config);
   }
-  auto weights =
-      std::make_unique<Pretrained>(plan, location.folder, adapter, quantisation, seed);
+  auto weights = std::make_unique<Pretrained>(plan, location.folder, adapter,
+                                              quantisation, seed);
   weights->model = location.source;
   return weights;
 }

@@ -2,8 +2,8 @@
 
 #include "model/Peft.h"
 #include "support/Json.h"
-#include "support/Text.h"
 #include "support/ModelLocation.h"
+#include "support/Text.h"
 
 namespace sprun {
 
@@ -50,12 +50,15 @@ void checkSharesBase(const Plan &plan, const WeightSource &reference,
   for (const Parameter &parameter : plan.parameters) {
     if (!parameter.is_buffer)
       continue;
-    std::vector<float> theirs(elementCount(parameter.master->global_shape)), own = theirs;
+    std::vector<float> theirs(elementCount(parameter.master->global_shape)),
+        own = theirs;
     reference.read(parameter, 0, theirs);
     weights.read(parameter, 0, own);
     if (theirs != own)
-      throw badInput("{}: its {} differs from the model's. That is not trained, so the "
-                     "model and its reference share one.", origin, printable(parameter.name));
+      throw badInput(
+          "{}: its {} differs from the model's. That is not trained, so the "
+          "model and its reference share one.",
+          origin, printable(parameter.name));
   }
 }
 

@@ -8,13 +8,15 @@
 namespace sprun {
 
 std::optional<StoredExperts> StoredExperts::claim(const Parameter &parameter,
-                                                  bool wasImported, FoundTensors &found) {
+                                                  bool wasImported,
+                                                  FoundTensors &found) {
   StoredExperts stored(parameter);
   for (const std::string &spelling : listSpellings(parameter, wasImported))
     if (stored.claimFused(spelling, found))
       return stored;
   const std::vector<std::string> &all = parameter.experts->names;
-  for (auto first = all.begin(); first != all.end(); first += stored.layout.parts) {
+  for (auto first = all.begin(); first != all.end();
+       first += stored.layout.parts) {
     std::vector names(first, first + stored.layout.parts);
     if (stored.claimByExpert(names, found))
       return stored;
@@ -25,7 +27,8 @@ std::optional<StoredExperts> StoredExperts::claim(const Parameter &parameter,
   return std::nullopt;
 }
 
-bool StoredExperts::claimFused(const std::string &spelling, FoundTensors &found) {
+bool StoredExperts::claimFused(const std::string &spelling,
+                               FoundTensors &found) {
   auto node = found.extract(spelling);
   if (!node)
     return false;
@@ -38,21 +41,24 @@ bool StoredExperts::claimFused(const std::string &spelling, FoundTensors &found)
     // of the model's.
     ExpertLayout other = fused;
     other.isTransposed = !fused.isTransposed;
-    if (tensor.shape != fused.fusedShape() && tensor.shape == other.fusedShape())
+    if (tensor.shape != fused.fusedShape() &&
+        tensor.shape == other.fusedShape())
       layout = fused = other;
   }
   checkWeight(name, tensor, tensor.shape, fused.fusedShape());
   return true;
 }
 
-bool StoredExperts::claimByExpert(std::vector<std::string> names, FoundTensors &found) {
+bool StoredExperts::claimByExpert(std::vector<std::string> names,
+                                  FoundTensors &found) {
   ExpertLayout separate = layout;
   separate.names = std::move(names);
   std::string_view pattern = separate.names.front();
   std::string prefix(pattern.substr(0, pattern.find('*')));
   std::string_view suffix = pattern.substr(prefix.size() + 1);
   auto any = found.lower_bound(prefix);
-  while (any != found.end() && any->first.starts_with(prefix) && !any->first.ends_with(suffix))
+  while (any != found.end() && any->first.starts_with(prefix) &&
+         !any->first.ends_with(suffix))
     ++any;
   if (any == found.end() || !any->first.starts_with(prefix))
     return false;
@@ -62,7 +68,8 @@ bool StoredExperts::claimByExpert(std::vector<std::string> names, FoundTensors &
       std::string own = separate.nameOf(expert, part);
       auto node = found.extract(own);
       if (!node)
-        throw badInput("{}: the weights have no tensor {}", folder.string(), printable(own));
+        throw badInput("{}: the weights have no tensor {}", folder.string(),
+                       printable(own));
       checkWeight(own, node.mapped(), node.mapped().shape, layout.partShape());
       tensors.push_back(node.mapped());
     }
@@ -76,7 +83,8 @@ void StoredExperts::read(int64_t start, std::span<float> values) const {
   bool isFused = layout.names.empty();
   int64_t run = isFused ? layout.columns : layout.partSize();
   while (!values.empty()) {
-    std::span next = values.first(std::min(std::ssize(values), run - start % run));
+    std::span next =
+        values.first(std::min(std::ssize(values), run - start % run));
     if (isFused)
       tensors.front().read(fused.locate(start), next, fused.columnStride());
     else

@@ -12,8 +12,8 @@ class StoredExperts {
 public:
   /// Takes the parameter's tensors out of `found`, if that has any. Throws if
   /// some are missing or do not fit.
-  static std::optional<StoredExperts> claim(const Parameter &parameter,
-                                            bool wasImported, FoundTensors &found);
+  static std::optional<StoredExperts>
+  claim(const Parameter &parameter, bool wasImported, FoundTensors &found);
 
   /// The parameter's values from row-major index `start` on. It touches no
   /// other expert's bytes.
@@ -27,7 +27,8 @@ public:
   std::string name;
 
 private:
-  explicit StoredExperts(const Parameter &parameter) : layout(parameter), fused(parameter) {}
+  explicit StoredExperts(const Parameter &parameter)
+      : layout(parameter), fused(parameter) {}
 
   bool claimFused(const std::string &spelling, FoundTensors &found);
   bool claimByExpert(std::vector<std::string> names, FoundTensors &found);

@@ -54,7 +54,9 @@ public:
     }
   }
 
-  StoredType typeOf(const Parameter &parameter) const override { return parameter.is_buffer ? StoredType::F32 : type; }
+  StoredType typeOf(const Parameter &parameter) const override {
+    return parameter.is_buffer ? StoredType::F32 : type;
+  }
 
 private:
   Random random;

@@ -49,7 +49,8 @@ static bool fits(const Adapter &adapter, const Parameter &weight) {
     return false;
   const Shape &a = adapter.down.front()->checkpoint_shape;
   const Shape &b = adapter.up.front()->checkpoint_shape;
-  return weight.is_frozen && !weight.experts && a.size() == 2 && b.size() == 2 && a[0] == b[1] &&
+  return weight.is_frozen && !weight.experts && a.size() == 2 &&
+         b.size() == 2 && a[0] == b[1] &&
          weight.checkpoint_shape ==
              (weight.is_transposed ? Shape{a[1], b[0]} : Shape{b[0], a[1]});
 }

@@ -49,8 +49,8 @@ constexpr std::string_view tokenAccuracy = "token_accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
 constexpr std::string_view routerLoss = "router_loss";
-/// The update's "expert_counts/N" has how often a step's tokens chose each expert
-/// of the layers with N experts, as [layers, ranks, a rank's experts].
+/// The update's "expert_counts/N" has how often a step's tokens chose each
+/// expert of the layers with N experts, as [layers, ranks, a rank's experts].
 constexpr std::string_view expertCounts = "expert_counts/";
 } // namespace outputs
 

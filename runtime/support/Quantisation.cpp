@@ -71,7 +71,7 @@ void readCompressedTensors(const QuantisationKey &settings, Fp8Blocks &blocks) {
 } // namespace
 
 std::optional<Quantisation> readQuantisation(const Json &config,
-                                          const Path &path) {
+                                             const Path &path) {
   JsonMatch found = findQuantisation(config);
   if (!found.value)
     return std::nullopt;

@@ -24,7 +24,8 @@ struct Quantisation {
 
 /// Nothing if the config is not quantised. Refuses other kinds. `path` names
 /// the config in messages.
-std::optional<Quantisation> readQuantisation(const Json &config, const Path &path);
+std::optional<Quantisation> readQuantisation(const Json &config,
+                                             const Path &path);
 
 /// Makes a quantised model's config describe weights in bf16. Returns false,
 /// and changes nothing, if it is not quantised.

@@ -52,7 +52,13 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--layers", type=int, default=2, help="(2)")
     add("--experts", type=int, default=128, help="(128)")
-    add("--documents", type=int, nargs="+", default=[1800, 1000, 600, 440, 256], help="the lengths in the one row")
+    add(
+        "--documents",
+        type=int,
+        nargs="+",
+        default=[1800, 1000, 600, 440, 256],
+        help="the lengths in the one row",
+    )
     add("--steps", type=int, default=6, help="that are timed (6)")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="(all)")
     add(

@@ -15,7 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedConfig, Qwen3MoeConfig
+from transformers import (
+    AutoModelForCausalLM,
+    LlamaConfig,
+    PreTrainedConfig,
+    Qwen3MoeConfig,
+)
 
 from bench.processes import FailedError, Process, run
 from bench.results import failed, save, skipped
@@ -94,7 +99,11 @@ class Job:
 
 def list_jobs(small: bool) -> list[Job]:
     if small:
-        return [Job("small-rows", 2, (64,)), Job("small-packed", 1, (150, 66, 40)), Job("small-experts", 2, (64,), has_experts=True)]
+        return [
+            Job("small-rows", 2, (64,)),
+            Job("small-packed", 1, (150, 66, 40)),
+            Job("small-experts", 2, (64,), has_experts=True),
+        ]
     return [
         Job("short-rows", 16, (1024,)),
         Job("long-row", 1, (7000, 4500, 2600, 1500, 784)),
@@ -176,7 +185,9 @@ class Comparison:
 
     def start_sprun(self, job: Job, steps: int, *words: str) -> Process:
         plan = self.plans / f"{job.name}-{self.args.target}.plan"
-        own = flags(weights=self.model_of(job), out=self.work / "out", schedule="constant")
+        own = flags(
+            weights=self.model_of(job), out=self.work / "out", schedule="constant"
+        )
         command = [self.args.programs / "bin" / "sprun", "train", plan, "--overwrite"]
         return Process([*command, *self.common_flags(job, steps), *own, *words])
 

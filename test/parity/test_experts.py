@@ -103,7 +103,12 @@ def test_rows_that_are_nearly_all_padding(work, family):
     ids=["padded heads", "groups of rows' heads", "groups that share a KV head"],
 )
 def test_sinks_follow_their_heads(work, options):
-    folder = make_model(work.path("model"), "gpt_oss", num_attention_heads=8, num_key_value_heads=4 if "micro_batch" in options else 2)
+    folder = make_model(
+        work.path("model"),
+        "gpt_oss",
+        num_attention_heads=8,
+        num_key_value_heads=4 if "micro_batch" in options else 2,
+    )
     check(work, folder, **options)
 
 
@@ -216,3 +221,9 @@ def test_glm_names_remote_code_that_transformers_has_taken_in(work):
     plan = work.compile(edit_config(folder, auto_map=remote), seq_len=64)
     out = work.train(plan, RECORDS, lr=0).out
     assert "auto_map" not in json.loads((out / "config.json").read_text())
+
+
+def test_a_config_that_asks_for_the_routers_loss_gets_a_warning(work):
+    folder = make_model(work.path("model"), "mixtral", output_router_logits=True)
+    assert "Give --router-loss" in run("spcc", folder, seq_len=64).stderr
+    assert not run("spcc", folder, seq_len=64, router_loss=0).stderr

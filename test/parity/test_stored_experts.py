@@ -114,7 +114,9 @@ def mxfp4(work):
 
     Its down projections are square, as the released ones are.
     """
-    wide = make_model(work.path("wide"), "gpt_oss", hidden_size=64, intermediate_size=64)
+    wide = make_model(
+        work.path("wide"), "gpt_oss", hidden_size=64, intermediate_size=64
+    )
     folder = shutil.copytree(wide, work.path("model"))
     widened = {}
 
@@ -150,8 +152,16 @@ def test_mxfp4_is_widened_and_exported_in_bf16(work, mxfp4):
     ("ending", "tensor", "words"),
     [
         ("_scales", None, f"has no {GATE_UP}_scales to widen it with"),
-        ("_scales", torch.zeros(8, 128, 2), "but its blocks need U8 of shape [8, 128, 2]"),
-        ("_blocks", torch.zeros(8, 128, 32).byte(), "MXFP4 has rows of blocks of 16 U8"),
+        (
+            "_scales",
+            torch.zeros(8, 128, 2),
+            "but its blocks need U8 of shape [8, 128, 2]",
+        ),
+        (
+            "_blocks",
+            torch.zeros(8, 128, 32).byte(),
+            "MXFP4 has rows of blocks of 16 U8",
+        ),
         ("", torch.zeros(1), f"is also stored as {GATE_UP}"),
     ],
     ids=["no scales", "bad scales", "bad blocks", "twice"],

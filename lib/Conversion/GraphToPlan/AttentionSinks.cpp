@@ -6,35 +6,23 @@ using namespace spcc::graph;
 namespace spcc::lowering {
 namespace {
 
-/// Computes the last of `views` from the others. All have three dimensions, and
-/// an extent of 1 stretches to that of the first view.
-void launchScalarFunction(Lowering &l, Location loc, SmallVector<View, 0> views,
-                          ScalarFunction function) {
-  Region region;
-  Block &body = region.emplaceBlock();
-  OpBuilder builder(loc.getContext());
-  SmallVector<Scalar> arguments;
-  while (arguments.size() + 1 < views.size())
-    arguments.emplace_back(body.addArgument(builder.getF32Type(), loc));
-  Value result = function(arguments).materialise(body, loc);
-  builder.setInsertionPointToEnd(&body);
-  YieldOp::create(builder, loc, result);
-  l.launchGenerated(region, views.front().shape, views);
-}
-
 Scalar sumAlongHead(Scalar term) {
   Value value = term.getValue();
   OpBuilder builder(value.getContext());
   builder.setInsertionPointToEnd(value.getParentBlock());
-  return Scalar(AcrossOp::create(builder, value.getLoc(), value.getType(), Reduction::Sum, value));
+  return Scalar(AcrossOp::create(builder, value.getLoc(), value.getType(),
+                                 Reduction::Sum, value));
 }
 
-View asHeads(const View &vector) { return vector.unflatten(0, {1, vector.size(), 1}); }
+View asHeads(const View &vector) {
+  return vector.unflatten(0, {1, vector.size(), 1});
+}
 
 /// [1, heads, 1].
 View gatherSinks(Lowering &l, const Sinks &sinks) {
   View own = asHeads(l.temporary(l.f32(), sinks.indices.size()));
-  l.launch<kernels::Gather>({.from = asHeads(sinks.all), .indices = sinks.indices, .to = own});
+  l.launch<kernels::Gather>(
+      {.from = asHeads(sinks.all), .indices = sinks.indices, .to = own});
   return own;
 }
 
@@ -47,37 +35,41 @@ View orderByToken(Lowering &l, const View &lse) {
 
 } // namespace
 
-void applySinks(Lowering &l, Location loc, const Sinks &sinks,
+void applySinks(Lowering &l, const Sinks &sinks,
                 const kernels::FlashMask<View> &call) {
   View own = gatherSinks(l, sinks), out = call.out.flatten(0, tokenDims);
-  launchScalarFunction(l, loc, {out, orderByToken(l, call.lse), own, out},
-      [](ArrayRef<Scalar> x) {
-        Scalar value = x[0], lse = x[1], sink = x[2];
-        return value * sigmoid(lse - sink);
-      });
+  l.launchMap({out, orderByToken(l, call.lse), own, out},
+              [](ArrayRef<Scalar> x) {
+                Scalar value = x[0], lse = x[1], sink = x[2];
+                return value * sigmoid(lse - sink);
+              });
   // The +∞ of a query that sees no key stays.
-  launchScalarFunction(l, loc, {call.lse, own, call.lse}, [](ArrayRef<Scalar> x) {
+  l.launchMap({call.lse, own, call.lse}, [](ArrayRef<Scalar> x) {
     Scalar lse = x[0], sink = x[1];
     Scalar rest = log1p(exp(-abs(lse - sink)));
     return max(lse, sink) + rest;
   });
 }
 
-void addSinksGradient(Lowering &l, Location loc, const Sinks &sinks,
-                      const kernels::FlashMaskGrad<View> &call, const View &sum) {
+void addSinksGradient(Lowering &l, const Sinks &sinks,
+                      const kernels::FlashMaskGrad<View> &call,
+                      const View &sum) {
   View own = gatherSinks(l, sinks), lse = orderByToken(l, call.lse);
   View terms = l.temporary(l.f32(), lse.shape);
-  launchScalarFunction(l, loc,
-      {call.out.flatten(0, tokenDims), call.dout.flatten(0, tokenDims), lse, own, terms},
-      [](ArrayRef<Scalar> x) {
-        Scalar out = x[0], outGrad = x[1], logSum = x[2], sink = x[3];
-        Scalar product = sumAlongHead(out * outGrad);
-        return -exp(sink - logSum) * product;
-      });
+  l.launchMap({call.out.flatten(0, tokenDims), call.dout.flatten(0, tokenDims),
+               lse, own, terms},
+              [](ArrayRef<Scalar> x) {
+                Scalar out = x[0], outGrad = x[1], logSum = x[2], sink = x[3];
+                Scalar product = sumAlongHead(out * outGrad);
+                return -exp(sink - logSum) * product;
+              });
   View totals = l.temporary(l.f32(), own.size());
   l.zero(totals);
   l.launch<kernels::SumRows>({.x = terms.matrix(1), .sum = totals});
-  l.launch<kernels::ScatterAdd>({.from = asHeads(totals), .indices = sinks.indices, .to = asHeads(sum), .skip = -1});
+  l.launch<kernels::ScatterAdd>({.from = asHeads(totals),
+                                 .indices = sinks.indices,
+                                 .to = asHeads(sum),
+                                 .skip = -1});
 }
 
 } // namespace spcc::lowering

@@ -16,12 +16,13 @@ struct Sinks {
 };
 
 /// Corrects the results of `call` in place.
-void applySinks(Lowering &l, mlir::Location loc, const Sinks &sinks,
+void applySinks(Lowering &l, const Sinks &sinks,
                 const kernels::FlashMask<View> &call);
 
 /// `sum` has an element for each of all the sinks.
-void addSinksGradient(Lowering &l, mlir::Location loc, const Sinks &sinks,
-                      const kernels::FlashMaskGrad<View> &call, const View &sum);
+void addSinksGradient(Lowering &l, const Sinks &sinks,
+                      const kernels::FlashMaskGrad<View> &call,
+                      const View &sum);
 
 } // namespace spcc::lowering
 

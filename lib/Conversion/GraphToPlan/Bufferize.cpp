@@ -49,7 +49,8 @@ struct Bufferize : impl::BufferizePassBase<Bufferize> {
         llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
     auto programs = llvm::to_vector(module.getOps<graph::ProgramOp>());
     lowering::LoweringRules rules = collectRules();
-    lowering::Lowering lowering(module, rules, *device, {lossTile, target, expertTile, gathersAhead});
+    lowering::Lowering lowering(module, rules, *device,
+                                {lossTile, target, expertTile, gathersAhead});
     for (graph::ProgramOp program : programs) {
       // Where a value goes depends on its users, in whichever region they are.
       graph::openRegions(program);

@@ -103,9 +103,10 @@ void addCommonArguments(OpType op, Lowering &l, Group group, Call &call,
 
 template <typename OpType>
 Sinks findSinks(OpType op, Lowering &l, Group group) {
-  return {l.view(op.getSinks()),
-          group.ofTable(l.constantByRank(op.getSinkIndicesAttr(),
-                                         Sharding::of(op.getQuery()).dims[headDim]))};
+  return {
+      l.view(op.getSinks()),
+      group.ofTable(l.constantByRank(
+          op.getSinkIndicesAttr(), Sharding::of(op.getQuery()).dims[headDim]))};
 }
 
 void lowerFlashMask(FlashMaskOp op, Lowering &l) {
@@ -116,7 +117,7 @@ void lowerFlashMask(FlashMaskOp op, Lowering &l) {
   addCommonArguments(op, l, group, call, sprun::forwardWorkspace);
   l.launch(call);
   if (op.getSinks())
-    applySinks(l, op.getLoc(), findSinks(op, l, group), call);
+    applySinks(l, findSinks(op, l, group), call);
 }
 
 void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
@@ -131,7 +132,7 @@ void lowerFlashMaskGrad(FlashMaskGradOp op, Lowering &l) {
   addCommonArguments(op, l, group, call, sprun::backwardWorkspace);
   l.launch(call);
   if (Value sum = op.getSinksGrad(); sum && !sum.use_empty())
-    addSinksGradient(l, op.getLoc(), findSinks(op, l, group), call, l.accumulator(sum));
+    addSinksGradient(l, findSinks(op, l, group), call, l.accumulator(sum));
 }
 
 /// The op's table, repeated for each group of heads that a rank holds.

@@ -1,6 +1,7 @@
 // A layer's experts and their gradients, a tile of tokens at a time.
 //
-//   own tokens ─gather─▶ tile ─sort─▶ rows ─MLPs─▶ rows ─combine─▶ tile ─scatter─▶ own tokens
+//   own tokens ─gather─▶ tile ─sort─▶ rows ─MLPs─▶ rows ─combine─▶ tile
+//   ─scatter─▶ own tokens
 //
 // The rows have room for every choice that could fall on the rank's experts. So
 // all sizes are static, and only the device knows how many rows are in use.
@@ -35,7 +36,9 @@ View gateOf(const View &gateUp) { return gateUp.part(1, 0, 2); }
 View upOf(const View &gateUp) { return gateUp.part(1, 1, 2); }
 
 /// [experts, 2, mlp...] as [experts, 2 × mlp...].
-View joinGateAndUp(const View &view) { return view ? view.flatten(1, 3) : view; }
+View joinGateAndUp(const View &view) {
+  return view ? view.flatten(1, 3) : view;
+}
 
 /// Turns each expert's matrix.
 View transposeEach(const View &matrices) {
@@ -47,8 +50,7 @@ public:
   template <typename OpType>
   ExpertLayer(OpType op, Lowering &l, Value gradient)
       : l(l), axes(Sharding::of(op.getGateUp()).dims[0]),
-        ranks(l.getMesh().getSize(axes)),
-        input(l.view(op.getInput()).tokens()),
+        ranks(l.getMesh().getSize(axes)), input(l.view(op.getInput()).tokens()),
         choices(l.view(op.getChoices()).tokens()),
         weights(l.makeDense(l.view(op.getWeights())).tokens()),
         gradient(gradient ? l.view(gradient).tokens() : View()),
@@ -82,8 +84,8 @@ public:
                       ? View()
                       : l.accumulatorIfUsed(op.getBiasGrads()[index]);
       // A bias is summed by its matrix's kernel.
-      return std::pair(bias ? l.accumulator(matrix) : l.accumulatorIfUsed(matrix),
-                       bias);
+      return std::pair(
+          bias ? l.accumulator(matrix) : l.accumulatorIfUsed(matrix), bias);
     };
     auto [gateUpGrad, gateUpBiasGrad] = sums(op.getGateUpGrad(), 0);
     auto [downGrad, downBiasGrad] = sums(op.getDownGrad(), 1);
@@ -122,10 +124,9 @@ private:
     if (parts == 1)
       return bias;
     View share = l.temporary(l.f32(), bias.shape);
-    l.launchMap({bias.flatten(1, 1), share.flatten(1, 1)},
-                [&](ArrayRef<Scalar> x) {
-                  return x[0] / static_cast<double>(parts);
-                });
+    l.launchMap(
+        {bias.flatten(1, 1), share.flatten(1, 1)},
+        [&](ArrayRef<Scalar> x) { return x[0] / static_cast<double>(parts); });
     return share;
   }
 
@@ -292,9 +293,9 @@ private:
 LogicalResult checkExpertTiles(ExpertsOp op, Lowering &l) {
   MeshAttr mesh = l.getMesh();
   int64_t ranks = mesh.getSize(Sharding::of(op.getGateUp()).dims[0]);
-  int64_t least =
-      ranks * llvm::divideCeilSigned(
-                  countLocalTokens(op.getInput().getType(), mesh), plan::maxTiles);
+  int64_t least = ranks * llvm::divideCeilSigned(
+                              countLocalTokens(op.getInput().getType(), mesh),
+                              plan::maxTiles);
   if (std::max(l.getOptions().expertTile, ranks) < least)
     return emitError(op.getLoc())
            << "the experts would have over " << plan::maxTiles

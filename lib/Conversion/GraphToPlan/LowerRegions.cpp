@@ -85,7 +85,7 @@ void lowerHeadGroups(HeadGroupsOp op, Lowering &l) {
   // The groups add a parameter's gradient to its accumulator.
   for (Value result : op.getMixer()->getResults())
     if (isPerToken(result.getType()))
-    l.pin(result, l.allocate(result));
+      l.pin(result, l.allocate(result));
   if (op.getOutgoing())
     outgoing.emplace(op.getOutgoing(), l);
   for (int64_t index = 0; index < count; ++index) {

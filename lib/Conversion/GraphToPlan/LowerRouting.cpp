@@ -86,8 +86,8 @@ void lowerSumByRow(SumByRowOp op, Lowering &l) {
 View asOneToken(const View &view) { return view.flatten(1, 1); }
 
 void lowerSumByRowGrad(SumByRowGradOp op, Lowering &l) {
-  l.launchMap( {asOneToken(l.view(op.getGradient())), l.allocate(op)},
-           [](ArrayRef<Scalar> x) { return x[0]; });
+  l.launchMap({asOneToken(l.view(op.getGradient())), l.allocate(op)},
+              [](ArrayRef<Scalar> x) { return x[0]; });
 }
 
 Scalar sumOverExperts(Scalar term) {
@@ -103,30 +103,30 @@ Scalar sumOverExperts(Scalar term) {
 template <typename OpType>
 Scalar findBalanceSlope(OpType op, Scalar count, Scalar rowWeight) {
   auto experts = static_cast<double>(tensorType(op.getCounts()).getDimSize(1));
-  Scalar tokens = max(sumOverExperts(count) / static_cast<double>(op.getK()), 1);
+  Scalar tokens =
+      max(sumOverExperts(count) / static_cast<double>(op.getK()), 1);
   return rowWeight * experts * (count / tokens) / tokens;
 }
 
 void lowerBalanceLoss(BalanceLossOp op, Lowering &l) {
   View byRow = l.temporary(l.f32(), l.localShape(op.getRowWeights()));
-  l.launchMap(
-           {asOneToken(l.view(op.getProbabilities())),
-            asOneToken(l.view(op.getCounts())),
-            asOneToken(l.view(op.getRowWeights())), asOneToken(byRow)},
-           [&](ArrayRef<Scalar> x) {
-             return sumOverExperts(x[0] * findBalanceSlope(op, x[1], x[2]));
-           });
+  l.launchMap({asOneToken(l.view(op.getProbabilities())),
+               asOneToken(l.view(op.getCounts())),
+               asOneToken(l.view(op.getRowWeights())), asOneToken(byRow)},
+              [&](ArrayRef<Scalar> x) {
+                return sumOverExperts(x[0] * findBalanceSlope(op, x[1], x[2]));
+              });
   l.launch<kernels::SumRows>({.x = byRow, .sum = l.accumulator(op).flat()});
 }
 
 void lowerBalanceLossGrad(BalanceLossGradOp op, Lowering &l) {
-  l.launchMap(
-           {asOneToken(l.view(op.getCounts())),
-            asOneToken(l.view(op.getRowWeights())), asOneToken(l.allocate(op))},
-           [&](ArrayRef<Scalar> x) {
-             return findBalanceSlope(op, x[0], x[1]) *
-                    op.getFactor().convertToDouble();
-           });
+  l.launchMap({asOneToken(l.view(op.getCounts())),
+               asOneToken(l.view(op.getRowWeights())),
+               asOneToken(l.allocate(op))},
+              [&](ArrayRef<Scalar> x) {
+                return findBalanceSlope(op, x[0], x[1]) *
+                       op.getFactor().convertToDouble();
+              });
 }
 
 } // namespace

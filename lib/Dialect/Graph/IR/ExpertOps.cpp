@@ -51,7 +51,8 @@ LogicalResult ExpertsOp::verify() {
       (getLimit() && !(getLimit()->convertToDouble() > 0)))
     return emitOpError("must have a positive limit and an alpha, or neither");
   Sharding tokens = Sharding::of(getInput());
-  for (Sharding experts = Sharding::of(getGateUp()); Axis axis : experts.dims[0])
+  for (Sharding experts = Sharding::of(getGateUp());
+       Axis axis : experts.dims[0])
     if (!tokens.isSplitBy(axis))
       return emitOpError() << "has its experts split over " << axis.getValue()
                            << ", but not its tokens";
@@ -132,10 +133,10 @@ ShardingRule BalanceLossOp::getShardingRule() { return "bE,bE,bO->+b"; }
 ShardingRule BalanceLossGradOp::getShardingRule() { return "bE,bO->bE"; }
 
 LogicalResult TakeOp::buildGradient(GradientBuilder &builder) {
-  builder.addGradient(getValues(),
-                      builder.create<TakeGradOp>(
-                          getValues().getType(),
-                          builder.getGradient(getResult()), getChoices()));
+  builder.addGradient(
+      getValues(), builder.create<TakeGradOp>(getValues().getType(),
+                                              builder.getGradient(getResult()),
+                                              getChoices()));
   return success();
 }
 

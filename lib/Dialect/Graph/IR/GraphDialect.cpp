@@ -171,7 +171,8 @@ CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        StringAttr name, ArrayRef<int64_t> shape, FloatAttr,
                        FloatAttr, FloatAttr, ArrayAttr aliases, bool,
                        int64_t start, bool transposed, StringAttr, StringAttr,
-                       int64_t nf4Span, int64_t expertParts, bool interleaved, ArrayAttr byExpert, bool, bool) {
+                       int64_t nf4Span, int64_t expertParts, bool interleaved,
+                       ArrayAttr byExpert, bool, bool) {
   if (name.empty() ||
       (aliases && !llvm::all_of(aliases, llvm::IsaPred<StringAttr>)))
     return emitError() << "a tensor's name and aliases are non-empty strings";
@@ -197,18 +198,22 @@ CheckpointAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     auto text = dyn_cast<StringAttr>(each);
     return text && text.getValue().count('*') == 1;
   };
-  if (byExpert && (byExpert.size() % expertParts != 0 || !llvm::all_of(byExpert, isPattern)))
+  if (byExpert && (byExpert.size() % expertParts != 0 ||
+                   !llvm::all_of(byExpert, isPattern)))
     return emitError() << "by_expert has a name with one * for each part";
   return success();
 }
 
 CheckpointFields CheckpointAttr::getFields() const {
-  return {getName(),       llvm::to_vector(getShape()),
-          getMean(),       getDeviation(),
-          getBound(),      getAliases(),
-          getHead(),       getStart(),
-          getTransposed(), getAdapts(),
-          getOrigin(),     getNf4Span(), getExpertParts(), getInterleaved(), getByExpert(), getRouter(), getBuffer()};
+  return {getName(),        llvm::to_vector(getShape()),
+          getMean(),        getDeviation(),
+          getBound(),       getAliases(),
+          getHead(),        getStart(),
+          getTransposed(),  getAdapts(),
+          getOrigin(),      getNf4Span(),
+          getExpertParts(), getInterleaved(),
+          getByExpert(),    getRouter(),
+          getBuffer()};
 }
 
 StringAttr CheckpointAttr::getKey() const {

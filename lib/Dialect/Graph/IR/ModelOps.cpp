@@ -50,12 +50,14 @@ void DropoutOp::turnOffDropout() { getResult().replaceAllUsesWith(getInput()); }
 
 static Value findNoise(ValueRange extras) {
   return !extras.empty() && tensorType(extras.front()).getRank() == tokenDims
-             ? extras.front() : Value();
+             ? extras.front()
+             : Value();
 }
 
 static Value findSinks(ValueRange extras) {
   return !extras.empty() && tensorType(extras.back()).getRank() == 1
-             ? extras.back() : Value();
+             ? extras.back()
+             : Value();
 }
 
 Value AttentionOp::getNoise() { return findNoise(getExtras()); }

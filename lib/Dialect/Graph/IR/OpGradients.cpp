@@ -127,10 +127,11 @@ LogicalResult FlashMaskOp::buildGradient(GradientBuilder &builder) {
   if (builder.getGradient(getLogSumExp()))
     return emitOpError("has no gradient through its softmax statistics");
   auto grad = builder.create<FlashMaskGradOp>(
-      getQuery().getType(), getKey().getType(), getValue().getType(), sumType(getSinks()),
-      getQuery(), getKey(), getValue(), getMask(), getResult(), getLogSumExp(),
-      builder.getGradient(getResult()), getExtras(), getScaleAttr(),
-      getKvHeadsAttr(), getDropoutAttr(), getSaltsAttr(), getSoftCapAttr(), getSinkIndicesAttr());
+      getQuery().getType(), getKey().getType(), getValue().getType(),
+      sumType(getSinks()), getQuery(), getKey(), getValue(), getMask(),
+      getResult(), getLogSumExp(), builder.getGradient(getResult()),
+      getExtras(), getScaleAttr(), getKvHeadsAttr(), getDropoutAttr(),
+      getSaltsAttr(), getSoftCapAttr(), getSinkIndicesAttr());
   builder.addGradient(getQuery(), grad.getQueryGrad());
   builder.addGradient(getKey(), grad.getKeyGrad());
   builder.addGradient(getValue(), grad.getValueGrad());

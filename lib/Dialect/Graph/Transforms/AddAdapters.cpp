@@ -14,13 +14,15 @@ namespace {
 
 /// A table that is also looked up would change for both uses when merged.
 bool isAdaptable(ParameterOp weight) {
-  return weight && !weight.getCheckpoint().getHead() && !weight.getCheckpoint().getRouter() &&
+  return weight && !weight.getCheckpoint().getHead() &&
+         !weight.getCheckpoint().getRouter() &&
          llvm::all_of(weight->getUsers(), llvm::IsaPred<LinearOp>);
 }
 
 bool isInAttention(ParameterOp weight) {
-  return llvm::any_of(weight.getAxes().getAsValueRange<StringAttr>(),
-                      [](StringRef axis) { return axis == "heads" || axis == "kv_heads"; });
+  return llvm::any_of(
+      weight.getAxes().getAsValueRange<StringAttr>(),
+      [](StringRef axis) { return axis == "heads" || axis == "kv_heads"; });
 }
 
 class Adapters {

@@ -89,7 +89,8 @@ void formBuckets(ProgramOp program, StringRef prefix, const Axes &axes,
   MeshAttr mesh = getMesh(program);
   // By layer, by whether the members are frozen and are matrices, by their
   // precision, and by the axes that split them.
-  llvm::MapVector<std::tuple<Operation *, int, int, Type, Attribute>, BucketLayout>
+  llvm::MapVector<std::tuple<Operation *, int, int, Type, Attribute>,
+                  BucketLayout>
       layouts;
   // Each parameter's bucket and offset.
   DenseMap<StringAttr, std::pair<size_t, int64_t>> places;
@@ -101,7 +102,8 @@ void formBuckets(ProgramOp program, StringRef prefix, const Axes &axes,
     auto *entry =
         layouts
             .try_emplace({op->getParentOp(), op.getFrozen(),
-                          op.getCheckpoint().isMatrix(), op.getType().getElementType(),
+                          op.getCheckpoint().isMatrix(),
+                          op.getType().getElementType(),
                           AxesAttr::get(op.getContext(), getSplitAxes(op))})
             .first;
     places[key] = {entry - layouts.begin(), entry->second.add(op, mesh)};

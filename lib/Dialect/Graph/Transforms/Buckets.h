@@ -25,7 +25,8 @@ struct Bucket {
 /// The axes that ZeRO shards state over: those of dp and sp with several ranks.
 Axes getZeroAxes(MeshAttr mesh);
 
-/// Those of `axes` that do not split the parameter already, as they may experts.
+/// Those of `axes` that do not split the parameter already, as they may
+/// experts.
 Axes getSpareAxes(ParameterOp op, Axes axes);
 
 /// Replaces the parameters that `takes` picks by members of buckets, which can

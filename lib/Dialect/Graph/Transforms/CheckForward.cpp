@@ -20,7 +20,8 @@ bool belongsInForwardGraph(Operation *op) {
     return !output.getMembers();
   if (auto input = dyn_cast<InputOp>(op))
     return input.getRole() != InputRole::Optimizer &&
-           input.getRole() != InputRole::RowWeights && !input.getBidirectional();
+           input.getRole() != InputRole::RowWeights &&
+           !input.getBidirectional();
   if (auto topK = dyn_cast<TopKOp>(op))
     return !topK.getIsToken();
   return op->hasTrait<UserWritable>();

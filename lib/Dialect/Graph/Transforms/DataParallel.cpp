@@ -14,7 +14,8 @@ struct DataParallel : impl::DataParallelPassBase<DataParallel> {
   void runOnOperation() override {
     // A later request goes before an earlier one, and so is the slower axis.
     MeshAttr mesh = getMesh(getOperation());
-    for (StringRef name : {axis_names::dataForExperts, axis_names::data, axis_names::node})
+    for (StringRef name :
+         {axis_names::dataForExperts, axis_names::data, axis_names::node})
       if (mesh.getDegree(name) > 1)
         getOperation().walk([&](InputOp input) {
           shardValue(input, mesh.getAxis(name), rowDim);

@@ -94,7 +94,7 @@ DealAttr lower(AttentionOp op, MeshAttr mesh) {
       builder, op.getLoc(), query.getType(), statistics, query, key, value,
       op.getMask(), op.getExtras(), op.getScale(), deal.kvSlots,
       op.getDropoutAttr(), dealSalts(op, deal.queries), op.getSoftCapAttr(),
- op.getSinks() ? builder.getDenseI32ArrayAttr(deal.queries) : nullptr);
+      op.getSinks() ? builder.getDenseI32ArrayAttr(deal.queries) : nullptr);
   op.replaceAllUsesWith(gather(flashMask.getResult(), deal.outputs));
   op.erase();
   return DealAttr::get(mesh.getContext(), heads, kvHeads, ranks,

@@ -77,8 +77,11 @@ std::optional<ParameterKeys> matchTargets(ArrayRef<std::string> patterns,
                                           bool hasExperts, Location loc) {
   try {
     return matchEach(patterns, candidates, loc,
-                     (Twine("--lora-targets: ") + (hasExperts ? "experts, routers, " : "") + "embeddings and heads take "
-                     "--train-modules, and no other linear layer matches").str(),
+                     (Twine("--lora-targets: ") +
+                      (hasExperts ? "experts, routers, " : "") +
+                      "embeddings and heads take "
+                      "--train-modules, and no other linear layer matches")
+                         .str(),
                      makeTargetTest);
   } catch (const std::regex_error &error) {
     emitError(loc) << "--lora-targets: is no regular expression: "

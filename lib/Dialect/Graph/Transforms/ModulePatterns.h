@@ -15,7 +15,8 @@ using ParameterKeys = llvm::DenseSet<mlir::StringAttr>;
 /// regular expression for all of it.
 std::optional<ParameterKeys>
 matchTargets(llvm::ArrayRef<std::string> patterns,
-             llvm::ArrayRef<ParameterOp> candidates, bool hasExperts, mlir::Location loc);
+             llvm::ArrayRef<ParameterOp> candidates, bool hasExperts,
+             mlir::Location loc);
 
 /// As `modules_to_save`: a pattern is the end of the path of a module that
 /// holds the parameter, under any of its names.

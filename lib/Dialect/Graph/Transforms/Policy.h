@@ -59,14 +59,17 @@ inline void shardValue(mlir::Value value, llvm::ArrayRef<Axis> axes,
 }
 
 /// The same, for one user.
-inline void shardUse(mlir::OpOperand &use, llvm::ArrayRef<Axis> axes, int64_t dim) {
+inline void shardUse(mlir::OpOperand &use, llvm::ArrayRef<Axis> axes,
+                     int64_t dim) {
   mlir::OpBuilder builder(use.getOwner());
   use.set(ShardOp::create(builder, use.getOwner()->getLoc(),
-                          use.get().getType(), use.get(), AxesAttr::get(builder.getContext(), axes), dim));
+                          use.get().getType(), use.get(),
+                          AxesAttr::get(builder.getContext(), axes), dim));
 }
 
 /// Asks for `axes` on the heads that `op` reads.
-inline void shardHeads(SequenceMixingOpInterface op, llvm::ArrayRef<Axis> axes) {
+inline void shardHeads(SequenceMixingOpInterface op,
+                       llvm::ArrayRef<Axis> axes) {
   for (mlir::OpOperand *use : op.getHeadOperands())
     shardUse(*use, axes, headDim);
 }

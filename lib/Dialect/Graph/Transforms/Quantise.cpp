@@ -69,7 +69,8 @@ struct Quantise : impl::QuantisePassBase<Quantise> {
     {
       OpenRegions open(program);
       for (auto op : listOps<ParameterOp>(program))
-        if (!op.getFrozen() || op.getCheckpoint().getHead() || op.getCheckpoint().getRouter() ||
+        if (!op.getFrozen() || op.getCheckpoint().getHead() ||
+            op.getCheckpoint().getRouter() ||
             !llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>))
           spared.insert(op.getCheckpoint().getKey());
     }

@@ -22,8 +22,9 @@ void partition(ProgramOp program, int64_t stage) {
   // A frozen parameter has nothing to shard before stage 3. A frozen copy of a
   // trained one gets the layout of that one's bucket.
   auto takes = [&](ParameterOp op) {
-    return !getSpareAxes(op, axes).empty() && (!op.getFrozen() ||
-           (stage == 3 && !trained.contains(op.getCheckpoint().getKey())));
+    return !getSpareAxes(op, axes).empty() &&
+           (!op.getFrozen() ||
+            (stage == 3 && !trained.contains(op.getCheckpoint().getKey())));
   };
   formBuckets(program, "bucket/", axes, takes,
               [&](OpBuilder &builder, const Bucket &bucket) -> Value {
@@ -32,7 +33,8 @@ void partition(ProgramOp program, int64_t stage) {
                       builder, bucket.first->getLoc(), bucket.type,
                       bucket.declare(builder, bucket.cut(bucket.type)));
                 ParameterOp whole = bucket.declare(builder, bucket.type);
-                whole.setStateAttr(AxesAttr::get(builder.getContext(), bucket.axes));
+                whole.setStateAttr(
+                    AxesAttr::get(builder.getContext(), bucket.axes));
                 whole.setScatters(stage == 2);
                 return whole;
               });

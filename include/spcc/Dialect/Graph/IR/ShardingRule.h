@@ -48,8 +48,9 @@ struct ShardingRule {
   llvm::SmallDenseMap<char, int64_t, 2> groups;
   /// The op is a sum of its operands, so it can add partial sums.
   bool isSum = false;
-  /// A factor that may be split by axes of the tokens, because the op sends each
-  /// token to all ranks along them. Nothing split by it is partial over those.
+  /// A factor that may be split by axes of the tokens, because the op sends
+  /// each token to all ranks along them. Nothing split by it is partial over
+  /// those.
   char visited = 0;
 };
 
