@@ -66,3 +66,18 @@ graph.program @p attributes {graph.mesh = #graph.mesh<dp = 2>} {
 
 // expected-error @+1 {{only a matrix can be transposed}}
 #checkpoint = #graph.checkpoint<"w" [4], transposed = true>
+
+// -----
+
+// expected-error @+1 {{interleaved and by_expert need expert_parts}}
+#checkpoint = #graph.checkpoint<"w" [4, 6], interleaved = true>
+
+// -----
+
+// expected-error @+1 {{experts are a whole tensor of 2 or 3 dimensions, whose rows expert_parts divides}}
+#checkpoint = #graph.checkpoint<"w" [4, 5, 6], expert_parts = 2>
+
+// -----
+
+// expected-error @+1 {{by_expert has a name with one * for each part}}
+#checkpoint = #graph.checkpoint<"w" [4, 6, 5], expert_parts = 2, by_expert = ["w.*.gate"]>

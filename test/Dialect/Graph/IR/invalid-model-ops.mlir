@@ -292,3 +292,31 @@ graph.program @p {
   // expected-error @+1 {{has a member outside its bucket}}
   %bucket = graph.pack %w {offsets = array<i64: 17>} : (!w) -> !bucket
 }
+
+// -----
+
+!heads = tensor<1x8x2x4xf32>
+!mask = tensor<1x5x8xi32>
+graph.variable weight @heads : !heads
+graph.variable weight @sinks : tensor<3xf32>
+graph.program @p {
+  %heads = graph.read @heads : !heads
+  %sinks = graph.read @sinks : tensor<3xf32>
+  %mask = graph.input mask : !mask
+  // expected-error @+1 {{must have a sink for each query head}}
+  %y = graph.attention %heads, %heads, %heads, %mask, %sinks {scale = 0.5}
+      : (!heads, !heads, !heads, !mask, tensor<3xf32>) -> !heads
+}
+
+// -----
+
+!heads = tensor<1x8x2x4xf32>
+!mask = tensor<1x5x8xi32>
+graph.variable weight @heads : !heads
+graph.program @p {
+  %heads = graph.read @heads : !heads
+  %mask = graph.input mask : !mask
+  // expected-error @+1 {{must have a sink index for each head just if it has sinks}}
+  %y:2 = graph.flash_mask %heads, %heads, %heads, %mask {scale = 0.5, kv_heads = array<i32: 0, 1>, sink_indices = array<i32: 0, 1>}
+      : (!heads, !heads, !heads, !mask) -> (!heads, tensor<1x2x8xf32>)
+}

@@ -138,3 +138,10 @@ graph.program @forward {
   // expected-error @+1 {{cannot sum over tokens}}
   %sums = graph.sum %x : (tensor<?x?x2xf32>) -> tensor<2xf32>
 }
+
+// -----
+
+graph.program @forward {
+  // expected-error @+1 {{is a buffer, and so must be frozen}}
+  %w = graph.parameter <"bias" [4], buffer = true> ["routes"] : tensor<4xf32>
+}
