@@ -1,6 +1,7 @@
 #include "spcc/Cost/CostModel.h"
 
 #include "plan/Work.h"
+#include "schema/kernels/Experts.h"
 #include "spcc/Dialect/Plan/IR/Schema.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -13,7 +13,8 @@ namespace {
 /// The sharding that `op` asks for.
 Sharding getRequested(ShardOp op) {
   Sharding sharding = Sharding::of(op.getInput());
-  for (Axis axis : op.getAxes().getValue()) {
+  AxesAttr requested = op.getAxes();
+  for (Axis axis : requested.getValue()) {
     sharding.removePartial(axis);
     for (auto [dim, axes] : llvm::enumerate(sharding.dims))
       if (dim != op.getDim())
