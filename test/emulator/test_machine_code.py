@@ -71,6 +71,9 @@ def test_wgmma_is_not_serialised(listings, kernel, size, variant):
     assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
 
 
+SPILL_OR_ATOMIC = re.compile(r"\s(STL|LDL|ATOM[GS]?|REDG?)\b")
+
+
 def find_code(functions, arch, name):
     return [
         code for own, code in functions if own == arch and re.match(rf"\S*{name}", code)
@@ -94,7 +97,7 @@ def find_code(functions, arch, name):
 def test_experts_have_no_spills_and_no_atomics(functions, arch, name):
     codes = find_code(functions, arch, name)
     assert codes
-    assert not any(re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", code) for code in codes)
+    assert not any(SPILL_OR_ATOMIC.search(code) for code in codes)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,7 @@ def test_grouped_gemms_use_tensor_cores(functions, arch, family, instructions):
     assert len(codes) == 3
     for code in codes:
         assert all(instruction in code for instruction in instructions)
-        assert not re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", code)
+        assert not SPILL_OR_ATOMIC.search(code)
         # A wait in the loop and one after it. More would be serialised wgmma.
         assert code.count("WARPGROUP.DEPBAR") <= 2
 

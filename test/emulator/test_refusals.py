@@ -1,9 +1,11 @@
 """A GPU plan where it cannot run: one clear message, before any work."""
 
+import json
 import shutil
 
 import pytest
 
+from harness import experts
 from harness.models import make_llama, make_records
 from harness.programs import BIN, refused, run
 from harness.reference import assert_tensors_close
@@ -88,3 +90,19 @@ def test_faulty_hopper_kernels_give_way_to_the_older_ones(work):
         for target, env in [("sm_90", {"SP_EMULATE_FAULTY_WGMMA": "1"}), ("sm_80", {})]
     )
     assert_tensors_close(hopper.gradients, ampere.gradients, 0)
+
+
+def test_faulty_grouped_gemms_give_way_to_the_older_ones(work):
+    model = experts.make_model(work.path("model"), "mixtral", num_hidden_layers=1)
+    result = run(
+        "sprun",
+        "eval",
+        work.compile(model, target="sm_90", dtype="bf16"),
+        data=work.data(RECORDS),
+        gpu={},
+        env={"SP_EMULATE_FAULTY_WGMMA": "1"},
+    )
+    assert "grouped GEMM kernels failed" in result.stderr
+    older = work.compile(model, target="sm_80", dtype="bf16")
+    expected = run("sprun", "eval", older, data=work.data(RECORDS), gpu={})
+    assert json.loads(result.stdout)["loss"] == json.loads(expected.stdout)["loss"]
