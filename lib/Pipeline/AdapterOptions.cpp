@@ -99,6 +99,10 @@ void takeAdapterOptions(CompileOptions &options) {
   }
   sprun::Path file = sprun::Path(folder) / sprun::adapterConfigName;
   Json config = sprun::readJsonObject(file);
+  if (!config["target_parameters"].empty())
+    throw sprun::badInput(
+        "{}: target_parameters is not supported: experts take no adapters",
+        file.string());
   if (!config["exclude_modules"].empty() && !options.loraTargets)
     throw sprun::badInput(
         "{}: exclude_modules is not read. Name the adapted "

@@ -22,7 +22,7 @@ TensorList listTrained(
   for (const auto &[name, parts] : groupByTensor(plan))
     if (const Parameter &first = *parts.front(); !first.is_frozen)
       for (const std::string &stored : rename(first))
-        tensors.add({stored, StoredType::F32, first.checkpoint_shape}, parts);
+        tensors.add(stored, StoredType::F32, parts);
   return tensors;
 }
 
@@ -98,8 +98,7 @@ TensorList Exporter::listTensors() const {
     if (!first.adapts.empty())
       continue;
     auto add = [&](const std::string &stored) {
-      tensors.add({stored, weights.typeOf(first), first.checkpoint_shape},
-                  parts);
+      tensors.add(stored, weights.typeOf(first), parts, &weights);
     };
     add(weights.nameOf(first));
     // transformers then ties nothing, not even the bias of a head.
@@ -159,7 +158,8 @@ int64_t Exporter::countBytes() const {
 bool Exporter::readsFirstWeights() const {
   TensorList list = listTensors();
   return std::ranges::any_of(list.specs, [&](const TensorSpec &tensor) {
-    return tensor.original || list.parts[tensor.name].front()->is_frozen;
+    return tensor.original ||
+           list.origins[tensor.name].parts.front()->is_frozen;
   });
 }
 

@@ -86,6 +86,7 @@ def test_every_part_passes_or_says_why_it_cannot_run(results):
         "parity": "passed",
         "attention": "passed",
         "generated": "passed",
+        "grouped": "passed",
         "steps": "passed",
         "collectives": "skipped",
         "memcheck": "skipped",
@@ -109,11 +110,12 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
 @pytest.mark.long
 def test_nothing_runs_beside_a_benchmark(results):
     parts = [part for part in results["parts"].values() if "started" in part]
-    for name in ("attention", "generated", "steps"):
+    benchmarks = ["attention", "generated", "grouped", "steps"]
+    for name in benchmarks:
         start = results["parts"][name]["started"]
         earlier = [part for part in parts if part["started"] < start]
         assert all(round(p["started"] + p["seconds"], 1) <= start for p in earlier)
-    assert list(results["parts"])[-3:] == ["attention", "generated", "steps"]
+    assert list(results["parts"])[-4:] == benchmarks
 
 
 @pytest.mark.long
@@ -123,8 +125,8 @@ def test_checks_cover_each_target(results, target):
     assert tests[f"AttentionAtEdgeLengths/{target}_BF16"]["status"] == "passed"
     assert "3 GPUs" in tests[f"AllToAll/{target}_BF16"]["reason"]
     cases = results["parts"]["parity"]["results"]["cases"]
-    for size in (64, 128):
-        errors = cases[f"small-heads-of-{size}/{target}"]["gradient_errors"]
+    for name in ("heads-of-64", "heads-of-128", "gpt_oss-lm"):
+        errors = cases[f"small-{name}/{target}"]["gradient_errors"]
         assert 0 < max(errors.values()) < 5e-2
 
 
@@ -146,9 +148,20 @@ def test_attention_has_every_family_beside_its_peers(results):
 
 
 @pytest.mark.long
+def test_grouped_gemms_are_timed_beside_pytorch(bundle, tmp_path):
+    words = ["--only", "grouped", "--programs", BIN.parent, "--work", tmp_path]
+    part = run_bundle(bundle, tmp_path / "results.json", *words)["parts"]["grouped"]
+    assert part["status"] == "passed"
+    (case,) = part["results"]["cases"].values()
+    for side in (*TARGETS, "torch"):
+        assert all(min(times) > 0 for times in case["seconds"][side].values())
+    assert 0 < case["sampled_error"] < 1e-2
+
+
+@pytest.mark.long
 def test_both_sides_of_a_step_do_the_same_work(results):
     steps = results["parts"]["steps"]["results"]
-    assert len(steps["jobs"]) == 2
+    assert len(steps["jobs"]) == 3
     for job in steps["jobs"].values():
         ours, peer = job["sides"]["sprun"], job["sides"][job["best_peer"]]
         assert ours["losses"] == pytest.approx(peer["losses"], abs=2e-3)

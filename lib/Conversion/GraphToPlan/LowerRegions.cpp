@@ -82,8 +82,10 @@ void lowerHeadGroups(HeadGroupsOp op, Lowering &l) {
   std::optional<AllToAll> incoming, outgoing;
   if (op.getIncoming())
     incoming.emplace(op.getIncoming(), l).startAll(headDim, count);
+  // The groups add a parameter's gradient to its accumulator.
   for (Value result : op.getMixer()->getResults())
-    l.pin(result, l.allocate(result));
+    if (isPerToken(result.getType()))
+      l.pin(result, l.allocate(result));
   if (op.getOutgoing())
     outgoing.emplace(op.getOutgoing(), l);
   for (int64_t index = 0; index < count; ++index) {

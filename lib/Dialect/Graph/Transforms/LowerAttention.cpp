@@ -80,7 +80,7 @@ DealAttr lower(AttentionOp op, MeshAttr mesh) {
   };
   int64_t heads = tensorType(op.getQuery()).getDimSize(headDim);
   int64_t kvHeads = tensorType(op.getKey()).getDimSize(headDim);
-  int64_t ranks = tp * mesh.getDegree(axis_names::sequence);
+  int64_t ranks = tp * mesh.getSize(getSequenceAxes(mesh));
   Deal deal = dealHeads(heads, kvHeads, ranks);
   Value query = gather(op.getQuery(), deal.queries);
   Value key = gather(op.getKey(), deal.keys);
@@ -92,8 +92,9 @@ DealAttr lower(AttentionOp op, MeshAttr mesh) {
                             builder.getF32Type());
   auto flashMask = FlashMaskOp::create(
       builder, op.getLoc(), query.getType(), statistics, query, key, value,
-      op.getMask(), op.getNoise(), op.getScale(), deal.kvSlots,
-      op.getDropoutAttr(), dealSalts(op, deal.queries), op.getSoftCapAttr());
+      op.getMask(), op.getExtras(), op.getScale(), deal.kvSlots,
+      op.getDropoutAttr(), dealSalts(op, deal.queries), op.getSoftCapAttr(),
+      op.getSinks() ? builder.getDenseI32ArrayAttr(deal.queries) : nullptr);
   op.replaceAllUsesWith(gather(flashMask.getResult(), deal.outputs));
   op.erase();
   return DealAttr::get(mesh.getContext(), heads, kvHeads, ranks,
