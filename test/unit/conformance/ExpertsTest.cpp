@@ -169,14 +169,16 @@ struct GroupedProblem {
 
 /// Odd sizes; aligned ones with ragged tiles and empty experts; one expert with
 /// every row; a depth and a width of many steps; many experts; and no rows.
-const GroupedProblem groupedProblems[] = {
-    {{5, 0, 1, 300}, 37, 21, 1},    {{0, 130, 3, 0, 64, 0}, 136, 72, 8},
-    {{0, 600, 0}, 24, 16, 0},       {{3, 18}, 8, 1240, 0},
-    {{17, 2}, 1240, 8, 0},          {{9, 0, 66}, 264, 280, 0},
-    {std::vector(37, 2), 16, 8, 0}, {{0, 0}, 16, 16, 0}};
+std::vector<GroupedProblem> listGroupedProblems() {
+  return {{{5, 0, 1, 300}, 37, 21, 1},    {{0, 130, 3, 0, 64, 0}, 136, 72, 8},
+          {{0, 600, 0}, 24, 16, 0},       {{3, 18}, 8, 1240, 0},
+          {{17, 2}, 1240, 8, 0},          {{9, 0, 66}, 264, 280, 0},
+          {std::vector(37, 2), 16, 8, 0}, {{0, 0}, 16, 16, 0}};
+}
 
 TEST_P(Conformance, GroupedMatmulInBothLayouts) {
-  for (int variant = 0; const auto &[counts, m, k, gap] : groupedProblems) {
+  for (int variant = 0;
+       const auto &[counts, m, k, gap] : listGroupedProblems()) {
     for (bool isTransposed : {false, true}) {
       // Each layout meets every pair of these options.
       bool accumulates = variant / 2 % 2, hasBias = variant / 4 % 2;
@@ -238,7 +240,7 @@ TEST_P(Conformance, SortedRowsPast2To31Elements) {
 }
 
 TEST_P(Conformance, GroupedWeightGradAndItsBias) {
-  for (const auto &[counts, m, k, gap] : groupedProblems) {
+  for (const auto &[counts, m, k, gap] : listGroupedProblems()) {
     SCOPED_TRACE(testing::Message() << m << " by " << k);
     Sorted sorted(device, counts);
     Array a = sorted.input(dtype, m, gap), b = sorted.input(dtype, k, gap);

@@ -61,6 +61,7 @@ TEST_P(Conformance, MatmulOfMatricesThatSpan2To31Elements) {
       device.backend->allocate(((size - 1) * stride + size) * sizeOf(dtype));
   for (int64_t row = 0; row < size; ++row) {
     std::vector<BFloat16> values;
+    values.reserve(size);
     for (int64_t column = 0; column < size; ++column)
       values.emplace_back(static_cast<float>(near[row * size + column]));
     device.backend->upload(far.data + row * stride * sizeOf(dtype),
