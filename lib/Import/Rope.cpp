@@ -59,7 +59,7 @@ void applyYarn(const RopeSection &section, Rope &rope,
            (2 * std::log(theta));
   };
   double low = indexAt("beta_fast", 32), high = indexAt("beta_slow", 1);
-  bool truncates = section.config.flag(section.key("truncate"), true);
+  bool truncates = section.flag("truncate", true);
   if (!truncates && section.style.layerType)
     throw section.config.refuse(section.key("truncate"),
                                 "transformers ignores that in this family");

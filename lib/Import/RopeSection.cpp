@@ -111,6 +111,10 @@ double RopeSection::positive(const char *name,
   return config.positive(key(name), defaultOf(name, fallback));
 }
 
+bool RopeSection::flag(const char *name, bool fallback) const {
+  return config.flag(key(name), defaults().value(name, fallback));
+}
+
 std::string RopeSection::type() const {
   Key places = key("rope_type");
   places.paths.push_back(key("type").paths.back());

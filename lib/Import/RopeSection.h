@@ -47,6 +47,7 @@ public:
   Key key(const char *name) const;
 
   double real(const char *name, std::optional<double> fallback) const;
+  bool flag(const char *name, bool fallback) const;
   double positive(const char *name, std::optional<double> fallback) const;
   std::string type() const;
   double theta() const;

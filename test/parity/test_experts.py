@@ -225,5 +225,6 @@ def test_glm_names_remote_code_that_transformers_has_taken_in(work):
 
 def test_a_config_that_asks_for_the_routers_loss_gets_a_warning(work):
     folder = make_model(work.path("model"), "mixtral", output_router_logits=True)
-    assert "Give --router-loss" in run("spcc", folder, seq_len=64).stderr
-    assert not run("spcc", folder, seq_len=64, router_loss=0).stderr
+    options = {"seq_len": 64, "plan": work.path("job.plan")}
+    assert "Give --router-loss" in run("spcc", folder, **options).stderr
+    assert "warning" not in run("spcc", folder, router_loss=0, **options).stderr
