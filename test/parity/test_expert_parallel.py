@@ -61,7 +61,7 @@ def test_any_mesh_and_any_saving(work, family, options):
 )
 def test_three_steps_give_the_weights_of_one_rank(work, options):
     folder = make_model(work.path("model"), "qwen3_moe")
-    settings = {"global_batch": 4, "epochs": 3, "lr": 1e-3, "export_dtype": "f32"}
+    settings = {"global_batch": 4, "epochs": 3, "lr": 1e-3}
     expected, actual = (
         work.train(work.compile(folder, seq_len=64, **each), RECORDS, **settings)
         for each in ({}, options)
@@ -195,7 +195,7 @@ def test_adapters_on_experts_are_refused_by_name(work):
         assert "target_parameters is not supported" in message
     job = work.path("job.json")
     job.write_text(json.dumps({"model": str(base), "seq_len": 64, **keys}))
-    assert "experts take no adapters" in refused("spcc", job=job)
+    assert "experts take no adapters" in refused("spcc", config=job)
 
 
 def test_qlora_says_that_it_leaves_the_experts(work):
