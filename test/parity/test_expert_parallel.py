@@ -178,8 +178,9 @@ def test_lora_reaches_shared_experts_and_dense_mlps_only_if_asked(work):
 
 def test_adapters_on_experts_are_refused_by_name(work):
     base = make_model(work.path("model"), "qwen3_moe")
+    unused = {"seq_len": 64, "plan": work.path("unused.plan")}
     for target in ("gate", "down_proj", "experts"):
-        message = refused("spcc", base, seq_len=64, lora_rank=2, lora_targets=target)
+        message = refused("spcc", base, lora_rank=2, lora_targets=target, **unused)
         assert "experts, routers, embeddings and heads take --train-modules" in message
 
     plan = work.compile(base, seq_len=64, lora_rank=2)
@@ -189,7 +190,7 @@ def test_adapters_on_experts_are_refused_by_name(work):
     config.write_text(json.dumps(json.loads(config.read_text()) | keys))
     data = work.data(RECORDS)
     for message in (
-        refused("spcc", adapter, seq_len=64),
+        refused("spcc", adapter, **unused),
         refused("sprun", "eval", plan, weights=adapter, data=data),
     ):
         assert "target_parameters is not supported" in message
@@ -201,7 +202,8 @@ def test_adapters_on_experts_are_refused_by_name(work):
 def test_qlora_says_that_it_leaves_the_experts(work):
     base = make_model(work.path("model"), "qwen3_moe")
     options = {"seq_len": 64, "lora_rank": 2, "quantize_base": "nf4"}
-    assert "leaves the experts and their routers" in run("spcc", base, **options).stderr
+    result = run("spcc", base, plan=work.path("job.plan"), **options)
+    assert "leaves the experts and their routers" in result.stderr
     alone, sharded = (
         work.train(work.compile(base, **options, **each), RECORDS, global_batch=4)
         for each in ({}, {"mesh": "sp=4", "ep": 2, "zero": 3})

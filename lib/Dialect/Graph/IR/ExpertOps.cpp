@@ -61,8 +61,6 @@ LogicalResult ExpertsOp::verify() {
 }
 
 LogicalResult RouterLossOp::verify() {
-  if (getChoices().empty())
-    return emitOpError("must have probabilities and choices for each router");
   if (double factor = getFactor().convertToDouble();
       !std::isfinite(factor) || factor < 0)
     return emitOpError("must have a factor of at least 0");

@@ -97,7 +97,7 @@ graph.program @factor {
 // -----
 
 graph.program @no_router {
-  // expected-error @+1 {{must have probabilities and choices for each router}}
+  // expected-error @+1 {{must have 2 operands}}
   %l = graph.router_loss {factor = 1.0} : () -> tensor<f32>
 }
 

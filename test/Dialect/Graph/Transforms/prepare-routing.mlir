@@ -15,8 +15,8 @@ graph.variable weight @x : !x
 // CHECK-NEXT: %[[SCORES:.*]] = graph.map {{.*}} -> tensor<2x8x4xf32>
 // CHECK: graph.top_k %[[SCORES]], %[[IS_TOKEN]]
 // CHECK: graph.map {{.*}} : (tensor<2x8x2xf32>) -> tensor<2x8x2xf32>
-// CHECK: graph.parameter <"ub" {{.*}} : tensor<4x2x6xf32>
-// CHECK: graph.parameter <"db" {{.*}} : tensor<4x4xf32>
+// CHECK: graph.parameter <"ub"{{.*}} : tensor<4x2x6xf32>
+// CHECK: graph.parameter <"db"{{.*}} : tensor<4x4xf32>
 graph.program @forward {
   %x = graph.read @x : !x
   %r = graph.parameter <"r" [4, 4]> ["routes", "embed"] : tensor<4x4xbf16>
