@@ -5,6 +5,7 @@ in f32. PyTorch's is written in bf16 and added to nothing, which is less work.
 """
 
 import argparse
+import ctypes
 import json
 import random
 import sys
@@ -57,6 +58,13 @@ LAYERS = {
     },
     "small": {"small": Layer(3, 72, 40, 150, room=2)},
 }
+
+
+def keep_freed_memory() -> None:
+    """Otherwise PyTorch takes page faults for each result that it makes on a CPU."""
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
 def time_torch(layer: Layer, device: str, seconds: float) -> dict[str, float]:
@@ -140,6 +148,7 @@ def main() -> int:
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
     size = "small" if args.small else "cpu" if args.targets == ["cpu"] else "gpu"
+    keep_freed_memory()
     cases = {}
     for name, layer in LAYERS[size].items():
         cases[name] = compare(args, layer)
