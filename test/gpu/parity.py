@@ -10,13 +10,14 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 import torch
 import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import experts, families, reference
+from harness import decoders, experts, families, reference
 from harness.models import make_records
 from harness.programs import FALLBACKS, Training, flags, write_lines
 
@@ -34,9 +35,14 @@ class Case:
     task: str = "lm"
     options: dict = field(default_factory=dict)
 
+    @property
+    def maker(self) -> ModuleType:
+        kinds = (families, decoders, experts)
+        return next(kind for kind in kinds if self.family in kind.CONFIGS)
+
     def make_model(self, folder: Path) -> Path:
-        if self.family not in experts.CONFIGS:
-            return families.make_model(folder, self.family, self.task, **self.config)
+        if self.maker is not experts:
+            return self.maker.make_model(folder, self.family, self.task, **self.config)
         # Rounding would flip a router's near ties. Expert 2 gets no token.
         among = [0, 1, 3, 4, 5, 6, 7]
         return experts.make_model(folder, self.family, self.task, among, **self.config)
@@ -66,6 +72,9 @@ def list_cases(small: bool) -> list[Case]:
         "num_hidden_layers": 3,
         "layer_types": None,
     }
+    # Generated kernels, soft caps, and the largest heads.
+    capped = {**widths, **wide, "head_dim": 256, "query_pre_attn_scalar": 2000}
+    on_host = {"offload_optimizer": True}
     others = [
         Case(f"{size}-bert", {**table, "hidden_size": 128}, 1, lengths, "bert", "mlm"),
         Case(
@@ -78,6 +87,7 @@ def list_cases(small: bool) -> list[Case]:
         ),
         Case(f"{size}-mistral-dpo", windowed, 2, lengths, "ministral", "dpo", lean),
         Case(f"{size}-qwen3-reward", {**widths, **wide}, 1, lengths, "qwen3", "reward"),
+        Case(f"{size}-gemma2", capped, 1, lengths, "gemma2", options=on_host),
     ]
     routed = {**widths, **narrow, "moe_intermediate_size": 136}
     mixtures = [
@@ -100,8 +110,8 @@ def list_cases(small: bool) -> list[Case]:
 def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
     for case in list_cases(small):
         config = folder / f"{case.name}-config.json"
-        kind = experts if case.family in experts.CONFIGS else families
-        kind.make_config(case.family, case.task, **case.config).to_json_file(config)
+        keys = case.maker.make_config(case.family, case.task, **case.config)
+        keys.to_json_file(config)
         options = flags(
             plan=folder / f"{case.name}-{target}.plan",
             seq_len=max(case.lengths),

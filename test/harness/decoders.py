@@ -72,8 +72,12 @@ CONFIGS = {
 }
 
 
+def make_config(family, task="lm", **overrides):
+    keys = {**CONFIGS[family], **families.LABELS.get(task, {}), **overrides}
+    return transformers.AutoConfig.for_model(family, **copy.deepcopy(keys))
+
+
 def make_model(folder, family, task="lm", **overrides):
     torch.manual_seed(0)
-    keys = {**CONFIGS[family], **families.LABELS.get(task, {}), **overrides}
-    config = transformers.AutoConfig.for_model(family, **copy.deepcopy(keys))
+    config = make_config(family, task, **overrides)
     return save_randomised(families.CLASSES[task].from_config(config), folder)
