@@ -10,7 +10,7 @@ from harness.programs import refused
 @pytest.mark.parametrize(
     ("family", "keys", "options", "words"),
     [
-        ("mixtral", {}, {}, ['"mixtral"', "Supported: bert, "]),
+        ("dbrx", {}, {}, ['"dbrx"', "Supported: bert, "]),
         ("qwen3", {"num_experts": 8}, {}, ["mixtures of experts"]),
         ("llama", {"final_logit_softcapping": 30}, {}, ["soft caps"]),
         ("gpt2", {"quantization_config": {"bits": 4}}, {}, ["quantised", "FP8"]),

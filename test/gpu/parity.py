@@ -80,6 +80,8 @@ def list_cases(small: bool) -> list[Case]:
         Case(f"{size}-qwen3-reward", {**widths, **wide}, 1, lengths, "qwen3", "reward"),
     ]
     routed = {**widths, **narrow, "moe_intermediate_size": 136}
+    # A steered router takes any experts, whatever their groups.
+    routed |= {"n_group": 1, "topk_group": 1}
     mixtures = [
         Case(f"{size}-{family}-{task}", routed, rows, lengths, family, task, options)
         for family, task, rows, options in [

@@ -8,6 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from harness import adapters, families, reference
+from harness.dropout import use_sprun_masks
 from harness.experts import CONFIGS, EXPERTS, make_model
 from harness.families import check, edit_config, load, make_data
 from harness.models import make_records
@@ -110,6 +111,17 @@ def test_sinks_follow_their_heads(work, options):
         num_key_value_heads=4 if "micro_batch" in options else 2,
     )
     check(work, folder, **options)
+
+
+def test_sinks_with_dropout(work, monkeypatch):
+    folder = make_model(work.path("model"), "gpt_oss", attention_dropout=0.25)
+    plan, records = work.compile(folder, seq_len=48, mesh="sp=2"), make_records([45])
+    summary, _ = work.evaluate(plan, records)
+    expected = reference.mean_loss(load(folder), records)
+    assert summary["loss"] == pytest.approx(expected, rel=1e-4)
+    training = work.train(plan, records, seed=7)
+    use_sprun_masks(monkeypatch, seed=7)
+    families.assert_step_matches(training, load(folder).train(), "lm", records)
 
 
 @pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])

@@ -223,3 +223,11 @@ def test_each_expert_has_scales_of_its_own(work):
     folder = experts.make_model(work.path("model"), "qwen3_moe")
     quantised = quantise(folder, fp8([16, 12]), [16, 12])
     check_widened(work, folder, quantised, mesh="sp=2,tp=2", ep=2)
+
+
+def test_a_routers_stored_bias_is_not_rounded(work):
+    folder = experts.make_model(work.path("model"), "glm4_moe")
+    plan = work.compile(quantise(folder, fp8([16, 12]), [16, 12]), seq_len=64)
+    name = "model.layers.1.mlp.gate.e_score_correction_bias"
+    exported = work.train(plan, make_data("lm")).weights[name]
+    assert torch.equal(exported, load_file(folder / "model.safetensors")[name])

@@ -213,6 +213,11 @@ TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
        [](Plan &p) { p.parameters[0].name = "\xFF"; }},
       {"safetensors cannot hold",
        [](Plan &p) { p.parameters[0].name = "__metadata__"; }},
+      {"the layout of its experts",
+       [](Plan &p) {
+         p.parameters[0].experts = std::make_unique<schema::ExpertsT>();
+         p.parameters[0].experts->names = {"no star"};
+       }},
       {"do not fit together",
        [](Plan &p) { firstMatmul(p).reads[0].view->strides = {2, 1}; }},
       {"do not fit together", [](Plan &p) { markRows(p, "rows_in_m", 3); }},
