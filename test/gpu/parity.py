@@ -90,6 +90,8 @@ def list_cases(small: bool) -> list[Case]:
         Case(f"{size}-gemma2", capped, 1, lengths, "gemma2", options=on_host),
     ]
     routed = {**widths, **narrow, "moe_intermediate_size": 136}
+    # A steered router takes any experts, whatever their groups.
+    routed |= {"n_group": 1, "topk_group": 1}
     mixtures = [
         Case(f"{size}-{family}-{task}", routed, rows, lengths, family, task, options)
         for family, task, rows, options in [
