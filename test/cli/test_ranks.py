@@ -164,7 +164,8 @@ def signal_outside_locks(pid, how):
     """The emulator's GPUs share a lock, which a stopped rank would keep from all."""
     os.kill(pid, how)
     time.sleep(0.1)
-    while re.search(rf"\d: POSIX +\w+ +WRITE {pid} ", Path("/proc/locks").read_text()):
+    first_byte = rf"\d: POSIX +\w+ +WRITE {pid} \S+ 0 0"
+    while re.search(first_byte, Path("/proc/locks").read_text()):
         os.kill(pid, signal.SIGCONT)
         time.sleep(0.01)
         os.kill(pid, how)
