@@ -35,7 +35,7 @@ def refused_training(work, plan, data=None, **options):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "mixtral"}, 'model_type is "mixtral": that is not supported'),
+        ({"model_type": "dbrx"}, 'model_type is "dbrx": that is not supported'),
         ({"model_type": None}, "model_type is missing"),
         ({"hidden_size": "wide"}, 'hidden_size is "wide"'),
         ({"num_hidden_layers": 0}, "num_hidden_layers is 0"),
