@@ -148,8 +148,7 @@ void readExperts(const CompileOptions &options, ModuleOp graph,
                    options.ep.origin(), ep, request.experts,
                    sprun::formatCount(request.devices, "device"));
   request.isEpOpen = request.devices > 0 && !options.ep.given();
-  int64_t &tile = request.options.lowering.expertTile;
-  tile = options.expertTile.valueOr(tile);
+  request.options.lowering.expertTile = options.expertTile.valueOr(0);
 }
 
 void readMemorySavings(const CompileOptions &options, Request &request) {
@@ -292,7 +291,7 @@ PlanOptions recordOptions(const CompileOptions &options, const Request &request,
       record(*option, option->text());
   if (request.experts > 0) {
     record(options.ep, chosen.job.ep);
-    record(options.expertTile, chosen.lowering.expertTile);
+    record(options.expertTile, chosen.getExpertTile());
   }
   record(options.zero, chosen.zero);
   record(options.recompute, chosen.recompute.what);

@@ -108,6 +108,7 @@ void addLocalise(const StageContext &stage) {
     stage.add(graph::createInterleaveTokensPass({chunks}),
               graph::createChunkAllToAllsPass({chunks}));
   BufferizePassOptions lowering = stage.options.lowering;
+  lowering.expertTile = stage.options.getExpertTile();
   lowering.gathersAhead = stage.options.overlap > 0;
   stage.add(graph::createFuseMapsPass(), createBufferizePass(lowering),
             plan::createUnrollTilesPass());
@@ -164,6 +165,15 @@ int64_t PipelineOptions::getMlpTile() const {
                            ? widenTile(usual, getMlpTokens())
                            : 0);
   return tile < getMlpTokens() ? tile : 0;
+}
+
+int64_t PipelineOptions::getExpertTile() const {
+  // Each tile adds to the plan, and passes over all the experts' weights.
+  constexpr int64_t usualTiles = 8, least = 8192, most = 32768;
+  if (lowering.expertTile > 0)
+    return lowering.expertTile;
+  int64_t tile = std::clamp(getMlpTokens() * job.ep / usualTiles, least, most);
+  return job.ep * widenTile(tile / job.ep, getMlpTokens());
 }
 
 SmallVector<StringRef> getStageNames() {

@@ -34,7 +34,7 @@ Json describeChoices(const Report &report, const PipelineOptions &options) {
                   {"offload_optimizer", options.offloadsOptimizer}};
   if (report.request.experts > 0) {
     choices["ep"] = options.job.ep;
-    choices["expert_tile"] = options.lowering.expertTile;
+    choices["expert_tile"] = options.getExpertTile();
   }
   return choices;
 }

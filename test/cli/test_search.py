@@ -117,3 +117,14 @@ def test_two_small_cards_are_advised_to_use_lora(work):
     advice = refused("spcc", config, *job, mesh="dp=2").splitlines()[-1]
     assert "--lora-rank 16" in advice
     assert "(2 ranks)" in run("spcc", config, *job, *shlex.split(advice)).stdout
+
+
+def test_the_search_chooses_ep(work):
+    keys = {"model_type": "qwen3_moe", "num_hidden_layers": 2}
+    job = {"seq_len": 4096, "mesh": "auto", "devices": 2, "device": "h100"}
+    found = report_on(work, keys, **job)
+    by_hand = {ep: speed_of(report_on(work, keys, ep=ep, **job)) for ep in (1, 2)}
+    # With so few tokens, sending them is cheaper than summing the experts' gradients.
+    assert by_hand[2] > by_hand[1]
+    assert found["options"]["ep"] == 2
+    assert speed_of(found) >= 0.995 * by_hand[2]

@@ -31,6 +31,8 @@ struct PipelineOptions {
   /// The tokens that pass through one rank's MLP.
   int64_t getMlpTokens() const { return job.seqLen * job.microBatch / job.sp; }
   int64_t getMlpTile() const;
+  /// `lowering.expertTile`, or if that is 0 one that suits the job.
+  int64_t getExpertTile() const;
   int64_t countRanks() const { return job.dp * job.sp * job.tp; }
   sprun::Target getTarget() const {
     return *sprun::findTarget(lowering.target);
