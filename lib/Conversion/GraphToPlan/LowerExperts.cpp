@@ -110,7 +110,7 @@ public:
       addWeightGrad(tile, unitGrad, rows.input, joinGateAndUp(gateUpGrad),
                     joinGateAndUp(gateUpBiasGrad));
       if (inputGrad)
-        combine(tile, multiply(tile, unitGrad, gateUp), /*weights=*/{},
+        combine(tile, multiply(tile, unitGrad, gateUp), /*factors=*/{},
                 inputGrad);
     });
   }
