@@ -27,12 +27,14 @@ Ladder::Ladder(ModuleOp graph, const Request &request) : request(request) {
     if (isTrained)
       trained.insert_range(op->getResults());
     layers += isTrained && isa<graph::SequenceMixingOpInterface>(op);
+    routedLayers += isTrained && isa<graph::ExpertsOp>(op);
   });
 }
 
 bool Ladder::shrinkTile(PipelineOptions &options, int64_t tokens) const {
   int64_t present = options.getMlpTile();
-  if (request.options.mlpTile ||
+  // Experts have tiles of their own.
+  if (request.options.mlpTile || (layers > 0 && routedLayers >= layers) ||
       tokens >= (present > 0 ? present : options.getMlpTokens()))
     return false;
   options.mlpTile = tokens;

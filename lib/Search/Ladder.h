@@ -25,11 +25,11 @@ public:
   PipelineOptions skipToBottom(PipelineOptions options) const;
 
 private:
-  /// Returns false if the user chose the tile, or it is no larger already.
+  /// Returns false if the user chose the tile, or it would save nothing.
   bool shrinkTile(PipelineOptions &options, int64_t tokens) const;
 
   const Request &request;
-  int64_t layers = 0;
+  int64_t layers = 0, routedLayers = 0;
 };
 
 } // namespace spcc
