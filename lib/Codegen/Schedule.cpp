@@ -15,11 +15,14 @@ Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
   constexpr int64_t gpuLanes = 8, cpuLanes = 16, cpuSegment = 8192;
   ArrayRef<int64_t> domain = kernel.getDomain();
   int64_t width = domain.back();
-  Schedule schedule{.lanes = isGpu ? std::gcd(width, gpuLanes) : cpuLanes,
+  // With no sum to keep, two registers hide the latency of a long formula.
+  bool isElementwise = kernel.getOps<graph::AcrossOp>().empty();
+  Schedule schedule{.lanes = isGpu ? std::gcd(width, gpuLanes)
+                                   : cpuLanes * (isElementwise ? 2 : 1),
                     .segment = width,
                     .team = 1,
                     .parts = domain.front()};
-  if (kernel.getOps<graph::AcrossOp>().empty()) {
+  if (isElementwise) {
     schedule.segment = std::min(width, isGpu ? schedule.lanes : cpuSegment);
     while (width % schedule.segment != 0)
       --schedule.segment;

@@ -61,7 +61,7 @@ def test_one_file_serves_every_command(job, tmp_path):
         ),
         ({"steps": "many"}, "job.json: steps: must be a whole number"),
         ({"out": 3}, "job.json: out: must be a path"),
-        ({"seq-len": 32}, "given twice"),
+        ({"seq-len": 64}, "given twice"),
     ],
 )
 def test_every_command_checks_every_key(job, changes, named):

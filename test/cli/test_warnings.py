@@ -135,11 +135,12 @@ def train_while_weights_change(work, llama, change, **options):
     os.mkfifo(pipe)
 
     def feed():
-        # The run cannot end before its stream does.
+        # These fill several windows, and the run cannot end before its stream does.
         with pipe.open("w") as stream:
-            print(json.dumps(IDS), file=stream, flush=True)
-            deadline = time.monotonic() + 60
-            while not (out / "run.json").exists() and time.monotonic() < deadline:
+            print(*[json.dumps(IDS)] * 2000, sep="\n", file=stream, flush=True)
+            deadline, log = time.monotonic() + 60, out / "metrics.jsonl"
+            while not (log.exists() and log.read_text()):
+                assert time.monotonic() < deadline
                 time.sleep(0.01)
             change(model / "model.safetensors")
 
@@ -171,7 +172,7 @@ def test_overwritten_first_weights_are_not_merged(work, llama):
     out, said = train_while_weights_change(work, llama, overwrite, **options)
     assert "model.safetensors was overwritten during the run" in said
     assert not (out / "model.safetensors").exists()
-    assert (out / "checkpoints/step-00000001").exists()
+    assert len(list(out.glob("checkpoints/step-*"))) == 1
 
 
 def test_replaced_first_weights_are_still_merged(work, llama):
