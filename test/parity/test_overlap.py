@@ -152,7 +152,7 @@ def test_hiding_is_not_free_and_is_left_out_where_it_does_not_pay(work):
 
 
 def test_it_gives_way_to_the_budget(work):
-    job = {"mesh": "sp=8", "zero": 3, "seq_len": 16384, "recompute": "none"}
+    job = {"mesh": "tp=8", "seq_len": 16384, "recompute": "layer"}
     job["target"] = "sm_90"
     hidden = report_on(work, LLAMA_8B, **job)["memory"]
     budget = hidden["device_bytes"] + hidden["reserve_bytes"] - 1
