@@ -123,6 +123,14 @@ Value CodeBuilder::load(const Address &address, int64_t lanes) {
   return arith::SIToFPOp::create(*this, withLanes(getF32Type(), lanes), stored);
 }
 
+void CodeBuilder::prefetchPast(const Address &address) {
+  constexpr int64_t bytesAhead = 1024;
+  Address ahead =
+      advance({address.pointer, getI8Type(), 1}, index(1), bytesAhead);
+  LLVM::Prefetch::create(*this, ahead.pointer, /*rw=*/0, /*hint=*/3,
+                         /*cache=*/1);
+}
+
 void CodeBuilder::store(Value value, const Address &address) {
   LLVM::StoreOp::create(*this, address.element.isBF16() ? toBf16(value) : value,
                         address.pointer, address.alignment);

@@ -48,6 +48,8 @@ public:
   /// These two convert to and from f32.
   Value load(const Address &address, int64_t lanes);
   void store(Value value, const Address &address);
+  /// Asks a CPU for the memory that a loop will come to soon. It cannot fault.
+  void prefetchPast(const Address &address);
   /// Room for f32s on the stack.
   Address reserve(int64_t count);
 

@@ -237,8 +237,12 @@ Value ItemBuilder::compute(Value value, Chunk &chunk) {
 }
 
 Address ItemBuilder::locate(const Operand &operand, const Chunk *chunk) {
-  return chunk ? b.advance(operand.address, chunk->position, schedule.lanes)
-               : operand.address;
+  if (!chunk)
+    return operand.address;
+  Address address = b.advance(operand.address, chunk->position, schedule.lanes);
+  if (schedule.prefetches)
+    b.prefetchPast(address);
+  return address;
 }
 
 Address ItemBuilder::locateSubtotal(const Operand &write, const Chunk *chunk) {

@@ -23,6 +23,7 @@ Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
                     .team = 1,
                     .parts = domain.front()};
   if (isElementwise) {
+    schedule.prefetches = !isGpu;
     schedule.segment = std::min(width, isGpu ? schedule.lanes : cpuSegment);
     while (width % schedule.segment != 0)
       --schedule.segment;

@@ -32,6 +32,7 @@ struct Schedule {
   int64_t items;
   /// 0 on a CPU.
   int64_t blockThreads;
+  bool prefetches = false;
 };
 
 } // namespace spcc::codegen
