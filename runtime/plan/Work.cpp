@@ -39,6 +39,7 @@ static kernels::MaskOutline outlineMask(const Launch &attention,
 double workOf(const Launch &launch, const Plan &plan) {
   const kernels::KernelSpec &kernel = kernelOf(launch);
   std::vector<kernels::NamedScalar> scalars;
+  scalars.reserve(launch.scalars.size());
   for (const auto &scalar : launch.scalars)
     scalars.push_back({scalar.name, scalar.value});
   return kernel.work(listOperands(launch),
