@@ -15,7 +15,8 @@ Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
   constexpr int64_t gpuLanes = 8, cpuLanes = 16, cpuSegment = 8192;
   ArrayRef<int64_t> domain = kernel.getDomain();
   int64_t width = domain.back();
-  // With no sum to keep, two registers hide the latency of a long formula.
+  // An elementwise CPU kernel takes two vectors at a time, to hide latency. A
+  // reduction keeps one, since the lane count sets the order of its sum.
   bool isElementwise = kernel.getOps<graph::AcrossOp>().empty();
   Schedule schedule{.lanes = isGpu ? std::gcd(width, gpuLanes)
                                    : cpuLanes * (isElementwise ? 2 : 1),

@@ -33,7 +33,7 @@ Ladder::Ladder(ModuleOp graph, const Request &request) : request(request) {
 
 bool Ladder::shrinkTile(PipelineOptions &options, int64_t tokens) const {
   int64_t present = options.getMlpTile();
-  // Experts have tiles of their own.
+  // If every layer has experts, --expert-tile bounds the memory instead.
   if (request.options.mlpTile || (layers > 0 && routedLayers >= layers) ||
       tokens >= (present > 0 ? present : options.getMlpTokens()))
     return false;

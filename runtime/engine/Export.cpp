@@ -101,7 +101,8 @@ TensorList Exporter::listTensors() const {
       tensors.add(stored, weights.typeOf(first), parts, &weights);
     };
     add(weights.nameOf(first));
-    // transformers then ties nothing, not even the bias of a head.
+    // In an untied model, transformers also unties the head's bias, and so
+    // needs it under both names.
     if (unties && unties->value == "true")
       for (const std::string &twin : peft::listSavedNames(first))
         if (twin != first.name && twin != weights.nameOf(first))

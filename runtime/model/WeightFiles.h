@@ -31,7 +31,7 @@ bool isShardName(const std::string &name);
 /// in any format. Indexes come before the shards that they name.
 std::vector<Path> listWeightFiles(const Path &folder);
 
-/// Those that hold a model converted for another runtime, such as llama.cpp.
+/// The files that hold a model converted to another format, such as GGUF.
 std::vector<Path> listConvertedModels(const Path &folder);
 
 } // namespace sprun
