@@ -12,6 +12,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/ActivationTest.cpp
   unit/conformance/AttentionTest.cpp
   unit/conformance/CollectiveTest.cpp
+  unit/conformance/DeltaRuleTest.cpp
   unit/conformance/Device.cpp
   unit/conformance/ExpertsTest.cpp
   unit/conformance/LayerTest.cpp
@@ -19,6 +20,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/NormTest.cpp
   unit/conformance/RankingTest.cpp
   unit/conformance/RoutingTest.cpp
+  unit/conformance/ShortConvTest.cpp
   unit/conformance/TrainingTest.cpp
   unit/kernels/DeclarationTest.cpp
   unit/kernels/ManualTest.cpp)

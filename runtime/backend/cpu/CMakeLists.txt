@@ -46,6 +46,9 @@ add_simd_kernels(rows
 add_simd_kernels(experts
   GroupedProducts.cpp
   SortedRows.cpp)
+add_simd_kernels(recurrent
+  DeltaRule.cpp
+  ShortConv.cpp)
 
 target_link_libraries(sprun_cpu PRIVATE
   sprun_support DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)

@@ -19,6 +19,8 @@ Task prepareKernel(const kernels::ActivationKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::MaskTiles<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::FlashMask<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::FlashMaskGrad<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::ShortConvKernel<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::DeltaRuleKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::RoutingKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::SortedRowsKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::GroupedProductKernel<Tensor> &call,

@@ -26,6 +26,7 @@ add_library(sprun_cuda MODULE
   Matmul.cpp
   Nccl.cpp
   NcclSettings.cpp
+  Recurrent.cpp
   TensorMap.cpp
   Transfers.cpp
   kernels/Activation.cu

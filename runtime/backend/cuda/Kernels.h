@@ -18,6 +18,10 @@ void addKernel(const kernels::ActivationKernel<Tensor> &call,
 void addKernel(const kernels::MaskTiles<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher);
+void addKernel(const kernels::ShortConvKernel<Tensor> &call,
+               Launcher &launcher);
+void addKernel(const kernels::DeltaRuleKernel<Tensor> &call,
+               Launcher &launcher);
 void addKernel(const kernels::RoutingKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::SortedRowsKernel<Tensor> &call,
                Launcher &launcher);

@@ -14,6 +14,7 @@
 #include "schema/kernels/Norm.h"
 #include "schema/kernels/Optimizer.h"
 #include "schema/kernels/Ranking.h"
+#include "schema/kernels/Recurrent.h"
 
 namespace sprun::kernels {
 
@@ -33,9 +34,10 @@ template <typename Operand>
 using AnyKernel = typename Joined<
     MovementKernel<Operand>, ElementwiseKernel<Operand>, MatmulKernel<Operand>,
     NormKernel<Operand>, ActivationKernel<Operand>, AttentionKernel<Operand>,
-    RoutingKernel<Operand>, SortedRowsKernel<Operand>,
-    GroupedProductKernel<Operand>, LossKernel<Operand>, RankingKernel<Operand>,
-    OptimizerKernel<Operand>, GeneratedKernel<Operand>>::Type;
+    ShortConvKernel<Operand>, DeltaRuleKernel<Operand>, RoutingKernel<Operand>,
+    SortedRowsKernel<Operand>, GroupedProductKernel<Operand>,
+    LossKernel<Operand>, RankingKernel<Operand>, OptimizerKernel<Operand>,
+    GeneratedKernel<Operand>>::Type;
 
 /// Calls `visit` with each kernel, with all its arguments left out or zero.
 template <typename Operand, typename Visit>
