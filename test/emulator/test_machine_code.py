@@ -118,6 +118,16 @@ def test_grouped_gemms_use_tensor_cores(functions, arch, family, instructions):
         assert code.count("WARPGROUP.DEPBAR") <= 2
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize(("name", "count"), [("shortConv", 3), ("deltaRule", 5)])
+def test_recurrent_kernels_have_no_spills_and_no_atomics(functions, arch, name, count):
+    codes = find_code(functions, arch, rf"{name}[A-Za-z]*Kernel")
+    assert len(codes) == count
+    for code in codes:
+        assert not SPILL_OR_ATOMIC.search(code), code.split(maxsplit=1)[0]
+        assert name == "shortConv" or "HMMA.16816.F32.BF16" in code
+
+
 # Each edit keeps the length of the PTX, so the module around it stays whole.
 FAULTS = {
     "a dropped barrier": (

@@ -23,6 +23,7 @@ SHORT_TESTS = (
     "AttentionAtEdgeLengths",
     "AttentionWithQueriesThatSeeNothing",
     "CrossEntropyAcrossRanks",
+    "DeltaRuleWithWideHeads",
     "GroupedMatmulInBothLayouts",
     "GroupedWeightGradAndItsBias",
     "RmsNormGrad",

@@ -26,7 +26,6 @@ add_library(sprun_cuda MODULE
   Matmul.cpp
   Nccl.cpp
   NcclSettings.cpp
-  Recurrent.cpp
   TensorMap.cpp
   Transfers.cpp
   kernels/Activation.cu
@@ -43,7 +42,11 @@ add_library(sprun_cuda MODULE
   kernels/experts/AmpereProduct.cu
   kernels/experts/GroupedProduct.cu
   kernels/experts/Routing.cu
-  kernels/experts/SortedRows.cu)
+  kernels/experts/SortedRows.cu
+  kernels/recurrent/DeltaRule.cu
+  kernels/recurrent/DeltaRuleGrad.cu
+  kernels/recurrent/DeltaRuleScans.cu
+  kernels/recurrent/ShortConv.cu)
 target_include_directories(sprun_cuda SYSTEM PRIVATE
   ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(sprun_cuda PRIVATE
@@ -55,3 +58,5 @@ file(GLOB small_kernels kernels/*.cu)
 set_source_files_properties(${small_kernels} PROPERTIES UNITY_GROUP kernels)
 file(GLOB expert_kernels kernels/experts/*.cu)
 set_source_files_properties(${expert_kernels} PROPERTIES UNITY_GROUP experts)
+file(GLOB recurrent_kernels kernels/recurrent/*.cu)
+set_source_files_properties(${recurrent_kernels} PROPERTIES UNITY_GROUP recurrent)
