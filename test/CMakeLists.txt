@@ -70,6 +70,7 @@ add_benchmark(attention-bench bench/AttentionBench.cpp)
 add_benchmark(collective-bench bench/CollectiveBench.cpp)
 add_benchmark(grouped-bench bench/GroupedBench.cpp)
 add_benchmark(loader-bench bench/LoaderBench.cpp)
+add_benchmark(recurrent-bench bench/RecurrentBench.cpp)
 
 add_library(network_disk MODULE EXCLUDE_FROM_ALL harness/NetworkDisk.cpp)
 target_link_libraries(network_disk PRIVATE ${CMAKE_DL_LIBS})
@@ -90,7 +91,7 @@ add_dependencies(tests lit-programs unit-programs python-programs)
 # No default test runs these, though clang-tidy checks that they compile.
 add_custom_target(long-programs)
 add_dependencies(long-programs attention-bench collective-bench grouped-bench
-  loader-bench)
+  loader-bench recurrent-bench)
 
 add_subdirectory(fuzz)
 

@@ -1,4 +1,4 @@
-# What a GPU node builds: the runtime with only its CUDA backend, and four test
+# What a GPU node builds: the runtime with only its CUDA backend, and five test
 # programs. They land where the whole project's build puts them.
 cmake_minimum_required(VERSION 3.25.2)
 project(spcc_gpu_bundle LANGUAGES CXX)
@@ -33,3 +33,6 @@ target_link_libraries(collective-bench PRIVATE sprun_runtime)
 
 add_executable(grouped-bench ../bench/GroupedBench.cpp)
 target_link_libraries(grouped-bench PRIVATE sprun_runtime)
+
+add_executable(recurrent-bench ../bench/RecurrentBench.cpp)
+target_link_libraries(recurrent-bench PRIVATE sprun_runtime)

@@ -18,7 +18,7 @@ from gpu.toolkit import ROOT, find_program, is_emulated, list_library_folders
 
 TARGETS = ["sm_90", "sm_80"]
 CHECKS = ["conformance", "memcheck", "racecheck", "parity"]
-BENCHMARKS = ["attention", "generated", "grouped", "steps"]
+BENCHMARKS = ["attention", "generated", "grouped", "recurrent", "steps"]
 PARTS = ["build", *CHECKS, "collectives", *BENCHMARKS]
 DEFAULT_SECONDS = 470
 
@@ -108,6 +108,9 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     generated += ["--target", targets[0], "--rounds", 1 if args.small else 3]
     grouped = ["bench.grouped_gemm", *programs, *small, "--targets", *targets]
     grouped += ["--rounds", 1, "--seconds", 0 if is_emulated() else 0.1]
+    # Both targets have the same recurrent kernels.
+    recurrent = ["bench.delta_rule", *programs, *small, "--target", targets[0]]
+    recurrent += ["--rounds", 1, "--seconds", 0 if is_emulated() else 0.1]
     gpus = gpu.get("count", 1)
     collectives = ["gpu.collectives", *programs, *small, "--target", targets[0]]
     collectives += ["--gpus", gpus, *patience(40)]
@@ -133,6 +136,7 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
         Part("attention", attention, 200),
         Part("generated", [*generated, *patience(20)], 40),
         Part("grouped", [*grouped, *patience(20)], 45),
+        Part("recurrent", [*recurrent, *patience(25)], 90),
         Part("steps", [*steps, *patience(40)], 220),
     ]
     for part in parts:

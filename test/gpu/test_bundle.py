@@ -87,6 +87,7 @@ def test_every_part_passes_or_says_why_it_cannot_run(results):
         "attention": "passed",
         "generated": "passed",
         "grouped": "passed",
+        "recurrent": "passed",
         "steps": "passed",
         "collectives": "skipped",
         "memcheck": "skipped",
@@ -110,12 +111,12 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
 @pytest.mark.long
 def test_nothing_runs_beside_a_benchmark(results):
     parts = [part for part in results["parts"].values() if "started" in part]
-    benchmarks = ["attention", "generated", "grouped", "steps"]
+    benchmarks = ["attention", "generated", "grouped", "recurrent", "steps"]
     for name in benchmarks:
         start = results["parts"][name]["started"]
         earlier = [part for part in parts if part["started"] < start]
         assert all(round(p["started"] + p["seconds"], 1) <= start for p in earlier)
-    assert list(results["parts"])[-4:] == benchmarks
+    assert list(results["parts"])[-len(benchmarks) :] == benchmarks
 
 
 @pytest.mark.long
@@ -155,6 +156,17 @@ def test_grouped_gemms_are_timed_beside_pytorch(bundle, tmp_path):
     (case,) = part["results"]["cases"].values()
     for side in (*TARGETS, "torch"):
         assert all(min(times) > 0 for times in case["seconds"][side].values())
+    assert 0 < case["sampled_error"] < 1e-2
+
+
+@pytest.mark.long
+def test_the_delta_rule_is_timed_beside_a_peer(bundle, tmp_path):
+    words = ["--only", "recurrent", "--programs", BIN.parent, "--work", tmp_path]
+    part = run_bundle(bundle, tmp_path / "results.json", *words)["parts"]["recurrent"]
+    assert part["status"] == "passed"
+    (case,) = part["results"]["cases"].values()
+    assert case["seconds"].keys() == {TARGETS[0], "transformers"}
+    assert all(min(times) > 0 for times in case["seconds"][TARGETS[0]].values())
     assert 0 < case["sampled_error"] < 1e-2
 
 

@@ -161,8 +161,7 @@ TEST_P(Conformance, DeltaRuleGivesTheSameBitsOnOneThread) {
 }
 
 TEST_P(Conformance, DeltaRuleReferenceHasTheGradientsOfItsResult) {
-  DeltaRuleInputs in =
-      drawInputs(device, dtype, {{{6, 5}}, {0, 0}, 1, 4, 3});
+  DeltaRuleInputs in = drawInputs(device, dtype, {{{6, 5}}, {0, 0}, 1, 4, 3});
   DeltaRuleReference plain(in);
   auto expectSlopes = [&](Array &input, const Values &grads) {
     constexpr double step = 1e-5;
