@@ -30,9 +30,15 @@ struct Block : Matrix<float> {
   /// Copies out the top left corner.
   template <typename T>
   void write(Matrix<T> to, int64_t toRows, int64_t toColumns) const {
-    for (int64_t row = 0; row < toRows; ++row)
-      for (Lanes at : over(toColumns))
-        store(load((*this)[row], at), to[row], at);
+    Matrix<float> self = *this;
+    int64_t whole = toColumns / laneCount * laneCount;
+    for (int64_t row = 0; row < toRows; ++row) {
+      for (int64_t column = 0; column < whole; column += laneCount)
+        store(hn::LoadU(f32s, self[row] + column), to[row] + column,
+              over(laneCount));
+      if (whole < toColumns)
+        store(hn::LoadU(f32s, self[row] + whole), to[row], {whole, toColumns});
+    }
   }
 
   /// Replaces each vector by body(vector, row, lanes).
@@ -58,29 +64,6 @@ struct Block : Matrix<float> {
                HWY_ATTR { return x * splat(factors[row] * common); });
   }
 
-  /// This block becomes a b, or gains it.
-  void setProduct(const Block &a, const Block &b) const {
-    multiply<false, float>(a, b, *this, rows, columns, a.columns);
-  }
-  void addProduct(const Block &a, const Block &b) const {
-    multiply<true, float>(a, b, *this, rows, columns, a.columns);
-  }
-
-  /// The same for a square `a` that is zero above its diagonal, or below it.
-  template <bool Accumulates>
-  void multiplyLower(Matrix<float> a, const Block &b) const {
-    for (int64_t top = 0; top < rows; top += band)
-      multiply<Accumulates, float>(a.from(top, 0), b, from(top, 0), band,
-                                   columns, top + band);
-  }
-  template <bool Accumulates>
-  void multiplyUpper(Matrix<float> a, const Block &b) const {
-    for (int64_t top = 0; top < rows; top += band)
-      multiply<Accumulates, float>(a.from(top, top), b.from(top, 0),
-                                   from(top, 0), band, columns, rows - top);
-  }
-
-  static constexpr int64_t band = 16;
   int64_t rows, columns;
 };
 
@@ -103,6 +86,77 @@ public:
 private:
   float *memory;
   int64_t used = 0;
+};
+
+/// Products of blocks, for a call in T. Where the CPU multiplies bf16, they
+/// round their operands to it, as a GPU's do.
+template <typename T>
+class BlockProducts {
+public:
+  /// No block has more than `extent` rows or columns.
+  BlockProducts(BlockSupply &supply, int64_t extent)
+      : leftSpare(supply.take(rounds ? extent : 0, extent / 2)),
+        rightSpare(supply.take(rounds ? extent / 2 : 0, extent)) {}
+
+  /// c = a b, and c += a b.
+  void set(const Block &c, const Block &a, const Block &b) const {
+    multiply<false>(left(a, c.rows, b.rows), right(b), c, c.rows, c.columns,
+                    b.rows);
+  }
+  void add(const Block &c, const Block &a, const Block &b) const {
+    multiply<true>(left(a, c.rows, b.rows), right(b), c, c.rows, c.columns,
+                   b.rows);
+  }
+
+  /// The same for a square `a` that is zero above its diagonal, or below it.
+  template <bool Adds>
+  void lower(const Block &c, Matrix<float> a, const Block &b) const {
+    Matrix<U> x = left(a, c.rows, c.rows), y = right(b);
+    for (int64_t top = 0; top < c.rows; top += band)
+      multiply<Adds>(x.from(top, 0), y, c.from(top, 0), band, c.columns,
+                     top + band);
+  }
+  template <bool Adds>
+  void upper(const Block &c, Matrix<float> a, const Block &b) const {
+    Matrix<U> x = left(a, c.rows, c.rows), y = right(b);
+    for (int64_t top = 0; top < c.rows; top += band)
+      multiply<Adds>(x.from(top, top), y.from(top / perWord<U>, 0),
+                     c.from(top, 0), band, c.columns, c.rows - top);
+  }
+
+private:
+  using U = Operand<T>;
+  static constexpr bool rounds = perWord<U> == 2;
+  static constexpr int64_t band = 16;
+
+  static Matrix<U> within(const Block &spare) {
+    return {reinterpret_cast<U *>(spare.data), spare.stride * perWord<U>};
+  }
+
+  Matrix<U> left(Matrix<float> a, int64_t rows, int64_t columns) const {
+    if constexpr (rounds) {
+      Block{a, rows, columns}.write(within(leftSpare), rows, columns);
+      return within(leftSpare);
+    } else {
+      return a;
+    }
+  }
+
+  Matrix<U> right(Block b) const {
+    if constexpr (rounds) {
+      Matrix<U> packed = within(rightSpare);
+      for (int64_t row = 0; row < b.rows; row += 2)
+        for (int64_t column = 0; column < b.columns; column += laneCount)
+          storePacked({hn::LoadU(f32s, b[row] + column),
+                       hn::LoadU(f32s, b[row + 1] + column)},
+                      packed[row / 2], {column, b.columns});
+      return packed;
+    } else {
+      return b;
+    }
+  }
+
+  Block leftSpare, rightSpare;
 };
 
 /// Reserves the scratch for a `Worker` that takes its blocks as it is built.

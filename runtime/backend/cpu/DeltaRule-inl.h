@@ -90,6 +90,11 @@ struct DeltaRuleOp {
   bool isBackward() const { return !call.out; }
   int64_t slices() const { return words.paddedValueSize / slice; }
 
+  int64_t largestExtent() const {
+    return std::max<int64_t>(
+        {chunkTokens, words.paddedKeySize, words.paddedValueSize});
+  }
+
   /// -1 for a padding head.
   int64_t keyHeadOf(int64_t head) const {
     int64_t keyHead = call.keyHeads.at<int32_t>()[head];
@@ -165,12 +170,13 @@ struct KeyProducts {
     op.read(q, op.call.q, chunk, keyHead);
     op.read(k, op.call.k, chunk, keyHead);
     kTransposed.readTransposed(k);
-    qk.setProduct(q, kTransposed);
-    kk.setProduct(k, kTransposed);
+    products.set(qk, q, kTransposed);
+    products.set(kk, k, kTransposed);
   }
 
   const DeltaRuleOp<T> &op;
   BlockSupply &supply;
+  BlockProducts<T> products{supply, op.largestExtent()};
   Block q = supply.take(chunkTokens, op.size.keySize),
         k = supply.take(chunkTokens, op.size.keySize),
         kTransposed = supply.take(k.columns, chunkTokens),

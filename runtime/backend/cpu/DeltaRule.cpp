@@ -26,13 +26,13 @@ struct ChunkGradients {
       else if (op.keyHeadOf(head) < 0 && keyHead == 0)
         clearHead(call, chunk, head);
     }
-    dq.multiplyLower<true>(dqk, keys.k);
+    keys.products.template lower<true>(dq, dqk, keys.k);
     paths.readTransposed(dqk);
-    dk.multiplyUpper<true>(paths, keys.q);
+    keys.products.template upper<true>(dk, paths, keys.q);
     paths.readTransposed(dkk);
     dkk.update([&](Vec value, int64_t i, Lanes at)
                    HWY_ATTR { return value + load(paths[i], at); });
-    dk.addProduct(dkk, keys.k);
+    keys.products.add(dk, dkk, keys.k);
     op.write(dq, call.dq, chunk, keyHead);
     op.write(dk, call.dk, chunk, keyHead);
   }
@@ -69,8 +69,8 @@ struct ChunkGradients {
   /// The terms from pairs of the chunk's tokens, through P and T.
   void addPairs(const Gates &gates) {
     valuesTransposed.readTransposed(values);
-    paths.setProduct(outGrad, valuesTransposed);
-    xu.setProduct(x, valuesTransposed);
+    keys.products.set(paths, outGrad, valuesTransposed);
+    keys.products.set(xu, x, valuesTransposed);
     HWY_ALIGN float decays[chunkTokens] = {};
     for (int64_t i = 0; i < chunkTokens; ++i) {
       gates.advance(decays, i);
@@ -95,10 +95,10 @@ struct ChunkGradients {
   void addStates(const ChunkRecord<T> &record) {
     const Gates &gates = *record.gates;
     stateTransposed.readTransposed(record.state);
-    term.setProduct(outGrad, stateTransposed);
+    keys.products.set(term, outGrad, stateTransposed);
     for (int64_t i = 0; i < chunkTokens; ++i)
       pathsIn[i] = addTerm(dq, keys.q, i, gates.fromState[i] * op.scale, 1);
-    term.setProduct(x, stateTransposed);
+    keys.products.set(term, x, stateTransposed);
     for (int64_t i = 0; i < chunkTokens; ++i) {
       float along =
           addTerm(dk, keys.k, i, -gates.fromState[i], gates.strength[i]);
@@ -106,7 +106,7 @@ struct ChunkGradients {
       pathsIn[i] += along * gates.strength[i];
     }
     stateTransposed.readTransposed(record.stateGrad);
-    term.setProduct(values, stateTransposed);
+    keys.products.set(term, values, stateTransposed);
     for (int64_t i = 0; i < chunkTokens; ++i)
       pathsOut[i] = addTerm(dk, keys.k, i, gates.toEnd[i], 1);
   }
@@ -204,26 +204,31 @@ void deltaRuleGrad(const DeltaRuleGradCall &call, const DeltaRuleCall &forward,
                      });
 }
 
-Task taskFor(const DeltaRuleCall &call, Team &team) {
-  DeltaRuleOp<float> op(call, team.size());
-  reserveFor<KeyProducts<float>>(op, team);
-  reserveFor<StateScan<float>>(op, team);
-  return makeTask(call, team, deltaRule<float>, deltaRule<BFloat16>);
+template <typename T>
+Task taskInType(const DeltaRuleCall &call, Team &team) {
+  DeltaRuleOp<T> op(call, team.size());
+  reserveFor<KeyProducts<T>>(op, team);
+  reserveFor<StateScan<T>>(op, team);
+  return makeTask(call, team, deltaRule<T>);
 }
 
-Task taskFor(const DeltaRuleGradCall &call, Team &team) {
+template <typename T>
+Task taskInType(const DeltaRuleGradCall &call, Team &team) {
   DeltaRuleCall forward = call.forward();
-  DeltaRuleOp<float> op(forward, team.size());
-  reserveFor<StateScan<float>>(op, team);
-  reserveFor<StateGradScan<float>>(op, team);
-  reserveFor<ChunkGradients<float>>(op, team);
-  auto *run = call.v.dtype == DType::BF16 ? deltaRuleGrad<BFloat16>
-                                          : deltaRuleGrad<float>;
-  return [call, forward, &team, run] { run(call, forward, team); };
+  DeltaRuleOp<T> op(forward, team.size());
+  reserveFor<StateScan<T>>(op, team);
+  reserveFor<StateGradScan<T>>(op, team);
+  reserveFor<ChunkGradients<T>>(op, team);
+  return [call, forward, &team] { deltaRuleGrad<T>(call, forward, team); };
 }
 
 Task taskForDeltaRule(const kernels::DeltaRuleKernel<Tensor> &any, Team &team) {
-  return std::visit([&](const auto &call) { return taskFor(call, team); }, any);
+  return std::visit(
+      [&](const auto &call) {
+        return call.v.dtype == DType::BF16 ? taskInType<BFloat16>(call, team)
+                                           : taskInType<float>(call, team);
+      },
+      any);
 }
 
 } // namespace

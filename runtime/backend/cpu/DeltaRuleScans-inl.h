@@ -48,31 +48,32 @@ struct StateScan {
     op.read(keys, op.call.k, chunk, keyHead);
     op.read(written, op.call.v, chunk, at.head, at.column);
     keysTransposed.readTransposed(keys);
-    errors.setProduct(keys, state);
+    products.set(errors, keys, state);
     errors.update([&](Vec recalled, int64_t i, Lanes lanes) HWY_ATTR {
       return hn::NegMulAdd(splat(gates.fromState[i]), recalled,
                            load(written[i], lanes)) *
              splat(gates.strength[i]);
     });
-    written.multiplyLower<false>(record.inverse, errors);
+    products.template lower<false>(written, record.inverse, errors);
 
     if (op.isBackward()) {
       state.write(record.state.from(0, at.column), state.rows, op.slice);
       written.write(record.written.from(0, at.column), chunkTokens, op.slice);
     } else {
       op.read(keys, op.call.q, chunk, keyHead);
-      out.setProduct(keys, state);
+      products.set(out, keys, state);
       out.scaleRows(gates.fromState, op.scale);
-      out.multiplyLower<true>(record.scores, written);
+      products.template lower<true>(out, record.scores, written);
     }
 
     written.scaleRows(gates.toEnd);
     state.scale(gates.carried());
-    state.addProduct(keysTransposed, written);
+    products.add(state, keysTransposed, written);
   }
 
   const DeltaRuleOp<T> &op;
   BlockSupply &supply;
+  BlockProducts<T> products{supply, op.largestExtent()};
   Block keys = supply.take(chunkTokens, op.size.keySize),
         keysTransposed = supply.take(keys.columns, chunkTokens),
         state = supply.take(keys.columns, op.slice),
@@ -106,12 +107,12 @@ struct StateGradScan {
     stateGrad.write(record.stateGrad.from(0, at.column), stateGrad.rows,
                     op.slice);
     op.read(keys, op.call.k, chunk, keyHead);
-    sums.setProduct(keys, stateGrad);
+    products.set(sums, keys, stateGrad);
     sums.scaleRows(gates.toEnd);
     triangle.readTransposed(record.scores);
-    sums.multiplyUpper<true>(triangle, outGrad);
+    products.template upper<true>(sums, triangle, outGrad);
     triangle.readTransposed(record.inverse);
-    x.multiplyUpper<false>(triangle, sums);
+    products.template upper<false>(x, triangle, sums);
     x.write(record.writtenGrad.from(0, at.column), chunkTokens, op.slice);
 
     stateGrad.scale(gates.carried());
@@ -119,15 +120,16 @@ struct StateGradScan {
       return value * splat(-gates.fromState[i] * gates.strength[i]);
     });
     keysTransposed.readTransposed(keys);
-    stateGrad.addProduct(keysTransposed, x);
+    products.add(stateGrad, keysTransposed, x);
     outGrad.scaleRows(gates.fromState, op.scale);
     op.read(keys, op.call.q, chunk, keyHead);
     keysTransposed.readTransposed(keys);
-    stateGrad.addProduct(keysTransposed, outGrad);
+    products.add(stateGrad, keysTransposed, outGrad);
   }
 
   const DeltaRuleOp<T> &op;
   BlockSupply &supply;
+  BlockProducts<T> products{supply, op.largestExtent()};
   Block keys = supply.take(chunkTokens, op.size.keySize),
         keysTransposed = supply.take(keys.columns, chunkTokens),
         stateGrad = supply.take(keys.columns, op.slice),
