@@ -62,10 +62,13 @@ static double countModelOperations(const Report &report) {
     if (isBackward && kernel.name == "grouped_matmul" &&
         launch.findArgument("b").getStrides().back() != 1)
       continue;
-    // One of the five products of attention's backward pass is recomputation.
+    // Recomputation is one of the five products of attention's backward pass,
+    // and a third of the delta rule's.
+    double share = kernel.name == "flash_mask_grad"   ? 0.8
+                   : kernel.name == "delta_rule_grad" ? 2.0 / 3
+                                                      : 1;
     if (kernel.unit != sprun::kernels::WorkUnit::Bytes)
-      operations +=
-          costs.workOf(launch) * (kernel.name == "flash_mask_grad" ? 0.8 : 1);
+      operations += costs.workOf(launch) * share;
   }
   return operations;
 }
