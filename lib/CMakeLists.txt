@@ -12,6 +12,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/Bufferize.cpp
   Conversion/GraphToPlan/EmitGenerated.cpp
   Conversion/GraphToPlan/Emitter.cpp
+  Conversion/GraphToPlan/ExpertAdapter.cpp
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerExperts.cpp
@@ -19,6 +20,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerPrimitives.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
+  Conversion/GraphToPlan/LowerRecurrent.cpp
   Conversion/GraphToPlan/LowerRegions.cpp
   Conversion/GraphToPlan/LowerRouting.cpp
   Conversion/GraphToPlan/LowerState.cpp
@@ -41,6 +43,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/IR/PrimitiveGradients.cpp
   Dialect/Graph/IR/PrimitiveOps.cpp
   Dialect/Graph/IR/ProgramOps.cpp
+  Dialect/Graph/IR/RecurrentOps.cpp
   Dialect/Graph/IR/RegionOps.cpp
   Dialect/Graph/IR/Regions.cpp
   Dialect/Graph/IR/Scalar.cpp
@@ -56,13 +59,16 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/ChunkAllToAlls.cpp
   Dialect/Graph/Transforms/CombineAllToAlls.cpp
   Dialect/Graph/Transforms/DataParallel.cpp
+  Dialect/Graph/Transforms/DealRecurrentHeads.cpp
   Dialect/Graph/Transforms/Differentiate.cpp
+  Dialect/Graph/Transforms/ExpertAdapters.cpp
   Dialect/Graph/Transforms/ExpertParallel.cpp
   Dialect/Graph/Transforms/FuseMaps.cpp
   Dialect/Graph/Transforms/FuseResiduals.cpp
   Dialect/Graph/Transforms/FuseRope.cpp
   Dialect/Graph/Transforms/FuseRounding.cpp
   Dialect/Graph/Transforms/FusedBody.cpp
+  Dialect/Graph/Transforms/HeadDeal.cpp
   Dialect/Graph/Transforms/InlineLayers.cpp
   Dialect/Graph/Transforms/InsertCollectives.cpp
   Dialect/Graph/Transforms/InterleaveTokens.cpp
@@ -97,21 +103,25 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/UnrollTiles.cpp
   Import/Bert.cpp
   Import/Config.cpp
+  Import/DeltaNet.cpp
   Import/Gemma.cpp
   Import/Glm.cpp
   Import/Gpt2.cpp
   Import/GptOss.cpp
   Import/Granite.cpp
   Import/Import.cpp
+  Import/Lfm.cpp
   Import/Llama.cpp
   Import/Mistral.cpp
   Import/Mixture.cpp
   Import/ModelBuilder.cpp
   Import/ModelBuilderExperts.cpp
+  Import/ModelBuilderRecurrent.cpp
   Import/ModernBert.cpp
   Import/Olmo.cpp
   Import/Phi.cpp
   Import/Qwen.cpp
+  Import/QwenHybrid.cpp
   Import/Readers.cpp
   Import/Roberta.cpp
   Import/Rope.cpp

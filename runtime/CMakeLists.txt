@@ -144,6 +144,7 @@ add_library(sprun_runtime STATIC
   model/ExportedConfig.cpp
   model/FoundTensors.cpp
   model/GrownVocabulary.cpp
+  model/LowRankTerm.cpp
   model/ModelFolder.cpp
   model/Nf4Weights.cpp
   model/OlderModel.cpp

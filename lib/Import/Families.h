@@ -34,6 +34,7 @@ struct Family {
   /// What follows `className` in the name of that class, as in Gemma3Text.
   llvm::StringRef scoringInfix;
   bool hasSoftCaps = false, hasExperts = false;
+  bool hasRecurrentLayers = false;
   std::optional<Nesting> nesting;
 };
 
@@ -41,6 +42,7 @@ DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2,
     buildGemma2, buildGemma3, buildGranite, buildMinistral3, buildOlmo3,
     buildPhi3, buildSmolLm3, buildGlm4Moe, buildGptOss, buildMixtral,
     buildQwen3Moe;
+DecoderBuilder buildLfm2, buildQwen3Next, buildQwen35, buildQwen35Moe;
 EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
     buildRobertaClassifier, buildMaskedModernBert, buildModernBertClassifier;
 

@@ -19,9 +19,7 @@ namespace {
 /// What no family has yet, by the keys that show it in a config.
 constexpr std::pair<const char *, StringRef> unbuiltFeatures[] = {
     {"kv_lora_rank", "latent attention layers"},
-    {"linear_conv_kernel_dim", "linear attention layers"},
-    {"ssm_state_size|mamba_d_state", "Mamba layers"},
-    {"conv_L_cache", "convolution layers"}};
+    {"ssm_state_size|mamba_d_state", "Mamba layers"}};
 
 /// Says what an unknown model would need, as far as its config shows.
 std::string readModelType(import::Config &config, ArrayRef<StringRef> known) {
@@ -58,6 +56,10 @@ void checkRemoteCode(import::Config &config, StringRef type) {
 /// experts has all the keys of its dense sibling.
 import::Family chooseFamily(import::Config &config) {
   using namespace import;
+  // transformers saves a text model that it took from a wrapper under the
+  // wrapper's names.
+  const Nesting takenFromWrapper{.prefix = "model.",
+                                 .otherPrefix = "model.language_model."};
   const std::map<StringRef, Family> families = {
       {"bert", {"Bert", nullptr, buildMaskedBert, buildBertClassifier}},
       {"gemma2",
@@ -76,6 +78,11 @@ import::Family chooseFamily(import::Config &config) {
       {"gpt_oss",
        {.className = "GptOss", .decoder = buildGptOss, .hasExperts = true}},
       {"granite", {"Granite", buildGranite}},
+      {"lfm2",
+       {.className = "Lfm2",
+        .decoder = buildLfm2,
+        .hasScoringClass = false,
+        .hasRecurrentLayers = true}},
       {"llama", {"Llama", buildLlama}},
       {"ministral", {"Ministral", buildMistral}},
       {"ministral3", {"Ministral3", buildMinistral3}},
@@ -89,6 +96,24 @@ import::Family chooseFamily(import::Config &config) {
       {"phi3", {"Phi3", buildPhi3}},
       {"qwen2", {"Qwen2", buildQwen2}},
       {"qwen3", {"Qwen3", buildQwen3}},
+      {"qwen3_5_moe_text",
+       {.className = "Qwen3_5Moe",
+        .decoder = buildQwen35Moe,
+        .hasScoringClass = false,
+        .hasExperts = true,
+        .hasRecurrentLayers = true,
+        .nesting = takenFromWrapper}},
+      {"qwen3_5_text",
+       {.className = "Qwen3_5",
+        .decoder = buildQwen35,
+        .scoringInfix = "Text",
+        .hasRecurrentLayers = true,
+        .nesting = takenFromWrapper}},
+      {"qwen3_next",
+       {.className = "Qwen3Next",
+        .decoder = buildQwen3Next,
+        .hasExperts = true,
+        .hasRecurrentLayers = true}},
       {"qwen3_moe",
        {.className = "Qwen3Moe", .decoder = buildQwen3Moe, .hasExperts = true}},
       {"roberta",
@@ -114,6 +139,9 @@ import::Family chooseFamily(import::Config &config) {
   if (!family.hasExperts)
     config.forbid("num_local_experts|num_experts|n_routed_experts",
                   "mixtures of experts are not supported in this family");
+  if (!family.hasRecurrentLayers)
+    for (const char *key : {"linear_conv_kernel_dim", "conv_L_cache"})
+      config.forbid(key, "recurrent layers are not supported in this family");
   if (!family.hasSoftCaps)
     config.forbid("attn_logit_softcapping|final_logit_softcapping",
                   "soft caps are not supported in this family");

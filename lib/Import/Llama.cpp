@@ -52,7 +52,7 @@ Llama::Llama(Config &config, ModelBuilder &model, LlamaDefaults familyDefaults)
                readHeadSize(config, defaults.headSize.value_or(embed.extent /
                                                                heads.extent))},
       layers(config.count("num_hidden_layers", defaults.layers, maxLayers)),
-      epsilon(config.real("rms_norm_eps", defaults.epsilon)),
+      epsilon(config.real(defaults.epsilonKey, defaults.epsilon)),
       attentionDropout(readDropout(config, "attention_dropout", 0)),
       windows(layers), scoreScale(1 / std::sqrt(headSize.extent)) {}
 
@@ -77,7 +77,7 @@ Decoder Llama::build() {
   for (int64_t index = 0; index < layers; ++index)
     x = buildLayer({index, fmt::format("model.layers.{}", index)}, x);
   model.enter("lm_head");
-  return {norm("model.norm", x), vocab, embed, isTied ? table : Value()};
+  return {norm(defaults.finalNorm, x), vocab, embed, isTied ? table : Value()};
 }
 
 Value Llama::embedTokens(Value table) {
@@ -108,6 +108,10 @@ Value Llama::attention(const Layer &layer, Value x) {
   x = model.attention(qkv.query, qkv.key, qkv.value, scoreScale,
                       attentionDropout, windows[layer.index], scoreCap,
                       findSinks(name));
+  return projectOutput(name, x);
+}
+
+Value Llama::projectOutput(const std::string &name, Value x) {
   return model.linear(name + ".o_proj", x, embed, {heads, headSize},
                       hasOutputBias);
 }

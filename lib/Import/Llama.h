@@ -17,6 +17,7 @@ struct LlamaDefaults {
   std::optional<int64_t> kvHeads, headSize, paddingIndex;
   double epsilon = 1e-6;
   bool isTied = false;
+  const char *epsilonKey = "rms_norm_eps", *finalNorm = "model.norm";
   RopeStyle rope = {.positions = 2048};
   /// For a family whose sliding layers have a RoPE of their own.
   std::optional<RopeStyle> slidingRope;
@@ -61,6 +62,7 @@ protected:
   virtual Qkv encodePositions(const Layer &layer, Qkv qkv);
   /// Null for none.
   virtual Value findSinks(const std::string &name);
+  virtual Value projectOutput(const std::string &name, Value x);
 
   virtual Value feedForward(const Layer &layer, Value x);
   /// Returns the gate and the values that it multiplies.

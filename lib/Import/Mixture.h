@@ -34,6 +34,8 @@ protected:
   virtual Value computeLogits(const std::string &name, Value x);
   virtual Value applyExperts(const std::string &name, Value x, Routing routing);
 
+  /// Sets `isDense` from the keys that Qwen's configs have for it.
+  void readDenseLayers();
   /// The matrices of gate and up, and those of down.
   std::pair<Value, Value> declareExperts(const std::string &name,
                                          const ExpertStorage &gateUp,

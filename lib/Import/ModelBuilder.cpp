@@ -43,6 +43,12 @@ std::string ModelBuilder::nest(const Twine &name) const {
              : own;
 }
 
+std::optional<std::string> ModelBuilder::nestOtherwise(StringRef name) const {
+  if (!nesting || nesting->otherPrefix.empty() || !name.consume_front("model."))
+    return std::nullopt;
+  return (nesting->otherPrefix + name).str();
+}
+
 ArrayAttr ModelBuilder::listAliases(const Twine &name, StringRef suffix,
                                     const Storage &storage) {
   llvm::SmallSetVector<Attribute, 4> names;
@@ -53,6 +59,8 @@ ArrayAttr ModelBuilder::listAliases(const Twine &name, StringRef suffix,
     if (nesting && nesting->olderPrefix)
       names.insert(
           builder.getStringAttr(*nesting->olderPrefix + layer + suffix));
+    if (std::optional<std::string> other = nestOtherwise(layer))
+      names.insert(builder.getStringAttr(*other + suffix));
   }
   auto others = llvm::to_vector(llvm::drop_begin(names));
   // Its own name after the others says that the first is the model's.
@@ -124,6 +132,9 @@ Value ModelBuilder::expertMatrices(const Twine &name, Dim experts,
                                    [&](const std::string &each) -> Attribute {
                                      return builder.getStringAttr(nest(each));
                                    });
+  for (const std::string &each : storage.byExpert)
+    if (std::optional<std::string> other = nestOtherwise(each))
+      names.push_back(builder.getStringAttr(*other));
   SmallVector<Dim> dims = {experts};
   llvm::append_range(dims, out);
   llvm::append_range(dims, in);

@@ -42,6 +42,8 @@ struct Nesting {
   llvm::StringRef prefix;
   /// Older checkpoints have the family's own names, after this.
   std::optional<llvm::StringRef> olderPrefix;
+  /// Unless empty, checkpoints may also have this in place of "model.".
+  llvm::StringRef otherPrefix;
 };
 
 struct Rope {
@@ -81,7 +83,7 @@ public:
   Value bias(const llvm::Twine &name, llvm::ArrayRef<Dim> out,
              const Storage &storage = {});
 
-  // In these four, `name` is the tensor's own.
+  // In these five, `name` is the tensor's own.
 
   /// An [out, in] matrix for each expert. If `out` has two dimensions, the
   /// first is the parts.
@@ -96,6 +98,10 @@ public:
   /// It starts as zeros.
   Value vector(const llvm::Twine &name, Dim dim) {
     return parameter(name, "", dim, {}, {});
+  }
+  /// A number for each head, as [heads, 1], which starts as `mean`.
+  Value headScalars(const llvm::Twine &name, Dim heads, double mean) {
+    return parameter(name, "", {heads, {"one", 1}}, {}, {}, mean);
   }
   /// A vector that is loaded and exported, but never trained.
   Value buffer(const llvm::Twine &name, Dim dim);
@@ -147,6 +153,15 @@ public:
                   double dropout, int64_t window = 0, double softCap = 0,
                   Value sinks = {});
 
+  /// A part of a depthwise convolution's weight, for channels that fall into
+  /// `heads` of `size`. The storage's parts are channels.
+  Value filters(const llvm::Twine &name, int64_t heads, int64_t size,
+                int64_t taps, const Storage &storage = {});
+  Value shortConv(Value input, Value filters);
+  /// Each of the first three comes with its filters.
+  Value deltaRule(std::pair<Value, Value> query, std::pair<Value, Value> key,
+                  std::pair<Value, Value> value, Value decay, Value strength);
+
   Value topK(Value scores, int64_t k, int64_t groups = 1,
              int64_t topGroups = 1);
   Value take(Value values, Value choices);
@@ -185,6 +200,8 @@ private:
   Value declare(const graph::CheckpointFields &stored,
                 llvm::ArrayRef<Dim> dims);
   std::string nest(const llvm::Twine &name) const;
+  /// The name under the nesting's other prefix, if it has one.
+  std::optional<std::string> nestOtherwise(llvm::StringRef name) const;
   /// A tensor's other names, or null if it has none.
   mlir::ArrayAttr listAliases(const llvm::Twine &name, llvm::StringRef suffix,
                               const Storage &storage);

@@ -27,7 +27,8 @@ Value ModelBuilder::experts(Value input, Value choices, Value weights,
     biases = {experts.gateUpBias, experts.downBias};
   FloatAttr limit = attributeUnless(0, experts.limit);
   return ExpertsOp::create(builder, loc, input.getType(), input, choices,
-                           weights, experts.gateUp, experts.down, biases, limit,
+                           weights, experts.gateUp, experts.down, biases,
+/*adapter_dims=*/nullptr, /*adapter_scale=*/nullptr, limit,
                            limit ? builder.getF64FloatAttr(experts.alpha)
                                  : nullptr);
 }

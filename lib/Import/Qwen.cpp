@@ -2,7 +2,6 @@
 // heads of Q and K instead, and so has its mixture of experts.
 
 #include "Mixture.h"
-#include "support/Json.h"
 
 namespace spcc::import {
 namespace {
@@ -53,17 +52,7 @@ struct Qwen3Moe : Mixture {
     if (config.flag("use_sliding_window", false))
       windows.assign(layers, readWindowSize(config, 4096));
     normalises = config.flag("norm_topk_prob", false);
-
-    int64_t step = config.count("decoder_sparse_step", 1);
-    sprun::Json listed = config.read("mlp_only_layers", sprun::Json::array());
-    if (!listed.is_array() || !llvm::all_of(listed, [](const auto &x) {
-          return x.is_number_integer();
-        }))
-      throw config.refuse("mlp_only_layers", "it must list numbers of layers");
-    for (int64_t layer = 0; layer < layers; ++layer)
-      isDense[layer] =
-          (layer + 1) % step != 0 ||
-          std::find(listed.begin(), listed.end(), layer) != listed.end();
+    readDenseLayers();
   }
 
   Value normHeads(const std::string &name, Value x) override {

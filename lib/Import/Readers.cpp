@@ -61,6 +61,28 @@ int64_t readWindowSize(Config &config, std::optional<int64_t> fallback) {
   return window.value_or(0);
 }
 
+std::vector<bool>
+readRecurrentLayers(Config &config, int64_t layers, const std::string &name,
+                    llvm::function_ref<bool(int64_t layer)> recurs) {
+  constexpr const char *key = "layer_types";
+  const std::string full = "full_attention";
+  Json implied = Json::array();
+  for (int64_t layer = 0; layer < layers; ++layer)
+    implied.push_back(recurs(layer) ? name : full);
+  Json types = config.read(key, implied);
+  if (!types.is_array() || std::ssize(types) != layers)
+    throw config.refuse(key, fmt::format("it must list the {} layers", layers));
+  std::vector<bool> isRecurrent;
+  for (const Json &type : types) {
+    if (type != full && type != name)
+      throw config.refuse(key,
+                          fmt::format("{} is not supported. Supported: {}, {}.",
+                                      sprun::excerpt(type), full, name));
+    isRecurrent.push_back(type == name);
+  }
+  return isRecurrent;
+}
+
 std::vector<int64_t>
 readWindows(Config &config, int64_t layers, int64_t window,
             llvm::function_ref<bool(int64_t layer)> slides) {

@@ -27,6 +27,11 @@ graph::Function readActivation(Config &config, const Key &key,
 std::vector<int64_t>
 readWindows(Config &config, int64_t layers, int64_t window,
             llvm::function_ref<bool(int64_t layer)> slides);
+/// Whether each layer is a recurrent one, of the type `name`, rather than full
+/// attention. Without `layer_types`, those are the layers that `recurs` picks.
+std::vector<bool>
+readRecurrentLayers(Config &config, int64_t layers, const std::string &name,
+                    llvm::function_ref<bool(int64_t layer)> recurs);
 /// The config's sliding_window, or 0 if that is null.
 int64_t readWindowSize(Config &config, std::optional<int64_t> fallback);
 

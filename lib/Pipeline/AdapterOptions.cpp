@@ -36,8 +36,10 @@ std::string joinAlternatives(const Json &names) {
 
 /// PEFT passes over a name that the model lacks, as one expression does.
 Json joinTargets(const Json &targets, const Json &layers) {
+  if (targets.empty())
+    return nullptr;
   if (!targets.is_array())
-    return targets.is_null() ? targets : Json::array({targets});
+    return Json::array({targets});
   std::string start =
       layers.empty() ? "" : ".*\\." + joinAlternatives(layers) + "\\.";
   return Json::array({start + "(.*\\.)?" + joinAlternatives(targets)});
@@ -68,7 +70,7 @@ Json readKey(const sprun::Path &config, const std::string &key) {
 /// An adapter for a grown vocabulary holds the whole embedding.
 void takeGrownVocabulary(CompileOptions &options, const sprun::Path &folder,
                          const sprun::Path &baseConfig) {
-  sprun::Path file = folder / "adapter_model.safetensors";
+  sprun::Path file = folder / sprun::adapterWeightsName;
   if (!exists(file))
     return;
   llvm::Regex embedding(
@@ -99,10 +101,8 @@ void takeAdapterOptions(CompileOptions &options) {
   }
   sprun::Path file = sprun::Path(folder) / sprun::adapterConfigName;
   Json config = sprun::readJsonObject(file);
-  if (!config["target_parameters"].empty())
-    throw sprun::badInput(
-        "{}: target_parameters is not supported: experts take no adapters",
-        file.string());
+  if (config["target_parameters"].empty())
+    config["target_parameters"] = nullptr;
   if (!config["exclude_modules"].empty() && !options.loraTargets)
     throw sprun::badInput(
         "{}: exclude_modules is not read. Name the adapted "
@@ -118,6 +118,7 @@ void takeAdapterOptions(CompileOptions &options) {
            {&options.loraDropout, "lora_dropout"},
            {&options.useRslora, "use_rslora"},
            {&options.loraTargets, "target_modules"},
+           {&options.loraParameters, "target_parameters"},
            {&options.trainModules, "modules_to_save"}})
     infer(*option, config[key], file, key);
   // PEFT gives each saved module its own copy, unless it is told to keep ties.
@@ -126,7 +127,7 @@ void takeAdapterOptions(CompileOptions &options) {
     infer(options.untieEmbeddings, true, file, "modules_to_save");
   // Our own export has the config that the adapter was trained with.
   sprun::Path base = sprun::locateModel(sprun::findBaseModel(folder)).config,
-              trained = sprun::Path(folder) / "model_config.json";
+              trained = sprun::Path(folder) / sprun::adapterModelConfigName;
   if (const char *key = "tie_word_embeddings"; exists(trained) &&
                                                readKey(trained, key) == false &&
                                                readKey(base, key) != false)
@@ -136,7 +137,7 @@ void takeAdapterOptions(CompileOptions &options) {
 
 graph::AddAdaptersPassOptions readAdapters(const CompileOptions &options) {
   for (const AnyOption *option : std::initializer_list<const AnyOption *>{
-           &options.loraTargets, &options.loraDropout, &options.useRslora,
+           &options.loraTargets, &options.loraParameters, &options.loraDropout, &options.useRslora,
            &options.trainModules, &options.quantizeBase})
     if (!options.loraRank && option->given() &&
         !isDefault(option->spec(), option->text()))
@@ -154,6 +155,7 @@ graph::AddAdaptersPassOptions readAdapters(const CompileOptions &options) {
           .isRankStabilised = *options.useRslora,
           .dropout = hasDropout(*options.task) ? *options.loraDropout : 0,
           .targets = list(options.loraTargets),
+          .expertTargets = list(options.loraParameters),
           .trainedModules = list(options.trainModules)};
 }
 

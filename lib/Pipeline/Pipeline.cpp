@@ -53,7 +53,8 @@ void addSpecialise(const StageContext &stage) {
             graph::createSpecialisePass(job),
             graph::createCheckMeshPass({job.ep}),
             graph::createPrepareRoutingPass(),
-            graph::createLowerAttentionPass(), createCSEPass());
+            graph::createLowerAttentionPass(),
+ graph::createDealRecurrentHeadsPass(), createCSEPass());
 }
 
 void addAnnotate(const StageContext &stage) {

@@ -22,6 +22,8 @@ BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
     return &isLong;
   case Role::IsToken:
     return &isToken;
+  case Role::Starts:
+    return &starts;
   case Role::RowWeights:
     return &rowWeights;
   case Role::Noise:
@@ -78,6 +80,7 @@ void BatchBuilder::clear() {
   std::ranges::fill(staging, 0);
   for (Field *field : {&targetPositions, &targetLabels, &targetSlots})
     std::ranges::fill(field->values, -1);
+  std::ranges::fill(starts.values, 1);
   targetCount = 0;
 }
 
@@ -94,6 +97,8 @@ void BatchBuilder::place(Field &field, int64_t count, Seat seat,
 void BatchBuilder::placeTokens(std::span<const int32_t> ids, int64_t position,
                                Seat seat) {
   place(tokens, std::ssize(ids), seat, [&](int64_t at) { return ids[at]; });
+  place(starts, std::ssize(ids), seat,
+        [&](int64_t at) { return position + at == 0; });
   int64_t pad = shape.padToken;
   if (pad < 0)
     return place(positions, std::ssize(ids), seat,

@@ -87,7 +87,7 @@ private:
   BatchShape shape;
   const View *first = nullptr;
   std::vector<int32_t> staging;
-  Field tokens, positions, tokenTypes, isLong, isToken, noise;
+  Field tokens, positions, tokenTypes, isLong, isToken, starts, noise;
   Field rankings, rowWeights;
   /// By their windows.
   std::map<int64_t, Field> masks;

@@ -40,6 +40,7 @@ BatchShape::BatchShape(const Plan &plan) : task(taskOf(plan)) {
       attentionWindow = std::min(attentionWindow, input.window);
   if (const Input *input = findInput(plan, Role::IsLong))
     shortLength = input->window;
+  isRecurrent = findInput(plan, Role::Starts) != nullptr;
 }
 
 } // namespace sprun

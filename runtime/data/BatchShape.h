@@ -25,6 +25,8 @@ struct BatchShape {
   /// The model treats a document with more tokens than this differently, as
   /// LongRoPE does.
   int64_t shortLength = INT32_MAX;
+  /// Some layers carry a state from each token to the next, and ignore masks.
+  bool isRecurrent = false;
 };
 
 } // namespace sprun

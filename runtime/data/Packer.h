@@ -101,6 +101,7 @@ struct PackingRules {
   int64_t positions = INT32_MAX, attentionWindow = INT32_MAX;
   /// As in BatchShape.
   int64_t shortLength = INT32_MAX;
+  bool isRecurrent = false;
   Masking masking;
 };
 

@@ -1,5 +1,6 @@
 #include "engine/TensorFile.h"
 
+#include "model/LowRankTerm.h"
 #include "model/Nf4Weights.h"
 #include "model/Peft.h"
 
@@ -9,29 +10,6 @@ namespace sprun {
 namespace {
 
 constexpr std::string_view writingTensors = "the writing of tensors";
-
-/// B A, times LoRA's scale.
-struct LowRankTerm {
-  /// Adds its elements from row-major index `start` on.
-  void addTo(int64_t start, std::span<float> values) const {
-    while (!values.empty()) {
-      std::span run =
-          values.first(std::min(std::ssize(values), in - start % in));
-      for (int64_t middle = 0; middle < rank; ++middle) {
-        float factor = scale * up[start / in * rank + middle];
-        const float *row = &down[middle * in + start % in];
-        for (float &value : run)
-          value += factor * *row++;
-      }
-      values = values.subspan(run.size());
-      start += std::ssize(run);
-    }
-  }
-
-  std::vector<float> down, up;
-  int64_t rank, in;
-  float scale;
-};
 
 /// A few MiB of a tensor.
 struct Chunk {
@@ -52,7 +30,7 @@ struct Round {
 /// What the writer needs from the other ranks for a chunk.
 struct Gathered {
   std::vector<float> values;
-  std::optional<LowRankTerm> term;
+  std::shared_ptr<const LowRankTerm> term;
 };
 
 /// Visits each part that a stretch of their tensor has elements of, with those
@@ -118,7 +96,7 @@ public:
   }
 
   /// All ranks call this together.
-  Gathered gather(const Chunk &chunk) const {
+  Gathered gather(const Chunk &chunk) {
     if (chunk.spec->original)
       return {};
     const Parts &parts = partsOf(*chunk.spec);
@@ -131,11 +109,15 @@ public:
       return collect(matrix, {chunk.stretch.rank, 0,
                               elementCount(matrix.front()->checkpoint_shape)});
     };
-    const auto &[down, up] = found->second;
-    const Shape &shape = down.front()->checkpoint_shape;
-    return {.term = LowRankTerm{
-                collectAll(down), collectAll(up), shape[0], shape[1],
-                static_cast<float>(peft::scaleOf(sources.plan))}};
+    auto &[tensor, term] = latestTerms[chunk.stretch.rank];
+    if (const Adapter &adapter = found->second; tensor != found->first) {
+      std::vector<float> down = collectAll(adapter.down);
+      term = std::make_shared<LowRankTerm>(
+          *parts.front(), adapter, std::move(down), collectAll(adapter.up),
+          peft::scaleOf(sources.plan));
+      tensor = found->first;
+    }
+    return {.term = term};
   }
 
   void write(const Chunk &chunk, Gathered gathered) const {
@@ -216,6 +198,10 @@ private:
   const World &world;
   const TensorSources &sources;
   std::map<std::string, Adapter> adapters;
+  /// For each writer, the tensor that it last merged. One gathering of an
+  /// adapter serves all the chunks of its tensor.
+  std::map<int, std::pair<std::string, std::shared_ptr<const LowRankTerm>>>
+      latestTerms;
 };
 
 } // namespace

@@ -36,6 +36,15 @@ std::string findSavedModule(const std::string &tensor) {
   return tensor.starts_with("classifier.") ? "classifier" : moduleOf(tensor);
 }
 
+std::set<std::string> listAdaptedExperts(const Plan &plan) {
+  std::map<std::string, Adapter> adapters = findAdapters(plan);
+  std::set<std::string> tensors;
+  for (const Parameter &parameter : plan.parameters)
+    if (parameter.experts && adapters.contains(parameter.name))
+      tensors.insert(parameter.name);
+  return tensors;
+}
+
 /// PEFT matches the ends of names, so "q_proj" serves unless it would also
 /// match a layer that has no adapter.
 std::set<std::string> listTargets(const Plan &plan, const WeightSource &base) {
@@ -47,12 +56,41 @@ std::set<std::string> listTargets(const Plan &plan, const WeightSource &base) {
       others.insert(lastName(moduleOf(parameter.name)));
   for (const auto &[name, tensor] : base.carried)
     others.insert(lastName(moduleOf(name)));
-  for (const auto &[tensor, adapter] : adapters) {
-    std::string module = moduleOf(tensor);
-    targets.insert(others.contains(lastName(module)) ? module
-                                                     : lastName(module));
-  }
+  std::set<std::string> experts = listAdaptedExperts(plan);
+  for (const auto &[tensor, adapter] : adapters)
+    if (std::string module = moduleOf(tensor); !experts.contains(tensor))
+      targets.insert(others.contains(lastName(module)) ? module
+                                                       : lastName(module));
   return targets;
+}
+
+/// The same for the experts' matrices, with "experts.down_proj" as a short
+/// name.
+std::set<std::string> listTargetParameters(const Plan &plan) {
+  auto shorten = [](const std::string &tensor) {
+    return tensor.substr(moduleOf(tensor).rfind('.') + 1);
+  };
+  std::set<std::string> adapted = listAdaptedExperts(plan), others, targets;
+  for (const Parameter &parameter : plan.parameters)
+    if (!adapted.contains(parameter.name))
+      others.insert(shorten(parameter.name));
+  for (const std::string &tensor : adapted)
+    targets.insert(others.contains(shorten(tensor)) ? tensor : shorten(tensor));
+  return targets;
+}
+
+/// Before 0.19, PEFT took each expert's matrix to be stored as [in, out].
+void checkExpertLayout(const Plan &plan, const Json &config, const Path &path) {
+  std::string version = config.value("peft_version", Json()).dump();
+  if (!version.starts_with("\"0.17.") && !version.starts_with("\"0.18."))
+    return;
+  std::set<std::string> adapted = listAdaptedExperts(plan);
+  for (const Parameter &parameter : plan.parameters)
+    if (adapted.contains(parameter.name) && !parameter.experts->is_transposed)
+      throw badInput("{}: PEFT {} swapped the inputs and the outputs of these "
+                     "experts' adapters. Merge the adapter with that version, "
+                     "and train the result.",
+                     path.string(), version);
 }
 
 /// PEFT knows an embedding, and so keeps its ties, only by its short name.
@@ -168,6 +206,9 @@ std::string describe(const Plan &plan, const WeightSource &base) {
   // Older versions of PEFT do not know these keys.
   if (isRankStabilised(plan))
     config["use_rslora"] = true;
+  if (std::set<std::string> experts = listTargetParameters(plan);
+      !experts.empty())
+    config["target_parameters"] = experts;
   if (savesTied)
     config["ensure_weight_tying"] = true;
   // PEFT has no task type for a masked model, and so is told its class.
@@ -187,9 +228,8 @@ std::string readBase(const Plan &plan, const Path &folder) {
   if (config["peft_type"] != "LORA")
     throw badInput("{}: peft_type is {}, and only LORA is supported",
                    path.string(), excerpt(config["peft_type"]));
-  for (const char *key :
-       {"use_dora", "rank_pattern", "alpha_pattern", "layer_replication",
-        "alora_invocation_tokens", "target_parameters"})
+  for (const char *key : {"use_dora", "rank_pattern", "alpha_pattern",
+                          "layer_replication", "alora_invocation_tokens"})
     if (!config[key].empty() && config[key] != false)
       throw badInput("{}: {} is not supported", path.string(), key);
   // The others change the model's own weights when PEFT loads them.
@@ -214,6 +254,7 @@ std::string readBase(const Plan &plan, const Path &folder) {
                    config["use_rslora"] == true ? " --use-rslora"
                    : isRankStabilised(plan)     ? ", and no --use-rslora"
                                                 : "");
+  checkExpertLayout(plan, config, path);
   if (exists(folder / modelConfigName))
     checkAgreement(plan, folder / modelConfigName);
   return findBaseModel(folder);

@@ -9,10 +9,8 @@
 namespace sprun::peft {
 
 constexpr std::string_view configName = adapterConfigName;
-constexpr std::string_view weightsName = "adapter_model.safetensors";
-/// Under its own name, the model's config would make transformers look for the
-/// model's weights beside it.
-constexpr std::string_view modelConfigName = "model_config.json";
+constexpr std::string_view weightsName = adapterWeightsName;
+constexpr std::string_view modelConfigName = adapterModelConfigName;
 /// Goes before a parameter's name in that file of weights.
 constexpr std::string_view prefix = "base_model.model.";
 

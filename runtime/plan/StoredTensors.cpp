@@ -49,10 +49,14 @@ static bool fits(const Adapter &adapter, const Parameter &weight) {
     return false;
   const Shape &a = adapter.down.front()->checkpoint_shape;
   const Shape &b = adapter.up.front()->checkpoint_shape;
-  return weight.is_frozen && !weight.experts && a.size() == 2 &&
-         b.size() == 2 && a[0] == b[1] &&
-         weight.checkpoint_shape ==
-             (weight.is_transposed ? Shape{a[1], b[0]} : Shape{b[0], a[1]});
+  if (!weight.is_frozen || a.size() != 2 || b.size() != 2 || a[0] != b[1])
+    return false;
+  if (!weight.experts)
+    return weight.checkpoint_shape ==
+           (weight.is_transposed ? Shape{a[1], b[0]} : Shape{b[0], a[1]});
+  ExpertLayout layout(weight);
+  return !layout.isBias && a[0] % layout.experts == 0 &&
+         a[1] == layout.columns && b[0] == layout.parts * layout.rows;
 }
 
 void checkStoredTensors(const Plan &plan) {

@@ -16,6 +16,7 @@ using Parts = std::vector<const Parameter *>;
 std::map<std::string, Parts> groupByTensor(const Plan &plan);
 
 /// LoRA's two matrices for one tensor: A is [rank, in], and B is [out, rank].
+/// For experts, they are [experts × rank, in] and [out, rank × experts].
 struct Adapter {
   Parts down, up;
 };

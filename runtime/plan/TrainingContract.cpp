@@ -17,6 +17,7 @@ constexpr std::pair<Role, std::string_view> inputNames[] = {
     {Role::Mask, inputs::mask},
     {Role::IsLong, inputs::isLong},
     {Role::IsToken, inputs::isToken},
+    {Role::Starts, inputs::starts},
     {Role::RowWeights, inputs::rowWeights},
     {Role::TargetPositions, inputs::targetPositions},
     {Role::TargetLabels, inputs::targetLabels},
@@ -52,6 +53,7 @@ bool fitsRole(const Plan &plan, const Input &input) {
   case Role::Positions:
   case Role::TokenTypes:
   case Role::IsToken:
+  case Role::Starts:
   case Role::Noise:
     return type == DType::I32 && shard.global_shape == batch;
   case Role::IsLong:

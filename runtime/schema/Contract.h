@@ -31,6 +31,8 @@ constexpr std::string_view mask = "mask";
 /// "is_long/N" marks the tokens of documents that are longer than N.
 constexpr std::string_view isLong = "is_long";
 constexpr std::string_view isToken = "is_token";
+/// Marks the tokens at which a recurrent layer's state starts anew.
+constexpr std::string_view starts = "starts";
 constexpr std::string_view rowWeights = "row_weights";
 constexpr std::string_view targetPositions = "target_positions";
 constexpr std::string_view targetLabels = "target_labels";

@@ -23,6 +23,10 @@ struct ModelLocation {
 ModelLocation locateModel(const std::string &model);
 
 constexpr std::string_view adapterConfigName = "adapter_config.json";
+constexpr std::string_view adapterWeightsName = "adapter_model.safetensors";
+/// Under its own name, the model's config would make transformers look for the
+/// model's weights beside the adapter.
+constexpr std::string_view adapterModelConfigName = "model_config.json";
 
 /// Whether `model` is a folder that PEFT saved an adapter in.
 bool isAdapterFolder(const std::string &model);

@@ -125,10 +125,10 @@ Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
   BatchShape shape(plan);
   recordRules = {shape.vocabulary, *options.skipBadRecords, weights.model,
                  &shape.task,      shape.classes,           shape.tokenTypes};
-  PackingRules rules{shape.rowLength,  toRule(*options.longRecords),
-                     *options.window,  &shape.task,
-                     shape.positions,  shape.attentionWindow,
-                     shape.shortLength};
+  PackingRules rules{shape.rowLength,   toRule(*options.longRecords),
+                     *options.window,   &shape.task,
+                     shape.positions,   shape.attentionWindow,
+                     shape.shortLength, shape.isRecurrent};
   std::vector<Mixture::Part> parts;
   bool mayStream = *options.streaming && use != Validation, isStream = false;
   together(world, readingData, [&] {

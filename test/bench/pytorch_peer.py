@@ -1,4 +1,4 @@
-"""The benchmark's peer: transformers' Llama or Qwen3-MoE, trained in PyTorch.
+"""The benchmark's peer: a decoder of transformers, trained in PyTorch.
 
 It gets what a careful user would give it: bf16 autocast over f32 weights, fused
 AdamW, the documents packed into rows for the GEMMs, and attention that pays for no

@@ -176,29 +176,6 @@ def test_lora_reaches_shared_experts_and_dense_mlps_only_if_asked(work):
     }
 
 
-def test_adapters_on_experts_are_refused_by_name(work):
-    base = make_model(work.path("model"), "qwen3_moe")
-    unused = {"seq_len": 64, "plan": work.path("unused.plan")}
-    for target in ("gate", "down_proj", "experts"):
-        message = refused("spcc", base, lora_rank=2, lora_targets=target, **unused)
-        assert "experts, routers, embeddings and heads take --train-modules" in message
-
-    plan = work.compile(base, seq_len=64, lora_rank=2)
-    adapter = work.train(plan, RECORDS, lr=0).out
-    config = adapter / "adapter_config.json"
-    keys = {"target_parameters": ["mlp.experts.down_proj"]}
-    config.write_text(json.dumps(json.loads(config.read_text()) | keys))
-    data = work.data(RECORDS)
-    for message in (
-        refused("spcc", adapter, **unused),
-        refused("sprun", "eval", plan, weights=adapter, data=data),
-    ):
-        assert "target_parameters is not supported" in message
-    job = work.path("job.json")
-    job.write_text(json.dumps({"model": str(base), "seq_len": 64, **keys}))
-    assert "experts take no adapters" in refused("spcc", config=job)
-
-
 def test_qlora_says_that_it_leaves_the_experts(work):
     base = make_model(work.path("model"), "qwen3_moe")
     options = {"seq_len": 64, "lora_rank": 2, "quantize_base": "nf4"}

@@ -17,6 +17,7 @@ lowering::LoweringRules collectRules() {
   addLayerRules(rules);
   addPrimitiveRules(rules);
   addAttentionRules(rules);
+  addRecurrentRules(rules);
   addRoutingRules(rules);
   addExpertRules(rules);
   addVocabularyRules(rules);

@@ -6,7 +6,7 @@
 // The rows have room for every choice that could fall on the rank's experts. So
 // all sizes are static, and only the device knows how many rows are in use.
 
-#include "Lowering.h"
+#include "ExpertAdapter.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
 
 using namespace mlir;
@@ -45,6 +45,15 @@ View transposeEach(const View &matrices) {
   return matrices.moveToFront(2).moveToFront(1);
 }
 
+/// A linear layer for each expert.
+struct ExpertLinear {
+  /// [experts, out, in] and [experts, out].
+  View matrices, bias;
+  std::optional<ExpertAdapter> adapter;
+  /// Null where nothing reads them.
+  View matricesGrad, biasGrad;
+};
+
 class ExpertLayer {
 public:
   template <typename OpType>
@@ -54,21 +63,24 @@ public:
         choices(l.view(op.getChoices()).tokens()),
         weights(l.makeDense(l.view(op.getWeights())).tokens()),
         gradient(gradient ? l.view(gradient).tokens() : View()),
-        gateUp(joinGateAndUp(l.view(op.getGateUp()))),
-        down(l.view(op.getDown())), limit(optionalScalar(op.getLimitAttr())),
+        gateUp{joinGateAndUp(l.view(op.getGateUp()))},
+        down{l.view(op.getDown())}, limit(optionalScalar(op.getLimitAttr())),
         alpha(optionalScalar(op.getAlphaAttr())) {
+    for (size_t first = 0; first < op.getAdapters().size(); first += 2)
+      findAdapted(op, first).adapter.emplace(
+          l, op.getAdapters()[first], op.getAdapters()[first + 1],
+          findUpDims(op, first), op.getAdapterScaleAttr().getValueAsDouble());
     if (op.getBiases().empty())
       return;
-    gateUpBias = joinGateAndUp(l.view(op.getBiases()[0]));
-    downBias = shareBias(l.view(op.getBiases()[1]),
+    gateUp.bias = joinGateAndUp(l.view(op.getBiases()[0]));
+    down.bias = shareBias(l.view(op.getBiases()[1]),
                          Sharding::of(op.getDown()).dims.back());
   }
 
   void lowerForward(const View &result) {
     forEachTile([&](const ExpertTile &tile) {
       ExpertRows rows = activate(tile);
-      View output = multiply(tile, rows.hidden, transposeEach(down), downBias);
-      combine(tile, output, tile.weights, result);
+      combine(tile, project(tile, rows.hidden, down), tile.weights, result);
     });
   }
 
@@ -79,25 +91,15 @@ public:
     };
     View inputGrad = allocateIfUsed(op.getInputGrad());
     View weightsGrad = allocateIfUsed(op.getWeightsGrad());
-    auto sums = [&](Value matrix, size_t index) {
-      View bias = op.getBiases().empty()
-                      ? View()
-                      : l.accumulatorIfUsed(op.getBiasGrads()[index]);
-      // A bias is summed by its matrix's kernel.
-      return std::pair(
-          bias ? l.accumulator(matrix) : l.accumulatorIfUsed(matrix), bias);
-    };
-    auto [gateUpGrad, gateUpBiasGrad] = sums(op.getGateUpGrad(), 0);
-    auto [downGrad, downBiasGrad] = sums(op.getDownGrad(), 1);
-
+    beginGradients(op);
     forEachTile([&](const ExpertTile &tile) {
       ExpertRows rows = activate(tile);
       if (weightsGrad)
         differentiateWeights(tile, rows.hidden, weightsGrad);
       View outputGrad = dispatch(tile, tile.gradient, tile.weights);
-      addWeightGrad(tile, outputGrad, rows.hidden, downGrad, downBiasGrad);
-      View hiddenGrad = multiply(tile, outputGrad, down);
-      View unitGrad = allocateRows(tile, gateUp.shape[1]);
+      View hiddenGrad = differentiate(tile, outputGrad, rows.hidden, down,
+                                      /*needsInputGrad=*/true);
+      View unitGrad = allocateRows(tile, gateUp.matrices.shape[1]);
       l.launch<kernels::GroupedGluGrad>({.gate = gateOf(rows.gateUp),
                                          .up = upOf(rows.gateUp),
                                          .dy = hiddenGrad,
@@ -107,16 +109,46 @@ public:
                                          .limit = limit,
                                          .alpha = alpha,
                                          .expectedRows = tile.expectedRows});
-      addWeightGrad(tile, unitGrad, rows.input, joinGateAndUp(gateUpGrad),
-                    joinGateAndUp(gateUpBiasGrad));
-      if (inputGrad)
-        combine(tile, multiply(tile, unitGrad, gateUp), /*factors=*/{},
-                inputGrad);
+      if (View rowsGrad = differentiate(tile, unitGrad, rows.input, gateUp,
+                                        static_cast<bool>(inputGrad)))
+        combine(tile, rowsGrad, /*factors=*/{}, inputGrad);
     });
+    for (ExpertLinear *linear : {&gateUp, &down})
+      if (linear->adapter)
+        linear->adapter->finishGradients();
   }
 
 private:
-  int64_t countOwnExperts() const { return down.shape[0]; }
+  int64_t countOwnExperts() const { return down.matrices.shape[0]; }
+
+  // In these two, `first` is the index of an A among the op's adapters.
+
+  template <typename OpType>
+  static StringRef findUpDims(OpType op, size_t first) {
+    return cast<StringAttr>(op.getAdapterDimsAttr()[first + 1]).getValue();
+  }
+  template <typename OpType>
+  ExpertLinear &findAdapted(OpType op, size_t first) {
+    return findUpDims(op, first).contains('P') ? gateUp : down;
+  }
+
+  void beginGradients(ExpertsGradOp op) {
+    auto begin = [&](ExpertLinear &linear, Value matrices, size_t index) {
+      if (!op.getBiases().empty())
+        linear.biasGrad = l.accumulatorIfUsed(op.getExtraGrads()[index]);
+      // A bias is summed by its matrix's kernel.
+      linear.matricesGrad = linear.biasGrad ? l.accumulator(matrices)
+                                            : l.accumulatorIfUsed(matrices);
+    };
+    begin(gateUp, op.getGateUpGrad(), 0);
+    begin(down, op.getDownGrad(), 1);
+    gateUp.matricesGrad = joinGateAndUp(gateUp.matricesGrad);
+    gateUp.biasGrad = joinGateAndUp(gateUp.biasGrad);
+    ValueRange results = op.getExtraGrads().take_back(op.getAdapters().size());
+    for (size_t first = 0; first < results.size(); first += 2)
+      if (std::optional<ExpertAdapter> &adapter = findAdapted(op, first).adapter)
+        adapter->beginGradients(results[first], results[first + 1]);
+  }
 
   /// The ranks that split the MLP each add a share of the last bias.
   View shareBias(const View &bias, const Axes &splitting) {
@@ -232,10 +264,49 @@ private:
     return product;
   }
 
+  void addProduct(const ExpertTile &tile, const View &rows,
+                  const View &matrices, const View &sum) {
+    l.launch<kernels::GroupedMatmul>({.a = rows,
+                                      .b = matrices,
+                                      .offsets = tile.offsets,
+                                      .c = sum,
+                                      .accumulate = true,
+                                      .expectedRows = tile.expectedRows});
+  }
+
+  View project(const ExpertTile &tile, const View &rows,
+               const ExpertLinear &linear) {
+    View result =
+        multiply(tile, rows, transposeEach(linear.matrices), linear.bias);
+    if (const auto &adapter = linear.adapter)
+      addProduct(tile, multiply(tile, rows, transposeEach(adapter->down)),
+                 adapter->up, result);
+    return result;
+  }
+
+  /// Adds to the gradients of the parameters. Returns that of `rows`, if it is
+  /// needed.
+  View differentiate(const ExpertTile &tile, const View &resultGrad,
+                     const View &rows, const ExpertLinear &linear,
+                     bool needsInputGrad) {
+    addWeightGrad(tile, resultGrad, rows, linear.matricesGrad, linear.biasGrad);
+    View rowsGrad =
+        needsInputGrad ? multiply(tile, resultGrad, linear.matrices) : View();
+    if (const auto &adapter = linear.adapter) {
+      View low = multiply(tile, rows, transposeEach(adapter->down));
+      View lowGrad = multiply(tile, resultGrad, transposeEach(adapter->up));
+      addWeightGrad(tile, low, resultGrad, adapter->upGrad);
+      addWeightGrad(tile, lowGrad, rows, adapter->downGrad);
+      if (rowsGrad)
+        addProduct(tile, lowGrad, adapter->down, rowsGrad);
+    }
+    return rowsGrad;
+  }
+
   ExpertRows activate(const ExpertTile &tile) {
     ExpertRows rows{.input = dispatch(tile, tile.input)};
-    rows.gateUp = multiply(tile, rows.input, transposeEach(gateUp), gateUpBias);
-    rows.hidden = allocateRows(tile, down.shape[2]);
+    rows.gateUp = project(tile, rows.input, gateUp);
+    rows.hidden = allocateRows(tile, down.matrices.shape[2]);
     l.launch<kernels::GroupedGlu>({.gate = gateOf(rows.gateUp),
                                    .up = upOf(rows.gateUp),
                                    .offsets = tile.offsets,
@@ -259,7 +330,7 @@ private:
 
   void differentiateWeights(const ExpertTile &tile, const View &hidden,
                             const View &result) {
-    View output = multiply(tile, hidden, transposeEach(down), downBias);
+    View output = project(tile, hidden, down);
     scatter(tile, result, [&](const View &terms) {
       l.launch<kernels::CombineGrad>({.y = output,
                                       .dout = tile.gradient,
@@ -270,7 +341,8 @@ private:
   }
 
   void addWeightGrad(const ExpertTile &tile, const View &outputGrad,
-                     const View &rows, const View &sum, const View &biasSum) {
+                     const View &rows, const View &sum,
+ const View &biasSum = {}) {
     if (sum)
       l.launch<kernels::GroupedWeightGrad>({.a = outputGrad,
                                             .b = rows,
@@ -286,7 +358,7 @@ private:
   int64_t ranks;
   /// For the rank's own tokens.
   View input, choices, weights, gradient;
-  View gateUp, down, gateUpBias, downBias;
+  ExpertLinear gateUp, down;
   std::optional<double> limit, alpha;
 };
 

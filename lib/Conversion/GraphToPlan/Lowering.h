@@ -141,6 +141,7 @@ void addStateRules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);
 void addPrimitiveRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);
+void addRecurrentRules(LoweringRules &rules);
 void addRoutingRules(LoweringRules &rules);
 void addExpertRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);

@@ -72,6 +72,11 @@ void DocumentTask::cut(const PackingRules &rules, const Dataset &dataset,
         "{}: has four bounds for each token, which leaves none for the "
         "model's sliding window of {}",
         dataset.locate(index), formatCount(rules.attentionWindow));
+  if (rules.isRecurrent &&
+      (record.mask.width > 0 || record.mask.isCausal != traits.isCausal))
+    throw badInput("{}: brings its own mask, which the model's recurrent "
+                   "layers cannot follow",
+                   dataset.locate(index));
   if (traits.masksTokens && record.labels.empty()) {
     if (!rules.masking.token)
       throw badInput(

@@ -139,7 +139,8 @@ void PreferenceTask::cut(const PackingRules &rules, const Dataset &dataset,
   Sequence group = fitGroup(rules, record, /*answersPerCopy=*/UINT32_MAX);
   if (!hasRoomForWindow(group, rules.attentionWindow))
     group = fitGroup(rules, record, /*answersPerCopy=*/2);
-  if (hasShortAndLong(group, rules.shortLength))
+  // A recurrent layer's state cannot go back to the end of the prompt.
+  if (rules.isRecurrent || hasShortAndLong(group, rules.shortLength))
     group = fitGroup(rules, record, /*answersPerCopy=*/1);
   if (group.answers.empty())
     throw badInput(

@@ -44,6 +44,26 @@ LogicalResult TakeOp::verify() {
   return verifyChoices(*this, getChoices(), lastExtent(getValues()));
 }
 
+/// LoRA's matrices are the last operands.
+template <typename OpType>
+static size_t countAdapters(OpType op) {
+  return std::min(op.getAdapterDims() ? op.getAdapterDims()->size() : 0,
+                  op.getExtras().size());
+}
+
+OperandRange ExpertsOp::getBiases() {
+  return getExtras().drop_back(countAdapters(*this));
+}
+OperandRange ExpertsOp::getAdapters() {
+  return getExtras().take_back(countAdapters(*this));
+}
+OperandRange ExpertsGradOp::getBiases() {
+  return getExtras().drop_back(countAdapters(*this));
+}
+OperandRange ExpertsGradOp::getAdapters() {
+  return getExtras().take_back(countAdapters(*this));
+}
+
 LogicalResult ExpertsOp::verify() {
   if (tensorType(getGateUp()).getDimSize(1) != 2)
     return emitOpError("must have a gate_up of [experts, 2, mlp, embed]");
@@ -96,17 +116,33 @@ static ShardingRule sendingTokensToExperts(ShardingRule rule) {
   return rule;
 }
 
+/// The terms of the matrices, the biases and the adapters.
+template <typename OpType>
+static SmallVector<std::string> parameterTerms(OpType op) {
+  SmallVector<std::string> terms = {"ePmH", "eHm"};
+  if (!op.getBiases().empty())
+    terms.append({"ePm", "eH"});
+  if (ArrayAttr adapters = op.getAdapterDimsAttr())
+    for (StringRef term : adapters.getAsValueRange<StringAttr>())
+      terms.push_back(term.str());
+  return terms;
+}
+
 ShardingRule ExpertsOp::getShardingRule() {
-  return sendingTokensToExperts(Twine("bsH,bsK,bsK,ePmH,eHm") +
-                                (getBiases().empty() ? "" : ",ePm,eH") +
-                                "->bsH+m");
+  return sendingTokensToExperts(
+      "bsH,bsK,bsK," + llvm::join(parameterTerms(*this), ",") + "->bsH+m");
 }
 
 ShardingRule ExpertsGradOp::getShardingRule() {
-  bool isPlain = getBiases().empty();
-  return sendingTokensToExperts(
-      Twine("bsH,bsH,bsK,bsK,ePmH,eHm") + (isPlain ? "" : ",ePm,eH") +
-      "->bsH+m,bsK+m,ePmH+bs,eHm+bs" + (isPlain ? "" : ",ePm+bs,eH+bs"));
+  SmallVector<std::string> terms = parameterTerms(*this), sums;
+  // An adapter's matrix that all tp ranks have whole meets only a rank's units.
+  for (const std::string &term : terms)
+    sums.push_back(term + (StringRef(term).contains('R') &&
+                                   !StringRef(term).contains('m')
+                               ? "+bsm"
+                               : "+bs"));
+  return sendingTokensToExperts("bsH,bsH,bsK,bsK," + llvm::join(terms, ",") +
+                                "->bsH+m,bsK+m," + llvm::join(sums, ","));
 }
 
 ShardingRule RouterLossOp::getShardingRule() {
@@ -146,7 +182,8 @@ LogicalResult ExpertsOp::buildGradient(GradientBuilder &builder) {
   });
   auto grad = builder.create<ExpertsGradOp>(
       types, builder.getGradient(getResult()), getInput(), getChoices(),
-      getWeights(), getGateUp(), getDown(), getBiases(), getLimitAttr(),
+      getWeights(), getGateUp(), getDown(), getExtras(), getAdapterDimsAttr(),
+getAdapterScaleAttr(), getLimitAttr(),
       getAlphaAttr());
   for (auto [primal, term] : llvm::zip_equal(primals, grad->getResults()))
     builder.addGradient(primal, term);

@@ -133,6 +133,7 @@ LogicalResult InputOp::verify() {
   case InputRole::TokenTypes:
   case InputRole::IsLong:
   case InputRole::IsToken:
+  case InputRole::Starts:
   case InputRole::Noise:
     return expect(type.getRank() == 2 && element.isSignlessInteger(32),
                   "tensor<?x?xi32>");

@@ -1,5 +1,7 @@
-#include "ModulePatterns.h"
+#include "ExpertAdapters.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
+
+#include "llvm/ADT/SetOperations.h"
 
 #include <cmath>
 
@@ -149,28 +151,48 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
     return trained;
   }
 
+  std::optional<ParameterKeys> chooseLayers(ProgramOp program,
+                                            ArrayRef<ParameterOp> parameters) {
+    SmallVector<std::string> patterns(targets.begin(), targets.end());
+    // As in PEFT, naming only experts leaves the linear layers alone.
+    if (patterns.empty() && !expertTargets.empty())
+      return ParameterKeys();
+    auto candidates = llvm::filter_to_vector(parameters, isAdaptable);
+    bool hasExperts = !program.getOps<ExpertsOp>().empty();
+    if (patterns.empty()) {
+      patterns = {"all-linear"};
+      if (hasExperts)
+        llvm::erase_if(candidates, std::not_fn(isInAttention));
+    }
+    if (candidates.empty()) {
+      emitError(program.getLoc(),
+                "--lora-rank: there is no linear layer to adapt");
+      return std::nullopt;
+    }
+    return matchTargets(patterns, candidates, hasExperts, program.getLoc());
+  }
+
   LogicalResult addTo(ProgramOp program) {
     Location loc = program.getLoc();
     auto parameters =
         llvm::filter_to_vector(program.getOps<ParameterOp>(),
                                [](ParameterOp op) { return !op.getFrozen(); });
     std::optional<ParameterKeys> trained = chooseTrained(parameters, loc);
-    auto candidates = llvm::filter_to_vector(parameters, isAdaptable);
-    bool hasExperts = !program.getOps<ExpertsOp>().empty();
-    if (hasExperts && targets.empty())
-      llvm::erase_if(candidates, std::not_fn(isInAttention));
-    if (candidates.empty())
-      return emitError(loc, "--lora-rank: there is no linear layer to adapt");
-    std::optional<ParameterKeys> adapted =
-        matchTargets(targets.empty() ? SmallVector<std::string>{"all-linear"}
-                                     : llvm::to_vector(targets),
-                     candidates, hasExperts, loc);
-    if (!trained || !adapted)
+    std::optional<ParameterKeys> adapted = chooseLayers(program, parameters);
+    std::optional<ParameterKeys> experts = matchParameters(
+        llvm::to_vector(expertTargets), listExpertMatrices(program), loc);
+    if (!trained || !adapted || !experts)
       return failure();
+    if (!experts->empty() && dropout > 0)
+      return emitError(loc, "--lora-parameters: as in PEFT, adapters of experts "
+                            "need a --lora-dropout of 0");
 
     auto size = static_cast<double>(rank);
-    Adapters adapters(rank, alpha / (isRankStabilised ? std::sqrt(size) : size),
-                      dropout);
+    double scale = alpha / (isRankStabilised ? std::sqrt(size) : size);
+    llvm::set_subtract(*experts, *trained);
+    if (failed(adaptExperts(program, *experts, rank, scale)))
+      return failure();
+    Adapters adapters(rank, scale, dropout);
     for (LinearOp op : llvm::to_vector(program.getOps<LinearOp>()))
       for (auto [value, output] :
            llvm::zip_equal(op.getWeights(), op.getOutputs()))
@@ -180,7 +202,7 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
             !trained->contains(weight.getCheckpoint().getKey()) &&
             failed(adapters.adapt(op, weight, output)))
           return failure();
-    if (adapters.empty())
+    if (adapters.empty() && experts->empty())
       return emitError(loc, "--train-modules leaves no layer to adapt");
     for (ParameterOp parameter : parameters)
       parameter.setFrozen(

@@ -24,6 +24,13 @@ bool belongsInForwardGraph(Operation *op) {
            !input.getBidirectional();
   if (auto topK = dyn_cast<TopKOp>(op))
     return !topK.getIsToken();
+  if (auto experts = dyn_cast<ExpertsOp>(op))
+    return !experts.getAdapterDims() && !experts.getAdapterScale();
+  if (auto conv = dyn_cast<ShortConvOp>(op))
+    return !conv.getFilterHeads();
+  if (auto rule = dyn_cast<DeltaRuleOp>(op))
+    return !rule.getKeyHeads() && !rule.getKeyFilterHeads() &&
+           !rule.getValueFilterHeads();
   return op->hasTrait<UserWritable>();
 }
 

@@ -1,7 +1,7 @@
 #include "Policy.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -37,11 +37,17 @@ struct ExpertParallel : impl::ExpertParallelPassBase<ExpertParallel> {
           << ep.getValue() << " ranks";
       return signalPassFailure();
     }
-    llvm::SetVector<Value> parameters;
-    getOperation().walk(
-        [&](ExpertsOp op) { parameters.insert_range(op.getParameters()); });
-    for (Value parameter : parameters)
-      shardValue(parameter, *axes, /*dim=*/0);
+    llvm::MapVector<Value, int64_t> expertDims;
+    getOperation().walk([&](ExpertsOp op) {
+      ShardingRule rule = op.getShardingRule();
+      for (auto [operand, term] :
+           llvm::zip_equal(op->getOperands(), rule.operands))
+        for (auto [index, dim] : llvm::enumerate(term.dims))
+          if (dim.factor == rule.visited)
+            expertDims[operand] = static_cast<int64_t>(index);
+    });
+    for (auto [parameter, dim] : expertDims)
+      shardValue(parameter, *axes, dim);
   }
 };
 

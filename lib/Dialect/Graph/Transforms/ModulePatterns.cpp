@@ -21,14 +21,16 @@ using ParameterTest = std::function<bool(CheckpointAttr)>;
 std::optional<ParameterKeys>
 matchEach(ArrayRef<std::string> patterns, ArrayRef<ParameterOp> candidates,
           Location loc, StringRef complaint,
-          function_ref<ParameterTest(const std::string &)> makeTest) {
+          function_ref<ParameterTest(const std::string &)> makeTest,
+          bool namesParameters = false) {
   ParameterKeys chosen;
   for (const std::string &pattern : patterns) {
     ParameterTest matches = makeTest(pattern);
     llvm::SetVector<StringRef> known;
     bool isUsed = false;
     for (ParameterOp op : candidates) {
-      StringRef module = getModule(op.getCheckpoint().getName());
+      StringRef name = op.getCheckpoint().getName();
+      StringRef module = namesParameters ? name : getModule(name);
       known.insert(module.substr(module.rfind('.') + 1));
       if (matches(op.getCheckpoint())) {
         chosen.insert(op.getCheckpoint().getKey());
@@ -37,7 +39,8 @@ matchEach(ArrayRef<std::string> patterns, ArrayRef<ParameterOp> candidates,
     }
     if (!isUsed) {
       emitError(loc) << complaint << " '" << sprun::printable(pattern)
-                     << "'. The model has " << llvm::join(known, ", ") << ".";
+                     << "'. The model has "
+                     << (known.empty() ? "none" : llvm::join(known, ", ")) << ".";
       return std::nullopt;
     }
   }
@@ -78,7 +81,7 @@ std::optional<ParameterKeys> matchTargets(ArrayRef<std::string> patterns,
   try {
     return matchEach(patterns, candidates, loc,
                      (Twine("--lora-targets: ") +
-                      (hasExperts ? "experts, routers, " : "") +
+                      (hasExperts ? "experts take --lora-parameters; routers, " : "") +
                       "embeddings and heads take "
                       "--train-modules, and no other linear layer matches")
                          .str(),
@@ -88,6 +91,19 @@ std::optional<ParameterKeys> matchTargets(ArrayRef<std::string> patterns,
                    << error.what();
     return std::nullopt;
   }
+}
+
+std::optional<ParameterKeys> matchParameters(ArrayRef<std::string> patterns,
+                                             ArrayRef<ParameterOp> candidates,
+                                             Location loc) {
+  auto makeTest = [](const std::string &pattern) -> ParameterTest {
+    return [end = "." + pattern](CheckpointAttr stored) {
+      return ("." + stored.getName().str()).ends_with(end);
+    };
+  };
+  return matchEach(patterns, candidates, loc,
+                   "--lora-parameters: no matrix of experts matches", makeTest,
+                   /*namesParameters=*/true);
 }
 
 std::optional<ParameterKeys> matchModules(ArrayRef<std::string> patterns,

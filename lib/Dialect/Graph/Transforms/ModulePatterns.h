@@ -9,7 +9,7 @@ namespace spcc::graph {
 
 using ParameterKeys = llvm::DenseSet<mlir::StringAttr>;
 
-// Both emit an error, and give nothing, if a pattern matches no candidate.
+// Each emits an error, and gives nothing, if a pattern matches no candidate.
 
 /// As `target_modules`: a pattern is the last names of a module's path, or a
 /// regular expression for all of it.
@@ -17,6 +17,11 @@ std::optional<ParameterKeys>
 matchTargets(llvm::ArrayRef<std::string> patterns,
              llvm::ArrayRef<ParameterOp> candidates, bool hasExperts,
              mlir::Location loc);
+
+/// As `target_parameters`: a pattern is the last names of a parameter's path.
+std::optional<ParameterKeys>
+matchParameters(llvm::ArrayRef<std::string> patterns,
+                llvm::ArrayRef<ParameterOp> candidates, mlir::Location loc);
 
 /// As `modules_to_save`: a pattern is the end of the path of a module that
 /// holds the parameter, under any of its names.

@@ -19,7 +19,10 @@ constexpr int32_t saltStride = 1 << 16;
 bool mayStayF32(Value value) {
   auto takesF32 = [](OpOperand &use) {
     auto rope = dyn_cast<RopeOp>(use.getOwner());
+    auto rule = dyn_cast<DeltaRuleOp>(use.getOwner());
     return use.getOwner()->hasTrait<Primitive>() ||
+           (rule && (&use == &rule.getDecayMutable() ||
+                     &use == &rule.getStrengthMutable())) ||
            (rope && &use == &rope.getTableMutable());
   };
   auto isBf16 = [](Value operand) {

@@ -18,6 +18,7 @@ struct Ulysses : impl::UlyssesPassBase<Ulysses> {
     getOperation().walk([&](InputOp input) {
       if (input.getType().getRank() == tokenDims &&
           input.getRole() != InputRole::Noise &&
+          input.getRole() != InputRole::Starts &&
           input.getRole() != InputRole::RowWeights)
         shardValue(input, axes, sequenceDim);
     });

@@ -35,13 +35,23 @@ def Graph_TakeGradOp : Graph_ComputeOp<"take_grad"> {
   let results = (outs Graph_PerChoice:$result);
 }
 
+defvar Graph_ExpertExtraGetters = [{
+  ::mlir::OperandRange getBiases();
+  ::mlir::OperandRange getAdapters();
+}];
+
 def Graph_ExpertsOp : Graph_ForwardOp<"experts", [
     Costly, AllElementTypesMatch<["input", "gate_up", "down", "result"]>]> {
   let summary = "The weighted sum of the gated MLPs that each token has chosen";
   let description = [{
     `gate_up` is [experts, 2, mlp, embed], with the gate first, and `down` is
-    [experts, embed, mlp]. `biases` is nothing, or [experts, 2, mlp] and
+    [experts, embed, mlp]. The biases may follow, as [experts, 2, mlp] and
     [experts, embed]. All are parameters.
+
+    After those, the compiler adds LoRA's A and B for either matrix or both, whose
+    product times `adapter_scale` adds to it. They keep PEFT's layouts, which
+    `adapter_dims` spells: e is the experts, R the rank, H the embedding, m the
+    MLP's units, and P gate and up.
 
     The unit is SwiGLU. With `limit` and `alpha` it is g × sigmoid(alpha × g) ×
     (u + 1), where the gate g is at most `limit`, and u is within ±`limit`.
@@ -52,12 +62,14 @@ def Graph_ExpertsOp : Graph_ForwardOp<"experts", [
   }];
   let arguments = (ins Graph_Scores:$input, Graph_Choices:$choices,
                        Graph_Scores:$weights, Graph_Matrix:$gate_up,
-                       Graph_Matrix:$down, Variadic<Graph_Matrix>:$biases,
+                       Graph_Matrix:$down, Variadic<Graph_Matrix>:$extras,
+                       OptionalAttr<StrArrayAttr>:$adapter_dims,
+                       OptionalAttr<F64Attr>:$adapter_scale,
                        OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha);
   let results = (outs Graph_Scores:$result);
   let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    /// The matrices, and then the biases.
+  let extraClassDeclaration = Graph_ExpertExtraGetters # [{
+    /// The matrices, the biases and the adapters.
     ::mlir::OperandRange getParameters() { return getOperands().drop_front(3); }
   }];
 }
@@ -68,11 +80,14 @@ def Graph_ExpertsGradOp : Graph_ComputeOp<"experts_grad", [
   let arguments = (ins Graph_Scores:$gradient, Graph_Scores:$input,
                        Graph_Choices:$choices, Graph_PerChoice:$weights,
                        Graph_Matrix:$gate_up, Graph_Matrix:$down,
-                       Variadic<Graph_Sum>:$biases,
+                       Variadic<Graph_Matrix>:$extras,
+                       OptionalAttr<StrArrayAttr>:$adapter_dims,
+                       OptionalAttr<F64Attr>:$adapter_scale,
                        OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha);
   let results = (outs Graph_Scores:$input_grad, Graph_PerChoice:$weights_grad,
                       Graph_Sum:$gate_up_grad, Graph_Sum:$down_grad,
-                      Variadic<Graph_Sum>:$bias_grads);
+                      Variadic<Graph_Sum>:$extra_grads);
+  let extraClassDeclaration = Graph_ExpertExtraGetters;
 }
 
 def Graph_RouterLossOp : Graph_ComputeOp<"router_loss", [

@@ -39,7 +39,8 @@ def AddAdaptersPass : GraphPass<"add-adapters"> {
 
     The task's head gets no adapter. Nor does a weight that is also an embedding
     table, since merging the adapter would change both uses, nor a router. In a
-    mixture of experts, the default targets are attention's layers. A frozen copy of
+    mixture of experts, the default targets are attention's layers. Adapters of
+    the experts themselves become operands of `graph.experts`. A frozen copy of
     an adapted weight, as DPO's reference has, gets a frozen copy of the
     adapter. So the reference stays the model that training started from, and
     shares W with the trained model.
@@ -70,6 +71,8 @@ def AddAdaptersPass : GraphPass<"add-adapters"> {
     Option<"dropout", "dropout", "double", "0", "The dropout on each adapter's input">,
     ListOption<"targets", "targets", "std::string",
                "The layers to adapt, as PEFT's target_modules; by default all">,
+    ListOption<"expertTargets", "expert-targets", "std::string",
+               "The experts' matrices to adapt, as PEFT's target_parameters">,
     ListOption<"trainedModules", "trained-modules", "std::string",
                "The modules to train in full, as PEFT's modules_to_save">];
 }
@@ -146,6 +149,29 @@ def PrepareRoutingPass : GraphPass<"prepare-routing"> {
     %0 = graph.input is_token
     %1 = graph.map %logits : (tensor<1x8x4xbf16>) -> tensor<1x8x4xf32>
     %c = graph.top_k %1, %0
+    ```
+  }];
+}
+
+def DealRecurrentHeadsPass : GraphPass<"deal-recurrent-heads"> {
+  let summary = "Give each rank equally many heads of each recurrent op";
+  let description = [{
+    The heads of `graph.short_conv` and `graph.delta_rule` are spread over the
+    `tp * sp` ranks as attention's are. Their filters stay whole, and tables say
+    which ones each head uses. The delta rule's gates become f32.
+
+    With 3 heads on `sp = 2`,
+
+    ```mlir
+    %y = graph.short_conv %x, %starts, %filters
+    ```
+
+    becomes:
+
+    ```mlir
+    %0 = graph.gather_heads %x {groups = 1, table = array<i32: 0, -1, 1, 2>}
+    %1 = graph.short_conv %0, %starts, %filters {filter_heads = array<i32: 0, -1, 1, 2>}
+    %y = graph.gather_heads %1 {groups = 1, table = array<i32: 0, 2, 3>}
     ```
   }];
 }

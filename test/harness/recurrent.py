@@ -1,0 +1,64 @@
+"""A small model of each family with recurrent layers."""
+
+import copy
+
+import torch
+import transformers
+
+from harness import families, wrappers
+from harness.models import save_randomised
+
+QWEN = {
+    **families.SHARED,
+    "hidden_size": 48,
+    "head_dim": 16,
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 8,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 30.0},
+}
+SECTIONS = {"mrope_section": [1, 1, 0], "mrope_interleaved": True}
+QWEN35 = {**QWEN, "rope_parameters": {**QWEN["rope_parameters"], **SECTIONS}}
+EXPERTS = {
+    "num_experts": 8,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 40,
+    "shared_expert_intermediate_size": 24,
+}
+VISION = {**wrappers.QWEN, "out_hidden_size": 48, "num_position_embeddings": 4}
+CONFIGS = {
+    "qwen3_5": {"text_config": QWEN35, "vision_config": VISION},
+    "qwen3_5_text": {**QWEN35, "tie_word_embeddings": True, "attention_bias": True},
+    "qwen3_5_moe": {"text_config": {**QWEN35, **EXPERTS}, "vision_config": VISION},
+    "qwen3_5_moe_text": {**QWEN35, **EXPERTS},
+    "qwen3_next": {**QWEN, **EXPERTS, "mlp_only_layers": [1], "norm_topk_prob": False},
+    "lfm2": {
+        **{k: v for k, v in families.SHARED.items() if k != "head_dim"},
+        "layer_types": ["conv", "full_attention"],
+        "block_multiple_of": 16,
+        "block_ffn_dim_multiplier": 1.1,
+        "conv_bias": True,
+    },
+}
+# Around the size of a chunk, which is 64. They fill two rows of 256.
+LENGTHS = (200, 65, 64, 63, 2, 1, 37, 20)
+
+
+def make_model(folder, family, task="lm", **overrides):
+    torch.manual_seed(0)
+    keys = copy.deepcopy({**CONFIGS[family], **families.LABELS.get(task, {})})
+    keys.get("text_config", keys).update(overrides)
+    config = transformers.AutoConfig.for_model(family, **keys)
+    model = families.choose_class(task, "text_config" in keys).from_config(config)
+    save_randomised(model, folder)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if name.endswith("A_log"):
+                # From a head that forgets nothing to one that forgets at once.
+                weight.copy_(torch.linspace(-12, 4, len(weight)))
+            elif name.endswith(("conv1d.weight", "conv.conv.weight")):
+                weight.normal_(0, 0.5)
+    model.save_pretrained(folder)
+    return folder
