@@ -13,10 +13,6 @@ using namespace mlir;
 
 namespace spcc {
 
-/// A collective holds 16 multiprocessors, about an eighth of a GPU's, so a
-/// kernel on the rest takes this much longer.
-constexpr double sharingSlowdown = 1.0 / 7;
-
 CostModel::CostModel(ModuleOp module, const Hardware &hardware)
     : module(module), mesh(graph::getMesh(module)), hardware(hardware),
       inputs(llvm::to_vector(module.getOps<plan::InputOp>())) {}

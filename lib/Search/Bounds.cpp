@@ -70,7 +70,9 @@ struct Load {
     auto [compute, communication, copy] = busy;
     if (!overlapsStreams)
       return compute + communication + copy;
-    return std::max({compute, communication, copy});
+    // Beside a collective, the compute stream either waits or is slowed.
+    double lost = communication * sharingSlowdown / (1 + sharingSlowdown);
+    return std::max({compute + lost, communication, copy});
   }
 
   std::array<double, plan::getMaxEnumValForStream() + 1> busy{};

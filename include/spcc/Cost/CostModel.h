@@ -29,6 +29,10 @@ struct Timeline {
 using LaunchesBesideCollectives =
     llvm::DenseMap<mlir::Operation *, std::vector<sprun::schema::MicroBatches>>;
 
+/// A collective holds 16 multiprocessors, about an eighth of a GPU's, so a
+/// kernel on the rest takes this much longer.
+constexpr double sharingSlowdown = 1.0 / 7;
+
 struct Prediction {
   double seconds = 0, exposedSeconds = 0, tokensPerSecond = 0;
 };
