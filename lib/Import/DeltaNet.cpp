@@ -31,9 +31,9 @@ DeltaNet::DeltaNet(Config &config, ModelBuilder &model, Dim embed,
       epsilon(epsilon) {
   config.choice("hidden_act", "silu", {"silu", "swish"});
   if (heads.extent % keyHeads.extent != 0)
-    throw config.refuse("linear_num_key_heads",
-                        fmt::format("it must divide linear_num_value_heads, {}",
-                                    heads.extent));
+    throw config.refuse(
+        "linear_num_key_heads",
+        fmt::format("it must divide linear_num_value_heads, {}", heads.extent));
 }
 
 Storage DeltaNet::locateChannels(int64_t index) const {

@@ -30,10 +30,11 @@ struct Lfm2 : Llama {
       listed = config.read("full_attn_idxs", nullptr);
     if (!listed.is_null() && !listed.is_array())
       throw config.refuse("full_attn_idxs", "it must list numbers of layers");
-    isRecurrent = readRecurrentLayers(config, layers, "conv", [&](int64_t layer) {
-      return listed.is_array() &&
-             std::find(listed.begin(), listed.end(), layer) == listed.end();
-    });
+    isRecurrent =
+        readRecurrentLayers(config, layers, "conv", [&](int64_t layer) {
+          return listed.is_array() &&
+                 std::find(listed.begin(), listed.end(), layer) == listed.end();
+        });
   }
 
   int64_t readWidth() {
@@ -73,10 +74,11 @@ struct Lfm2 : Llama {
                           {.part = part, .parts = 3});
     };
     Value inputGate = project(0), outputGate = project(1), values = project(2);
-    Value filters = model.filters(
-        name + ".conv", groups.extent, size.extent,
-        config.count("conv_L_cache", 3, sprun::maxConvTaps));
-    x = model.shortConv(model.map(std::multiplies(), inputGate, values), filters);
+    Value filters =
+        model.filters(name + ".conv", groups.extent, size.extent,
+                      config.count("conv_L_cache", 3, sprun::maxConvTaps));
+    x = model.shortConv(model.map(std::multiplies(), inputGate, values),
+                        filters);
     if (hasBias)
       x = model.map(std::plus(), x, model.bias(name + ".conv", {groups, size}));
     return model.linear(name + ".out_proj",

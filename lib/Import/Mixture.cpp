@@ -28,16 +28,16 @@ Mixture::Mixture(Config &config, ModelBuilder &model,
 }
 
 void Mixture::readDenseLayers() {
-    int64_t step = config.count("decoder_sparse_step", 1);
-    sprun::Json listed = config.read("mlp_only_layers", sprun::Json::array());
-    if (!listed.is_array() || !llvm::all_of(listed, [](const auto &x) {
-          return x.is_number_integer();
-        }))
-      throw config.refuse("mlp_only_layers", "it must list numbers of layers");
-    for (int64_t layer = 0; layer < layers; ++layer)
-      isDense[layer] =
-          (layer + 1) % step != 0 ||
-          std::find(listed.begin(), listed.end(), layer) != listed.end();
+  int64_t step = config.count("decoder_sparse_step", 1);
+  sprun::Json listed = config.read("mlp_only_layers", sprun::Json::array());
+  if (!listed.is_array() || !llvm::all_of(listed, [](const auto &x) {
+        return x.is_number_integer();
+      }))
+    throw config.refuse("mlp_only_layers", "it must list numbers of layers");
+  for (int64_t layer = 0; layer < layers; ++layer)
+    isDense[layer] =
+        (layer + 1) % step != 0 ||
+        std::find(listed.begin(), listed.end(), layer) != listed.end();
 }
 
 Value Mixture::feedForward(const Layer &layer, Value x) {

@@ -26,11 +26,11 @@ Value ModelBuilder::experts(Value input, Value choices, Value weights,
   if (experts.gateUpBias)
     biases = {experts.gateUpBias, experts.downBias};
   FloatAttr limit = attributeUnless(0, experts.limit);
-  return ExpertsOp::create(builder, loc, input.getType(), input, choices,
-                           weights, experts.gateUp, experts.down, biases,
-/*adapter_dims=*/nullptr, /*adapter_scale=*/nullptr, limit,
-                           limit ? builder.getF64FloatAttr(experts.alpha)
-                                 : nullptr);
+  return ExpertsOp::create(
+      builder, loc, input.getType(), input, choices, weights, experts.gateUp,
+      experts.down, biases,
+      /*adapter_dims=*/nullptr, /*adapter_scale=*/nullptr, limit,
+      limit ? builder.getF64FloatAttr(experts.alpha) : nullptr);
 }
 
 void ModelBuilder::routerLoss(Value probabilities, Value choices) {

@@ -1,6 +1,7 @@
-// Qwen3-Next and Qwen3.5 have Gated DeltaNet in most layers. Their attention has
-// a gate on its output and RoPE on a quarter of each head, and their norms are
-// (1 + w). Their mixtures of experts have a shared expert with a gate of its own.
+// Qwen3-Next and Qwen3.5 have Gated DeltaNet in most layers. Their attention
+// has a gate on its output and RoPE on a quarter of each head, and their norms
+// are (1 + w). Their mixtures of experts have a shared expert with a gate of
+// its own.
 
 #include "DeltaNet.h"
 #include "Mixture.h"
@@ -50,8 +51,9 @@ struct Hybrid : Base {
     x = model.add(x, deltaNet.build(name + ".linear_attn",
                                     norm(name + ".input_layernorm", x)));
     model.enter(name + ".mlp");
-    return model.add(x, this->feedForward(
-                            layer, norm(name + ".post_attention_layernorm", x)));
+    return model.add(
+        x,
+        this->feedForward(layer, norm(name + ".post_attention_layernorm", x)));
   }
 
   /// Each head of q_proj has its query and then its gate.
@@ -61,7 +63,8 @@ struct Hybrid : Base {
                           this->hasQkvBias);
     };
     int64_t size = headSize.extent;
-    auto halves = model.split(project(".q_proj", heads, 2 * size), {size, size});
+    auto halves =
+        model.split(project(".q_proj", heads, 2 * size), {size, size});
     outputGate = halves[1];
     return {halves[0], project(".k_proj", this->kvHeads, size),
             project(".v_proj", this->kvHeads, size)};
@@ -76,7 +79,8 @@ struct Hybrid : Base {
   }
 
   Value applyGate(Value x, Value gate) {
-    return model.map([](Scalar y, Scalar g) { return y * sigmoid(g); }, x, gate);
+    return model.map([](Scalar y, Scalar g) { return y * sigmoid(g); }, x,
+                     gate);
   }
 
   DeltaNet deltaNet;

@@ -137,8 +137,8 @@ void takeAdapterOptions(CompileOptions &options) {
 
 graph::AddAdaptersPassOptions readAdapters(const CompileOptions &options) {
   for (const AnyOption *option : std::initializer_list<const AnyOption *>{
-           &options.loraTargets, &options.loraParameters, &options.loraDropout, &options.useRslora,
-           &options.trainModules, &options.quantizeBase})
+           &options.loraTargets, &options.loraParameters, &options.loraDropout,
+           &options.useRslora, &options.trainModules, &options.quantizeBase})
     if (!options.loraRank && option->given() &&
         !isDefault(option->spec(), option->text()))
       throw sprun::badInput("{} needs --lora-rank", option->origin());

@@ -48,13 +48,12 @@ void addSpecialise(const StageContext &stage) {
   const PipelineOptions &options = stage.options;
   graph::SpecialisePassOptions job = options.job;
   job.nodes = countNodes(options);
-  stage.add(graph::createCheckForwardPass({options.task}),
-            graph::createAddAdaptersPass(options.adapters),
-            graph::createSpecialisePass(job),
-            graph::createCheckMeshPass({job.ep}),
-            graph::createPrepareRoutingPass(),
-            graph::createLowerAttentionPass(),
- graph::createDealRecurrentHeadsPass(), createCSEPass());
+  stage.add(
+      graph::createCheckForwardPass({options.task}),
+      graph::createAddAdaptersPass(options.adapters),
+      graph::createSpecialisePass(job), graph::createCheckMeshPass({job.ep}),
+      graph::createPrepareRoutingPass(), graph::createLowerAttentionPass(),
+      graph::createDealRecurrentHeadsPass(), createCSEPass());
 }
 
 void addAnnotate(const StageContext &stage) {

@@ -3,8 +3,8 @@
 
 // The filters are widened to f32, and only the queries and keys are normalised.
 // CHECK-COUNT-3: plan.launch "generated"
-// CHECK-COUNT-2: plan.launch "short_conv"{{.*}}unit_length = {{true|1}}
-// CHECK: plan.launch "short_conv"{{.*}}unit_length = {{false|0}}
+// CHECK-COUNT-2: plan.launch "short_conv"{{.*}}unit_length = 1
+// CHECK: plan.launch "short_conv"{{.*}}unit_length = 0
 // CHECK: plan.launch "delta_rule"
 !k = tensor<1x24x1x16xbf16>
 !v = tensor<1x24x2x8xbf16>

@@ -17,7 +17,7 @@ import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import decoders, experts, families, reference
+from harness import decoders, experts, families, recurrent, reference
 from harness.models import make_records
 from harness.programs import FALLBACKS, Training, flags, write_lines
 
@@ -37,7 +37,7 @@ class Case:
 
     @property
     def maker(self) -> ModuleType:
-        kinds = (families, decoders, experts)
+        kinds = (families, decoders, experts, recurrent)
         return next(kind for kind in kinds if self.family in kind.CONFIGS)
 
     def make_model(self, folder: Path) -> Path:
@@ -101,7 +101,14 @@ def list_cases(small: bool) -> list[Case]:
             ("mixtral", "dpo", 1, {}),
         ]
     ]
+    layers = {"num_hidden_layers": 2}
+    state = {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
+    hybrids = [
+        Case(f"{size}-qwen3.5", widths | layers | state, 1, lengths, "qwen3_5_text"),
+        Case(f"{size}-lfm2", widths | layers, 2, lengths, "lfm2"),
+    ]
     return [
+        *([] if small else hybrids),
         *others[: 1 if small else None],
         *mixtures[: 1 if small else None],
         Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),

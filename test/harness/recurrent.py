@@ -1,6 +1,7 @@
 """A small model of each family with recurrent layers."""
 
 import copy
+import math
 
 import torch
 import transformers
@@ -46,18 +47,23 @@ CONFIGS = {
 LENGTHS = (200, 65, 64, 63, 2, 1, 37, 20)
 
 
-def make_model(folder, family, task="lm", **overrides):
-    torch.manual_seed(0)
+def make_config(family, task="lm", **overrides):
     keys = copy.deepcopy({**CONFIGS[family], **families.LABELS.get(task, {})})
     keys.get("text_config", keys).update(overrides)
-    config = transformers.AutoConfig.for_model(family, **keys)
-    model = families.choose_class(task, "text_config" in keys).from_config(config)
+    return transformers.AutoConfig.for_model(family, **keys)
+
+
+def make_model(folder, family, task="lm", fastest_rate=16, **overrides):
+    """The heads' rates of decay go from nearly 0 up to `fastest_rate`."""
+    torch.manual_seed(0)
+    config = make_config(family, task, **overrides)
+    is_wrapper = "text_config" in CONFIGS[family]
+    model = families.choose_class(task, is_wrapper).from_config(config)
     save_randomised(model, folder)
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if name.endswith("A_log"):
-                # From a head that forgets nothing to one that forgets at once.
-                weight.copy_(torch.linspace(-12, 4, len(weight)))
+                weight.copy_(torch.linspace(-12, math.log(fastest_rate), len(weight)))
             elif name.endswith(("conv1d.weight", "conv.conv.weight")):
                 weight.normal_(0, 0.5)
     model.save_pretrained(folder)

@@ -66,4 +66,5 @@ def test_a_recipes_key_and_going_on_from_the_adapter(work):
 )
 def test_a_refusal(work, options, words):
     base = make_model(work.path("model"), "qwen3_moe")
-    assert words in refused("spcc", base, seq_len=64, lora_rank=2, **options)
+    job = {"seq_len": 64, "lora_rank": 2, "plan": work.path("unused.plan")}
+    assert words in refused("spcc", base, **job, **options)

@@ -1,7 +1,5 @@
 """--ep on every kind of mesh and with every saving, the routers' loss, and the load."""
 
-import json
-
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -11,7 +9,7 @@ from harness import adapters, reference
 from harness.experts import CHOSEN, EXPERTS, make_model
 from harness.families import check, load, make_data
 from harness.models import make_records
-from harness.programs import ROOT, refused, run
+from harness.programs import ROOT, run
 
 RECORDS = make_data("lm")
 GRAPH = ROOT / "docs/examples/graph/experts.mlir"

@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from transformers.models.qwen3_5 import modeling_qwen3_5
 
 from harness import adapters, families, reference, wrappers
 from harness.families import check, edit_config, load, make_data
@@ -58,6 +59,14 @@ def test_gradients_and_the_export(work, family, mesh):
 )
 def test_other_meshes(work, family, options):
     check(work, make_model(work.path("model"), family), **options)
+
+
+def test_heads_that_forget_at_once(work, monkeypatch):
+    """transformers' chunked form loses digits here, so its loop is the reference."""
+    loop = modeling_qwen3_5.torch_recurrent_gated_delta_rule
+    monkeypatch.setattr(modeling_qwen3_5, "torch_chunk_gated_delta_rule", loop)
+    folder = make_model(work.path("model"), "qwen3_5_text", fastest_rate=1000)
+    check(work, folder, records=RECORDS, seq_len=256, mesh="dp=1")
 
 
 def test_tp_that_does_not_divide_the_key_heads(work):

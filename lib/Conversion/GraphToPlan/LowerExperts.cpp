@@ -74,7 +74,7 @@ public:
       return;
     gateUp.bias = joinGateAndUp(l.view(op.getBiases()[0]));
     down.bias = shareBias(l.view(op.getBiases()[1]),
-                         Sharding::of(op.getDown()).dims.back());
+                          Sharding::of(op.getDown()).dims.back());
   }
 
   void lowerForward(const View &result) {
@@ -146,7 +146,8 @@ private:
     gateUp.biasGrad = joinGateAndUp(gateUp.biasGrad);
     ValueRange results = op.getExtraGrads().take_back(op.getAdapters().size());
     for (size_t first = 0; first < results.size(); first += 2)
-      if (std::optional<ExpertAdapter> &adapter = findAdapted(op, first).adapter)
+      if (std::optional<ExpertAdapter> &adapter =
+              findAdapted(op, first).adapter)
         adapter->beginGradients(results[first], results[first + 1]);
   }
 
@@ -342,7 +343,7 @@ private:
 
   void addWeightGrad(const ExpertTile &tile, const View &outputGrad,
                      const View &rows, const View &sum,
- const View &biasSum = {}) {
+                     const View &biasSum = {}) {
     if (sum)
       l.launch<kernels::GroupedWeightGrad>({.a = outputGrad,
                                             .b = rows,

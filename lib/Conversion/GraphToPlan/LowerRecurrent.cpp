@@ -39,9 +39,9 @@ public:
   void differentiate(const View &gradient, Value inputGrad,
                      Value filtersGrad) const {
     const Shape &shape = input.shape;
-    int64_t words = sprun::shortConvGradWorkspace(l.getTarget(), shape[0], shape[1],
-                                               shape[2], shape[3],
-                                               filters.shape.back());
+    int64_t words =
+        sprun::shortConvGradWorkspace(l.getTarget(), shape[0], shape[1],
+                                      shape[2], shape[3], filters.shape.back());
     l.launch<kernels::ShortConvGrad>(
         {.x = input,
          .weight = filters,
@@ -124,14 +124,14 @@ struct DeltaRuleInputs {
     call.strength = byHead(l.view(op.getStrength()));
     call.starts = l.view(op.getStarts());
     call.scale = op.getScale().convertToDouble();
-    sprun::RecurrentShape shape{
-        .rows = call.v.shape[rowDim],
-        .length = call.v.shape[sequenceDim],
-        .heads = call.v.shape[headDim],
-        .keyHeads = call.k.shape[headDim],
-        .keySize = call.k.shape.back(),
-        .valueSize = call.v.shape.back(),
-        .elementBytes = plan::getElementBytes(call.v.element)};
+    sprun::RecurrentShape shape{.rows = call.v.shape[rowDim],
+                                .length = call.v.shape[sequenceDim],
+                                .heads = call.v.shape[headDim],
+                                .keyHeads = call.k.shape[headDim],
+                                .keySize = call.k.shape.back(),
+                                .valueSize = call.v.shape.back(),
+                                .elementBytes =
+                                    plan::getElementBytes(call.v.element)};
     call.workspace = l.temporary(l.f32(), workspaceWords(l.getTarget(), shape),
                                  plan::BufferKind::Workspace);
     l.launch(call);

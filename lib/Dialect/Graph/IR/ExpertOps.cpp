@@ -137,10 +137,10 @@ ShardingRule ExpertsGradOp::getShardingRule() {
   SmallVector<std::string> terms = parameterTerms(*this), sums;
   // An adapter's matrix that all tp ranks have whole meets only a rank's units.
   for (const std::string &term : terms)
-    sums.push_back(term + (StringRef(term).contains('R') &&
-                                   !StringRef(term).contains('m')
-                               ? "+bsm"
-                               : "+bs"));
+    sums.push_back(
+        term + (StringRef(term).contains('R') && !StringRef(term).contains('m')
+                    ? "+bsm"
+                    : "+bs"));
   return sendingTokensToExperts("bsH,bsH,bsK,bsK," + llvm::join(terms, ",") +
                                 "->bsH+m,bsK+m," + llvm::join(sums, ","));
 }
@@ -183,8 +183,7 @@ LogicalResult ExpertsOp::buildGradient(GradientBuilder &builder) {
   auto grad = builder.create<ExpertsGradOp>(
       types, builder.getGradient(getResult()), getInput(), getChoices(),
       getWeights(), getGateUp(), getDown(), getExtras(), getAdapterDimsAttr(),
-getAdapterScaleAttr(), getLimitAttr(),
-      getAlphaAttr());
+      getAdapterScaleAttr(), getLimitAttr(), getAlphaAttr());
   for (auto [primal, term] : llvm::zip_equal(primals, grad->getResults()))
     builder.addGradient(primal, term);
   return success();

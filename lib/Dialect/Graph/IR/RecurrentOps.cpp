@@ -1,5 +1,6 @@
-// The verifiers, sharding rules and gradients of the recurrent ops. In the rules,
-// h is the heads, D and E their sizes, F and G the filters' heads and W the taps.
+// The verifiers, sharding rules and gradients of the recurrent ops. In the
+// rules, h is the heads, D and E their sizes, F and G the filters' heads and W
+// the taps.
 
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 

@@ -184,8 +184,9 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
     if (!trained || !adapted || !experts)
       return failure();
     if (!experts->empty() && dropout > 0)
-      return emitError(loc, "--lora-parameters: as in PEFT, adapters of experts "
-                            "need a --lora-dropout of 0");
+      return emitError(loc,
+                       "--lora-parameters: as in PEFT, adapters of experts "
+                       "need a --lora-dropout of 0");
 
     auto size = static_cast<double>(rank);
     double scale = alpha / (isRankStabilised ? std::sqrt(size) : size);

@@ -10,7 +10,8 @@ namespace spcc::graph {
 
 namespace {
 
-void dealOperand(const HeadDeal &deal, OpOperand &use, ArrayRef<int32_t> table) {
+void dealOperand(const HeadDeal &deal, OpOperand &use,
+                 ArrayRef<int32_t> table) {
   OpBuilder builder(use.getOwner());
   use.set(deal.gather(builder, use.getOwner()->getLoc(), use.get(), table));
 }

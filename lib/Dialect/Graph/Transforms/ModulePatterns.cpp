@@ -40,7 +40,8 @@ matchEach(ArrayRef<std::string> patterns, ArrayRef<ParameterOp> candidates,
     if (!isUsed) {
       emitError(loc) << complaint << " '" << sprun::printable(pattern)
                      << "'. The model has "
-                     << (known.empty() ? "none" : llvm::join(known, ", ")) << ".";
+                     << (known.empty() ? "none" : llvm::join(known, ", "))
+                     << ".";
       return std::nullopt;
     }
   }
@@ -79,13 +80,14 @@ std::optional<ParameterKeys> matchTargets(ArrayRef<std::string> patterns,
                                           ArrayRef<ParameterOp> candidates,
                                           bool hasExperts, Location loc) {
   try {
-    return matchEach(patterns, candidates, loc,
-                     (Twine("--lora-targets: ") +
-                      (hasExperts ? "experts take --lora-parameters; routers, " : "") +
-                      "embeddings and heads take "
-                      "--train-modules, and no other linear layer matches")
-                         .str(),
-                     makeTargetTest);
+    return matchEach(
+        patterns, candidates, loc,
+        (Twine("--lora-targets: ") +
+         (hasExperts ? "experts take --lora-parameters; routers, " : "") +
+         "embeddings and heads take "
+         "--train-modules, and no other linear layer matches")
+            .str(),
+        makeTargetTest);
   } catch (const std::regex_error &error) {
     emitError(loc) << "--lora-targets: is no regular expression: "
                    << error.what();

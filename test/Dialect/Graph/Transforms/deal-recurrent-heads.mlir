@@ -52,7 +52,6 @@ module @a_key_head_that_two_ranks_read attributes {graph.mesh = #graph.mesh<sp =
     %starts = graph.input starts : !ids
     %y = graph.delta_rule %k, %k, %v, %g, %g, %starts, %kf, %kf, %vf {scale = 0.25}
         : (!k, !k, !v, !gate, !gate, !ids, !kf, !kf, !vf) -> !v
-    graph.output "y" %y : !v
   }
 }
 
