@@ -16,6 +16,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerExperts.cpp
+  Conversion/GraphToPlan/LowerLogProbs.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerPrimitives.cpp
@@ -24,7 +25,9 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerRegions.cpp
   Conversion/GraphToPlan/LowerRouting.cpp
   Conversion/GraphToPlan/LowerState.cpp
+  Conversion/GraphToPlan/LowerTargets.cpp
   Conversion/GraphToPlan/LowerVocabulary.cpp
+  Conversion/GraphToPlan/Logits.cpp
   Conversion/GraphToPlan/Lowering.cpp
   Conversion/GraphToPlan/Staging.cpp
   Conversion/GraphToPlan/Targets.cpp
@@ -36,6 +39,8 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/IR/ExpertOps.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
+  Dialect/Graph/IR/LossGradients.cpp
+  Dialect/Graph/IR/LossOps.cpp
   Dialect/Graph/IR/MemoryOps.cpp
   Dialect/Graph/IR/ModelOps.cpp
   Dialect/Graph/IR/OpGradients.cpp
@@ -83,6 +88,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/Propagate.cpp
   Dialect/Graph/Transforms/Quantise.cpp
   Dialect/Graph/Transforms/Recompute.cpp
+  Dialect/Graph/Transforms/ScoreTokens.cpp
   Dialect/Graph/Transforms/Sharder.cpp
   Dialect/Graph/Transforms/Specialise.cpp
   Dialect/Graph/Transforms/TensorParallel.cpp
@@ -116,6 +122,7 @@ add_library(spcc_compiler STATIC
   Import/Mixture.cpp
   Import/ModelBuilder.cpp
   Import/ModelBuilderExperts.cpp
+  Import/ModelBuilderLosses.cpp
   Import/ModelBuilderRecurrent.cpp
   Import/ModernBert.cpp
   Import/Olmo.cpp
@@ -128,6 +135,7 @@ add_library(spcc_compiler STATIC
   Import/RopeSection.cpp
   Import/SmolLm.cpp
   Import/Tasks.cpp
+  Import/TokenLosses.cpp
   Import/Vocabulary.cpp
   Import/Wrappers.cpp
   Pipeline/AdapterOptions.cpp

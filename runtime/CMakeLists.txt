@@ -100,13 +100,16 @@ add_library(sprun_runtime STATIC
   cli/Ranks.cpp
   cli/Request.cpp
   cli/SelfTest.cpp
+  cli/TokenScoreFile.cpp
   cli/Train.cpp
   data/BatchBuilder.cpp
   data/BatchShape.cpp
+  data/FieldReader.cpp
   data/ForeignKeys.cpp
   data/JsonLines.cpp
   data/JsonRecord.cpp
   data/Loader.cpp
+  data/LossInputs.cpp
   data/Masking.cpp
   data/MemoryDataset.cpp
   data/MicroBatches.cpp
@@ -114,6 +117,7 @@ add_library(sprun_runtime STATIC
   data/Packer.cpp
   data/PlanTask.cpp
   data/RandomBatch.cpp
+  data/RecordFields.cpp
   data/RecordStream.cpp
   data/RowMask.cpp
   data/StoreOrigin.cpp
@@ -137,6 +141,7 @@ add_library(sprun_runtime STATIC
   engine/Metrics.cpp
   engine/OperationCounter.cpp
   engine/TensorFile.cpp
+  engine/TokenScores.cpp
   engine/UpdateSettings.cpp
   exec/Executor.cpp
   exec/RowParts.cpp
@@ -165,6 +170,7 @@ add_library(sprun_runtime STATIC
   train/FirstWeights.cpp
   train/FolderLock.cpp
   train/LengthWarning.cpp
+  train/LossOptions.cpp
   train/Preflight.cpp
   train/ReferenceChoice.cpp
   train/Resumption.cpp

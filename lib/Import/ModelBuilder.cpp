@@ -358,9 +358,9 @@ Value ModelBuilder::targets() {
 LinearCrossEntropyOp ModelBuilder::crossEntropy(Value hidden, Value weight,
                                                 Value bias, double softCap) {
   Type scalar = RankedTensorType::get({}, builder.getF32Type());
-  return LinearCrossEntropyOp::create(builder, loc, scalar, activation({}),
-                                      scalar, hidden, weight, targets(), bias,
-                                      attributeUnless(0, softCap));
+  return LinearCrossEntropyOp::create(
+      builder, loc, scalar, activation({}), TypeRange(scalar), hidden, weight,
+      targets(), bias, attributeUnless(0, softCap));
 }
 
 Value ModelBuilder::score(Value hidden, Value weight) {

@@ -174,6 +174,16 @@ public:
 
   graph::LinearCrossEntropyOp crossEntropy(Value hidden, Value weight,
                                            Value bias = {}, double softCap = 0);
+  /// `temperatures` and `ids` may be null.
+  graph::LinearLogProbsOp logProbs(Value hidden, Value weight, double softCap,
+                                   Value temperatures, Value ids);
+  /// What the records have under `key`: `width` numbers for each target.
+  graph::FieldOp field(llvm::StringRef key, int64_t width = 1);
+  Value idField(llvm::StringRef key, int64_t width);
+  Value setting(llvm::StringRef key, double fallback);
+  Value stopGradient(Value input);
+  Value targetMean(Value input);
+  Value slotSum(Value input);
   /// Scores the targets' tokens.
   Value score(Value hidden, Value weight);
   graph::RankingLossOp rankingLoss(Value scores, Value reference);

@@ -2,6 +2,7 @@
 
 #include "Families.h"
 #include "Readers.h"
+#include "TokenLosses.h"
 #include "spcc/Import/Import.h"
 #include "support/Json.h"
 #include "support/Text.h"
@@ -14,14 +15,20 @@ using sprun::choice::Task;
 namespace spcc::import {
 namespace {
 
-graph::LinearCrossEntropyOp predictTokens(const Decoder &decoder,
-                                          ModelBuilder &model) {
+OutputLayer buildOutputLayer(const Decoder &decoder, ModelBuilder &model) {
   Value weight = decoder.tiedTable
                      ? decoder.tiedTable
                      : model.matrix("lm_head", decoder.vocab, decoder.embed);
   // Scaling the hidden state scales the logits, and it is far smaller.
-  return model.crossEntropy(model.scale(decoder.hidden, decoder.logitScale),
-                            weight, /*bias=*/{}, decoder.logitCap);
+  return {model.scale(decoder.hidden, decoder.logitScale), weight,
+          decoder.logitCap};
+}
+
+graph::LinearCrossEntropyOp predictTokens(const Decoder &decoder,
+                                          ModelBuilder &model) {
+  OutputLayer layer = buildOutputLayer(decoder, model);
+  return model.crossEntropy(layer.hidden, layer.weight, /*bias=*/{},
+                            layer.softCap);
 }
 
 void outputLosses(ModelBuilder &model, graph::LinearCrossEntropyOp losses,
@@ -45,6 +52,16 @@ void rank(ModelBuilder &model, Value scores, Value reference = {}) {
 void buildLanguageModel(const Family &family, Config &config,
                         ModelBuilder &model) {
   outputLosses(model, predictTokens(family.decoder(config, model), model));
+}
+
+void buildPolicy(const Family &family, Config &config, ModelBuilder &model) {
+  addPolicyLoss(model, buildOutputLayer(family.decoder(config, model), model));
+}
+
+void buildStudent(const Family &family, Config &config, ModelBuilder &model) {
+  addDistillationLoss(model,
+                      buildOutputLayer(family.decoder(config, model), model),
+                      readMaxTopK(config.options));
 }
 
 void buildRewardModel(const Family &family, Config &config,
@@ -90,8 +107,8 @@ struct TaskTraits {
   bool hasNewHead = false;
   /// Whether --num-labels applies.
   bool hasClasses = false;
-  /// A preference loss compares two answers, and dropout would add noise to
-  /// their difference.
+  /// A preference loss compares two answers, and a policy's loss two models.
+  /// Dropout would add noise to their difference.
   bool hasDropout = true;
 
   bool suits(const Family &family) const {
@@ -121,6 +138,10 @@ TaskTraits getTraits(Task task) {
             .needsEncoder = true,
             .hasNewHead = true,
             .hasClasses = true};
+  case Task::Rl:
+    return {.build = buildPolicy, .hasDropout = false};
+  case Task::Distill:
+    return {.build = buildStudent};
   }
   llvm_unreachable("the switch covers every task");
 }
@@ -182,3 +203,10 @@ bool spcc::isBidirectional(Task task) {
 bool spcc::hasDropout(Task task) { return import::getTraits(task).hasDropout; }
 
 bool spcc::hasNewHead(Task task) { return import::getTraits(task).hasNewHead; }
+
+int64_t spcc::readMaxTopK(const sprun::ImportOptions &options) {
+  if (*options.maxTopK > sprun::maxFieldWidth)
+    throw sprun::badInput("{} must be at most {}", options.maxTopK.origin(),
+                          sprun::maxFieldWidth);
+  return *options.maxTopK;
+}

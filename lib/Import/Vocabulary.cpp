@@ -64,7 +64,7 @@ Dim readVocabulary(Config &config, int64_t fallback) {
 
 void untieHead(Config &config, graph::ProgramOp program) {
   bool wasTied = false;
-  program.walk([&](graph::LinearCrossEntropyOp loss) {
+  program.walk([&](graph::OutputLayerOpInterface loss) {
     auto table = loss.getWeight().getDefiningOp<graph::ParameterOp>();
     if (!table || table->hasOneUse())
       return;

@@ -44,10 +44,12 @@ Settings readGraphOptions(ModuleOp graph, const std::string &model) {
 }
 
 /// The importer's options are built into a graph, so they cannot be changed.
-/// Two can still be added: a hand-written graph does not say what its task is,
-/// nor what its classes are called.
+/// Some can still be added: a hand-written graph does not say what its task is,
+/// nor what its classes are called, and only distill's graph has a top K.
 void checkImportOptions(const CompileOptions &options, const Settings &stored,
                         bool wasImported) {
+  auto task = stored.find("task");
+  bool hasTopK = task != stored.end() && task->second.value == "distill";
   for (const AnyOption *option :
        sprun::listOptions<const sprun::ImportOptions>(options)) {
     if (!option->given())
@@ -59,6 +61,7 @@ void checkImportOptions(const CompileOptions &options, const Settings &stored,
                      *options.model, option->spec().name,
                      sprun::printable(found->second.value));
     bool canBeAdded = option == &options.task ||
+                      (option == &options.maxTopK && !hasTopK) ||
                       (option == &options.labelNames && !wasImported);
     if (found == stored.end() && !canBeAdded)
       throw badInput("{}: {} has that built in. Edit the graph, or compile the "
@@ -272,6 +275,7 @@ Request makeRequest(const CompileOptions &options, ModuleOp graph) {
   checkGlobalBatch(options, request);
   readMemorySavings(options, request);
   readTiles(options, request);
+  request.options.tokenScores.topK = readMaxTopK(options);
   constexpr int64_t maxChunks = 64;
   if (request.overlap > maxChunks)
     throw badInput("{} must be at most {}", options.overlap.origin(),

@@ -79,6 +79,8 @@ void addPartition(const StageContext &stage) {
 
 void addDifferentiate(const StageContext &stage) {
   stage.add(graph::createDifferentiatePass());
+  if (llvm::is_contained({"lm", "rl", "distill"}, stage.options.task))
+    stage.add(graph::createScoreTokensPass(stage.options.tokenScores));
   if (stage.options.offloadsOptimizer)
     stage.add(graph::createOffloadOptimizerPass());
 }

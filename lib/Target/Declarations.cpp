@@ -20,7 +20,8 @@ bool hasTask(const Plan &plan, std::string_view name) {
   return task && task->value == name;
 }
 
-/// Of what an evaluation outputs, a scalar is a metric and the rest are scores.
+/// Of what an evaluation outputs, a scalar is a metric, and a value for each
+/// slot is a score.
 void declareOutputs(Plan &plan) {
   Unit unit =
       sprun::findInput(plan, Role::Rankings) ? Unit::Pairs : Unit::Labels;
@@ -33,7 +34,7 @@ void declareOutputs(Plan &plan) {
            unit,
            output.name == sprun::outputs::accuracy ||
                output.name == sprun::outputs::tokenAccuracy});
-    else
+    else if (output.shard->global_shape.size() == 2)
       plan.scores.push_back(output.name);
   std::ranges::sort(plan.metrics, {}, [](const sprun::Metric &metric) {
     return std::pair(metric.name != sprun::outputs::loss, metric.name);
@@ -75,7 +76,7 @@ Reference findReference(const Plan &plan) {
 
 Head findHead(const Plan &plan) {
   if (sprun::findInput(plan, Role::Rankings) &&
-      plan.model->reference == Reference::None)
+      plan.model->reference == Reference::None && !hasTask(plan, "dpo"))
     return Head::LastToken;
   // These two graphs have the same ops, and differ only in their labels.
   if (hasTask(plan, "classify"))

@@ -173,10 +173,12 @@ std::vector<std::string> convertNames(ArrayAttr attr) {
   return names;
 }
 
+/// 0 for an attribute that is left out.
+float toF32(FloatAttr attr) {
+  return attr ? static_cast<float>(attr.getValueAsDouble()) : 0;
+}
+
 sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
-  auto orZero = [](FloatAttr attr) {
-    return attr ? static_cast<float>(attr.getValueAsDouble()) : 0;
-  };
   graph::CheckpointAttr checkpoint = op.getName();
   sprun::Parameter parameter;
   parameter.name = checkpoint.getName().str();
@@ -186,9 +188,9 @@ sprun::Parameter convertParameter(plan::ParameterOp op, Buffers &buffers) {
   parameter.master->nf4_span = checkpoint.getNf4Span();
   if (checkpoint.getOrigin())
     parameter.origin = checkpoint.getOrigin().str();
-  parameter.init_mean = orZero(checkpoint.getMean());
-  parameter.init_deviation = orZero(checkpoint.getDeviation());
-  parameter.init_bound = orZero(checkpoint.getBound());
+  parameter.init_mean = toF32(checkpoint.getMean());
+  parameter.init_deviation = toF32(checkpoint.getDeviation());
+  parameter.init_bound = toF32(checkpoint.getBound());
   parameter.is_head = checkpoint.getHead();
   parameter.checkpoint_start = checkpoint.getStart();
   if (checkpoint.getExpertParts() > 0) {
@@ -263,6 +265,10 @@ sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options,
     input.limit = static_cast<int64_t>(op.getLimit().value_or(0));
     input.window = static_cast<int64_t>(op.getWindow().value_or(0));
     input.pad_token = op.getPadToken() ? op.getPadTokenAttr().getInt() : -1;
+    input.is_optional = op.getFallback().has_value();
+    input.needed_by = op.getNeededBy().value_or("");
+    input.fallback = toF32(op.getFallbackAttr());
+    input.padding = toF32(op.getPaddingAttr());
   }
   for (auto op : module.getOps<plan::ConstantOp>()) {
     ArrayRef<char> data = cast<DenseArrayAttr>(op.getData()).getRawData();

@@ -1,8 +1,10 @@
 #include "cli/Commands.h"
 #include "cli/Ranks.h"
+#include "cli/TokenScoreFile.h"
 #include "train/Corpus.h"
 #include "train/Evaluate.h"
 #include "train/FirstWeights.h"
+#include "train/LossOptions.h"
 #include "train/ReferenceChoice.h"
 
 namespace sprun {
@@ -23,6 +25,9 @@ public:
   Corpus openData() const {
     together(world, "the check of the options", [&] {
       std::vector<std::string> paths = data().texts();
+      TokenScoreFile::check(options, shape);
+      if (options.tokenScores && world.isRoot())
+        checkWritable(*options.tokenScores, paths);
       if (!options.scores || !world.isRoot())
         return;
       checkWritable(*options.scores, paths);
@@ -30,7 +35,10 @@ public:
         throw badInput("--scores needs a graph with the output \"{}\"",
                        shape.task.traits.score);
     });
-    return {plan, world, *weights, options, data(), Corpus::Evaluation};
+    return {
+        plan,     world,
+        *weights, options,
+        data(),   options.tokenScores ? Corpus::Scoring : Corpus::Evaluation};
   }
 
   void run(const JobFile &jobFile) const {
@@ -44,7 +52,7 @@ public:
       console.notice(reference.notice);
     if (!reference.warning.empty())
       console.warn(reference.warning);
-    for (const std::string &line : listIgnoredOptions(options, shape.task))
+    for (const std::string &line : listIgnoredOptions(options, shape))
       console.warn(line);
     together(world, "the check of the data", [&] {
       if (world.isRoot())
@@ -52,15 +60,21 @@ public:
           console.warn(line);
     });
 
+    LossSettings loss = chooseLossSettings(options);
+    loss.topK = options.topK.valueOr(0);
     Engine engine(plan, world, *weights,
                   {.trains = false,
                    .threads = options.threads.optional(),
-                   .loss = {*options.beta},
+                   .loss = loss,
+                   .scoresTokens = options.tokenScores.given(),
                    .reference = reference.weights.get()});
     LengthWarning length(plan, console);
     std::vector<RecordScore> scores;
-    Evaluation result = evaluate(engine, corpus.source(), length,
-                                 options.scores ? &scores : nullptr);
+    Evaluation result =
+        options.tokenScores
+            ? scoreTokens(engine, corpus.source(), length, scores)
+            : evaluate(engine, corpus.source(), length,
+                       options.scores ? &scores : nullptr);
     corpus.reportSkipped(console.notifier());
     if (result.counts.splitRecords || result.counts.truncatedRecords)
       console.notice(result.counts.describe());
@@ -87,6 +101,27 @@ private:
                             /*needsGradients=*/false);
     return chooseWeights(plan, options, options, *options.seed,
                          /*needsGradients=*/false);
+  }
+
+  /// Writes each window's records as soon as they are scored, since all of them
+  /// may not fit in memory.
+  Evaluation scoreTokens(Engine &engine, WindowSource &source,
+                         LengthWarning &length,
+                         std::vector<RecordScore> &scores) const {
+    auto onRoot = [&](auto action) {
+      together(world, "the writing of the token scores", [&] {
+        if (world.isRoot())
+          action();
+      });
+    };
+    std::optional<TokenScoreFile> file;
+    onRoot([&] { file.emplace(options); });
+    Evaluation result =
+        evaluate(engine, source, length, &scores, [&](int64_t finished) {
+          onRoot([&] { file->write(std::span(scores).first(finished)); });
+        });
+    onRoot([&] { file->finish(); });
+    return result;
   }
 
   void writeScores(const std::vector<RecordScore> &scores) const {

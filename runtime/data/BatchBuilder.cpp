@@ -9,7 +9,8 @@
 
 namespace sprun {
 
-/// Null for an input that is no part of a micro-batch.
+/// Null for an input that LossInputs fills, or that is no part of a
+/// micro-batch.
 BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
   switch (input.role) {
   case Role::Tokens:
@@ -40,6 +41,12 @@ BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
     return &targetSlots;
   case Role::Rankings:
     return &rankings;
+  case Role::AnswerRanks:
+    return &answerRanks;
+  case Role::Field:
+  case Role::TargetField:
+  case Role::Setting:
+  case Role::TopK:
   case Role::Optimizer:
   case Role::Unknown:
     break;
@@ -47,11 +54,11 @@ BatchBuilder::Field *BatchBuilder::fieldOf(const Input &input) {
   return nullptr;
 }
 
-BatchBuilder::BatchBuilder(const Plan &plan, int rank, LossSettings loss)
-    : loss(loss), shape(plan) {
+BatchBuilder::BatchBuilder(const Plan &plan, int rank, LossSettings settings)
+    : loss(std::move(settings)), shape(plan), lossInputs(plan) {
   int64_t end = 0;
   for (const Input &input : plan.inputs) {
-    if (!fieldOf(input))
+    if (!fieldOf(input) && !LossInputs::fills(input))
       continue;
     const View &view = *input.shard->view;
     if (!first || view.offset < first->offset)
@@ -63,15 +70,19 @@ BatchBuilder::BatchBuilder(const Plan &plan, int rank, LossSettings loss)
   Mesh mesh(plan);
   for (const Input &input : plan.inputs) {
     Field *field = fieldOf(input);
+    const View &view = *input.shard->view;
+    auto values = [&] {
+      return std::span(staging).subspan((view.offset - first->offset) /
+                                            sizeof(int32_t),
+                                        elementCount(view.shape));
+    };
+    if (LossInputs::fills(input))
+      lossInputs.add(input, values(), loss);
     if (!field)
       continue;
-    const View &view = *input.shard->view;
     Block block = mesh.blockOf(*input.shard, rank);
-    *field = {std::span(staging).subspan((view.offset - first->offset) /
-                                             sizeof(int32_t),
-                                         elementCount(view.shape)),
-              block.start.front(), view.shape.front(), block.start.back(),
-              view.shape.back()};
+    *field = {values(), block.start.front(), view.shape.front(),
+              block.start.back(), view.shape.back()};
   }
 }
 
@@ -82,6 +93,8 @@ void BatchBuilder::clear() {
     std::ranges::fill(field->values, -1);
   std::ranges::fill(starts.values, 1);
   targetCount = 0;
+  lossInputs.clear();
+  runs.clear();
 }
 
 template <typename ValueAt>
@@ -122,7 +135,8 @@ void BatchBuilder::placeLength(int64_t length, int64_t columns, Seat seat) {
 }
 
 void BatchBuilder::placeTargets(std::span<const int32_t> labels, float weight,
-                                Seat seat) {
+                                Seat seat, const TargetSource &source) {
+  runs.push_back({labels, seat.row, seat.column, source});
   if (!targetLabels.hasRow(seat.row))
     return;
   auto slot = static_cast<int32_t>(
@@ -137,8 +151,14 @@ void BatchBuilder::placeTargets(std::span<const int32_t> labels, float weight,
     targetLabels.values[targetCount] = label;
     targetWeights.values[targetCount] = std::bit_cast<int32_t>(weight);
     targetSlots.values[targetCount] = slot;
+    lossInputs.place(source.after(column - seat.column), targetCount,
+                     targetPositions.values[targetCount]);
     ++targetCount;
   }
+}
+
+void BatchBuilder::placeAnswerRank(int64_t rank, int64_t columns, Seat seat) {
+  place(answerRanks, columns, seat, [&](int64_t) { return rank; });
 }
 
 void BatchBuilder::placeRankings(int64_t answers, float weight,

@@ -4,6 +4,7 @@
 #define SPRUN_DATA_BATCHBUILDER_H
 
 #include "data/BatchShape.h"
+#include "data/LossInputs.h"
 #include "data/Packer.h"
 #include "plan/Mesh.h"
 #include "plan/RowSplit.h"
@@ -22,7 +23,7 @@ struct Seat {
 
 class BatchBuilder {
 public:
-  BatchBuilder(const Plan &plan, int rank, LossSettings loss = {});
+  BatchBuilder(const Plan &plan, int rank, LossSettings settings = {});
 
   /// `rows` are those of all ranks, and this rank builds only its own part.
   /// Each term of the loss, a label or a pair of answers, gets `weight`.
@@ -31,6 +32,9 @@ public:
   /// The pairs of tokens that see each other in this rank's rows of the latest
   /// micro-batch, under the mask with that window.
   int64_t countVisiblePairs(int64_t window) const;
+
+  /// The labels of all ranks' rows in the latest micro-batch.
+  const std::vector<TargetRun> &targetRuns() const { return runs; }
 
   /// The bytes go to the arena from the start of this view.
   const View &destination() const { return *first; }
@@ -49,7 +53,10 @@ public:
   /// tokens.
   void placeLength(int64_t length, int64_t columns, Seat seat);
   /// `labels` are what the columns from the seat on must predict.
-  void placeTargets(std::span<const int32_t> labels, float weight, Seat seat);
+  void placeTargets(std::span<const int32_t> labels, float weight, Seat seat,
+                    const TargetSource &source);
+  /// Says how many answers are better than the one in these `columns`.
+  void placeAnswerRank(int64_t rank, int64_t columns, Seat seat);
   /// Ranks the `answers` slots from the seat's on, the best first.
   void placeRankings(int64_t answers, float weight, float rewardScale,
                      Seat seat);
@@ -88,11 +95,13 @@ private:
   const View *first = nullptr;
   std::vector<int32_t> staging;
   Field tokens, positions, tokenTypes, isLong, isToken, starts, noise;
-  Field rankings, rowWeights;
+  Field rankings, answerRanks, rowWeights;
   /// By their windows.
   std::map<int64_t, Field> masks;
   Field targetPositions, targetLabels, targetWeights, targetSlots;
   int64_t targetCount = 0;
+  LossInputs lossInputs;
+  std::vector<TargetRun> runs;
 };
 
 } // namespace sprun

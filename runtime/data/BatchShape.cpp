@@ -18,7 +18,18 @@ static const TrainingTask &taskOf(const Plan &plan) {
   return *task;
 }
 
-BatchShape::BatchShape(const Plan &plan) : task(taskOf(plan)) {
+BatchShape::BatchShape(const Plan &plan)
+    : task(taskOf(plan)), fields(listFieldSpecs(plan)) {
+  for (const Input &input : plan.inputs)
+    if (input.role == Role::Setting)
+      settings.emplace(keyOf(input), input.fallback);
+  if (const Program *program = findNamed(plan.programs, programs::evaluate);
+      program && task.traits.storeKind == "lm") {
+    canScoreTokens = findNamed(program->outputs, outputs::tokenLogProbs);
+    if (const auto *top = findNamed(program->outputs, outputs::likeliestTokens))
+      maxTopK = top->shard->global_shape.back() / 2;
+  }
+
   const Shard &tokens = *findInput(plan, Role::Tokens)->shard;
   rows = tokens.global_shape[0];
   rowsPerRank = tokens.view->shape[0];

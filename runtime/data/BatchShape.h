@@ -1,6 +1,7 @@
 #ifndef SPRUN_DATA_BATCHSHAPE_H
 #define SPRUN_DATA_BATCHSHAPE_H
 
+#include "data/RecordFields.h"
 #include "data/TrainingTask.h"
 #include "plan/Plan.h"
 
@@ -12,6 +13,13 @@ struct BatchShape {
   explicit BatchShape(const Plan &plan);
 
   const TrainingTask &task;
+  std::vector<FieldSpec> fields;
+  /// The plan's settings, with their defaults.
+  NamedSettings settings;
+  /// Whether an evaluation gives each target's log-probability, and up to how
+  /// many of the likeliest tokens.
+  bool canScoreTokens = false;
+  int64_t maxTopK = 0;
   /// The rows of one micro-batch, over all data-parallel ranks.
   int64_t rows;
   int64_t rowsPerRank;

@@ -39,6 +39,8 @@ struct Record {
   std::span<const int32_t> answers, answerLengths;
   /// Aligned with the tokens, or empty if all are 0.
   std::span<const int32_t> tokenTypes;
+  /// Its values for the plan's fields, as RecordFields.h encodes them.
+  std::span<const int32_t> fields;
 };
 
 inline int64_t countLabels(std::span<const int32_t> labels) {
@@ -54,6 +56,8 @@ public:
   virtual Record at(int64_t index) const = 0;
   /// Names a record in a message: "train.jsonl:12".
   virtual std::string locate(int64_t index) const = 0;
+  /// The line of JSON that a record was read from, if that was kept.
+  virtual std::string_view lineOf(int64_t index) const { return {}; }
 };
 
 } // namespace sprun

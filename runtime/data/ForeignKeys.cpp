@@ -2,6 +2,8 @@
 
 #include "support/Text.h"
 
+#include <bit>
+
 namespace sprun {
 namespace {
 
@@ -202,8 +204,8 @@ void checkKey(const JsonRecord &line, std::string_view key, Meaning meaning,
   case Meaning::Weight:
     return refuseIf(
         !areAll(1),
-        "weights the loss, and sprun weights all labels alike. Remove the "
-        "key, and use the label -100 to leave out a token.");
+        "weights the loss, and the plan does not read that key. lm, mlm and "
+        "classify read `weights`, and the label -100 leaves out a token.");
   case Meaning::Flag:
     return refuseIf(std::ranges::count(numbers, 0) > 0, leavesOut);
   case Meaning::InvertedFlag:
@@ -243,14 +245,52 @@ void checkKey(const JsonRecord &line, std::string_view key, Meaning meaning,
   }
 }
 
+bool readsField(const RecordRules &rules, std::string_view key) {
+  return std::ranges::find(rules.fields, key, &FieldSpec::key) !=
+         rules.fields.end();
+}
+
+/// An optional field under another trainer's name would be dropped unnoticed.
+void checkSynonyms(const JsonRecord &line, const RecordRules &rules) {
+  auto check = [&](std::string_view key,
+                   std::initializer_list<std::string_view> synonyms) {
+    if (!readsField(rules, key) || line.has(key))
+      return;
+    for (std::string_view synonym : synonyms)
+      if (line.has(synonym) && !readsField(rules, synonym))
+        throw badInput("{} is not read. Call it {}, with an entry for each "
+                       "token, or remove it.",
+                       synonym, key);
+  };
+  check(keys::logProbs,
+        {"log_probs", "old_logprobs", "old_log_probs", "old_per_token_logps",
+         "rollout_log_probs", "rollout_logprobs", "sampling_logprobs"});
+  check(keys::referenceLogProbs,
+        {"reference_log_probs", "ref_logprobs", "ref_log_prob", "ref_log_probs",
+         "ref_per_token_logps"});
+}
+
 } // namespace
 
 void checkForeignKeys(const JsonRecord &line, const Record &record,
-                      const TrainingTask &task) {
+                      const RecordRules &rules) {
   for (std::string_view key : line.listKeys())
     if (std::optional<Meaning> meaning = findMeaning(key);
-        meaning && line.has(key))
-      checkKey(line, key, *meaning, record, task);
+        meaning && line.has(key) && !readsField(rules, lowerCase(key)) &&
+        !(rules.onlyScores && meaning == Meaning::OtherLoss))
+      checkKey(line, key, *meaning, record, *rules.task);
+  if (!rules.onlyScores)
+    checkSynonyms(line, rules);
+}
+
+bool isNeutralWeight(const JsonRecord &line, const FieldSpec &field) {
+  if (field.key != keys::weights || !field.isOptional ||
+      field.fallback != std::bit_cast<int32_t>(1.0F))
+    return false;
+  std::vector<double> numbers = line.readNumbers(field.key);
+  return numbers.empty()
+             ? !isMalformedList(lowerCase(line.show(field.key)))
+             : std::ranges::count(numbers, 1) == std::ssize(numbers);
 }
 
 } // namespace sprun

@@ -11,7 +11,11 @@ namespace sprun {
 /// Refuses such a key, unless it agrees with what sprun does with `record`.
 /// Keys that mean nothing for training are let through.
 void checkForeignKeys(const JsonRecord &line, const Record &record,
-                      const TrainingTask &task);
+                      const RecordRules &rules);
+
+/// Whether the field is `weights`, and the line's value weights nothing: it has
+/// only ones, however many, or is text or an object that only shares the name.
+bool isNeutralWeight(const JsonRecord &line, const FieldSpec &field);
 
 } // namespace sprun
 

@@ -1,5 +1,6 @@
 #include "data/JsonLines.h"
 
+#include "data/FieldReader.h"
 #include "data/ForeignKeys.h"
 #include "support/Text.h"
 
@@ -7,6 +8,8 @@ namespace sprun {
 
 std::string suggestTokenizing(const std::string &path,
                               const RecordRules &rules) {
+  if (rules.task->traits.needsFields)
+    return "sprun takes token ids, in the records that docs/rl.md describes.";
   std::string store = Path(path).replace_extension().string();
   while (store.size() > 1 && store.ends_with('/'))
     store.pop_back();
@@ -21,6 +24,13 @@ std::string suggestTokenizing(const std::string &path,
       shellWord(store));
 }
 
+Record parseRecord(JsonRecord &line, const RecordRules &rules) {
+  Record record = rules.task->parse(line, rules);
+  record.fields = readFields(line, record, rules);
+  checkForeignKeys(line, record, rules);
+  return record;
+}
+
 JsonLinesReader::JsonLinesReader(const std::string &path, RecordRules rules)
     : path(path), rules(std::move(rules)), lines(path),
       record(makeJsonRecord(this->rules)) {}
@@ -31,9 +41,9 @@ bool JsonLinesReader::readInto(MemoryDataset &dataset) {
       continue;
     try {
       record->parse(*line);
-      Record parsed = rules.task->parse(*record, rules);
-      checkForeignKeys(*record, parsed, *rules.task);
-      dataset.add(parsed, lines.lineNumber());
+      dataset.add(parseRecord(*record, rules), lines.lineNumber());
+      if (rules.keepsLines)
+        dataset.keepLine(*line);
     } catch (const Error &error) {
       std::string message = fmt::format("{}:{}: {}", lines.name(),
                                         lines.lineNumber(), error.what());

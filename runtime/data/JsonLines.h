@@ -11,6 +11,10 @@ namespace sprun {
 std::string suggestTokenizing(const std::string &path,
                               const RecordRules &rules);
 
+/// The record in a line that has been parsed, with its fields. It lasts until
+/// `line` parses another.
+Record parseRecord(JsonRecord &line, const RecordRules &rules);
+
 /// Reads a record from each line that is not blank.
 class JsonLinesReader {
 public:

@@ -74,6 +74,36 @@ public:
     return show(*find(key));
   }
 
+  std::string showEntry(std::string_view key, size_t entry) const override {
+    return show(find(key)->at(entry).value());
+  }
+
+  std::optional<double> readReal(std::string_view key) const override {
+    double real = 0;
+    return find(key)->get(real) ? std::nullopt : std::optional(real);
+  }
+
+  std::optional<NumberLists>
+  readNumberLists(std::string_view key) const override {
+    dom::array entries;
+    if (find(key)->get(entries))
+      return std::nullopt;
+    NumberLists lists;
+    auto add = [&](dom::element item) {
+      double real = 0;
+      lists.numbers.push_back(item.get(real) ? NAN : real);
+    };
+    for (dom::element entry : entries) {
+      if (dom::array list; entry.get(list))
+        add(entry);
+      else
+        for (dom::element item : list)
+          add(item);
+      lists.ends.push_back(lists.numbers.size());
+    }
+    return lists;
+  }
+
   Error lacks(std::string_view key, std::string_view advice) const override {
     return badInput("has no {}. Its keys are: {}{}", key,
                     printable(fmt::to_string(fmt::join(listKeys(), ", "))),
@@ -250,6 +280,18 @@ private:
 };
 
 } // namespace
+
+RecordRules makeRecordRules(const BatchShape &shape, const LossSettings &loss) {
+  RecordRules rules{.vocabulary = shape.vocabulary,
+                    .task = &shape.task,
+                    .classes = shape.classes,
+                    .tokenTypes = shape.tokenTypes,
+                    .fields = shape.fields,
+                    .settings = shape.settings};
+  for (auto &[name, value] : rules.settings)
+    value = loss.valueOr(name, value);
+  return rules;
+}
 
 std::unique_ptr<JsonRecord> makeJsonRecord(const RecordRules &rules) {
   return std::make_unique<SimdJsonRecord>(rules);

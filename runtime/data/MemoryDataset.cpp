@@ -5,7 +5,8 @@ namespace sprun {
 template <typename AnyRecord>
 static auto listsOf(AnyRecord &record) {
   return std::array{&record.tokens,  &record.labels,        &record.mask.bounds,
-                    &record.answers, &record.answerLengths, &record.tokenTypes};
+                    &record.answers, &record.answerLengths, &record.tokenTypes,
+                    &record.fields};
 }
 
 void MemoryDataset::add(const Record &record, int64_t line) {

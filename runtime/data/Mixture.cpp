@@ -73,7 +73,7 @@ uint64_t Mixture::hashRecords() const {
       Record record = part.dataset->at(index);
       for (std::span<const int32_t> values :
            {record.tokens, record.labels, record.answers, record.mask.bounds,
-            record.tokenTypes})
+            record.tokenTypes, record.fields})
         hasher.add(values);
     }
   }

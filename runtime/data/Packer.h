@@ -5,6 +5,7 @@
 
 #include "data/Dataset.h"
 #include "data/Masking.h"
+#include "data/TargetSource.h"
 #include "data/TrainingTask.h"
 
 #include <vector>
@@ -39,6 +40,14 @@ struct Sequence {
   std::span<const int32_t> tokenTypes;
   /// For dropout and masking. It differs for each record and each epoch.
   uint64_t seed = 0;
+  /// That of its first label, or of its first answer.
+  TargetSource source;
+
+  TargetSource sourceOf(int64_t label) const {
+    TargetSource own = source.after(label);
+    own.record = record;
+    return own;
+  }
 
   /// Calls `body` with the answers that follow each copy of `tokens`.
   template <typename Body>

@@ -22,8 +22,13 @@ Batch makeRandomBatch(const BatchShape &shape, int64_t microBatches,
                                shape.rowLength - start % shape.rowLength});
     if (std::optional<Sequence> sequence =
             shape.task.makeExample(std::span(*tokens).subspan(start, length),
-                                   random.fork(1).bits(start)))
+                                   random.fork(1).bits(start))) {
+      auto fields = std::make_shared<std::vector<int32_t>>(
+          makeRandomFields(shape.fields, length, random.fork(2).bits(start)));
+      sequence->source.fields = *fields;
+      batch.owners.push_back(fields);
       batch.rows[start / shape.rowLength].push_back(*sequence);
+    }
     start += length;
   }
   return batch;

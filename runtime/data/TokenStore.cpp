@@ -1,5 +1,6 @@
 #include "data/TokenStore.h"
 
+#include "data/FieldReader.h"
 #include "schema/Versions.h"
 #include "support/Error.h"
 #include "support/Json.h"
@@ -40,6 +41,12 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
     if (manifest.at("task") != std::string(task.storeKind))
       throw badInput("{}: holds {} records, and the plan's task is {}",
                      folder.string(), excerpt(manifest["task"]), task.name);
+
+    for (const FieldSpec &field : rules.fields)
+      if (std::string need = explainNeed(field, rules); !need.empty())
+        throw badInput("{}: a token store has no {}, which {}. Give the "
+                       "records as JSON Lines.",
+                       folder.string(), field.key, need);
 
     if (Json list = manifest.value("label_names", Json()); !list.empty())
       names = list.dump();

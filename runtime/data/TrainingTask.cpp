@@ -11,8 +11,9 @@ int64_t TrainingTask::sharedLength(const Sequence &sequence) const {
 
 const TrainingTask *findTask(std::string_view name) {
   using namespace tasks;
-  for (const TrainingTask *task : {&languageModel(), &maskedLanguageModel(),
-                                   &classification(), &rewardModel(), &dpo()})
+  for (const TrainingTask *task :
+       {&languageModel(), &maskedLanguageModel(), &classification(),
+        &rewardModel(), &dpo(), &reinforcementLearning(), &distillation()})
     if (task->traits.name == name)
       return task;
   return nullptr;

@@ -24,11 +24,27 @@ struct Seat;
 struct Sequence;
 struct StoredRecords;
 
+using NamedSettings = std::map<std::string, double, std::less<>>;
+
 /// The numbers in a loss that a run chooses, and that reach the device with
 /// each micro-batch.
 struct LossSettings {
+  double valueOr(std::string_view name, double fallback) const {
+    auto found = given.find(name);
+    return found == given.end() ? fallback : found->second;
+  }
+
   /// DPO's.
   double beta = 0.1;
+  /// Those that replace the defaults of the plan's settings.
+  NamedSettings given;
+  /// How many of the likeliest tokens an evaluation finds for each target.
+  int64_t topK = 0;
+};
+
+struct LikelyToken {
+  float logProb;
+  int32_t id;
 };
 
 /// What an evaluation found for one record.
@@ -37,6 +53,17 @@ struct RecordScore {
   /// For each of the plan's scores, the values in the record's slots: one for
   /// each piece of a document, or for each answer.
   std::map<std::string, std::vector<float>, std::less<>> slots;
+
+  // The rest is filled only where tokens are scored.
+
+  /// Where the record is, for as long as its batch exists.
+  const Dataset *dataset = nullptr;
+  int64_t index = 0;
+  /// For each of the record's tokens, or 0 where it was no target.
+  std::vector<float> logProbs;
+  /// The tokens that were targets, in no order, and the K likeliest for each.
+  std::vector<int64_t> scored;
+  std::vector<LikelyToken> likeliest;
 };
 
 class TrainingTask {
@@ -55,6 +82,8 @@ public:
     /// Whether a record with no labels gets them by random masking.
     bool masksTokens = false;
     bool usesBeta = false;
+    /// Whether its records have values that spdata cannot make.
+    bool needsFields = false;
     /// These two stand in for what a plan of format 1 does not declare.
     bool isCausal = true;
     Head head = Head::NextToken;

@@ -1,6 +1,7 @@
 #include "engine/Engine.h"
 
 #include "engine/Device.h"
+#include "engine/TokenScores.h"
 #include "exec/Shards.h"
 #include "model/Reference.h"
 #include "support/Text.h"
@@ -69,11 +70,16 @@ Metrics Engine::forward(const SharedBatch &batch, const SharedBatch &next,
     device->run(programs::loadWeights);
   training.forgetSent();
   Metrics metrics(plan, batch->totals);
-  evaluation.run(weigh(batch), weigh(next), {}, [&](const MicroBatch &rows) {
-    metrics.addOutputs(*device, programs::evaluate);
-    if (scores)
-      gatherScores(rows, *scores);
-  });
+  evaluation.run(
+      weigh(batch), weigh(next), {},
+      [&](const MicroBatch &rows, std::span<const TargetRun> targets) {
+        metrics.addOutputs(*device, programs::evaluate);
+        if (scores)
+          gatherScores(rows, *scores);
+        if (scores && settings.scoresTokens)
+          gatherTokenScores(targets, settings.loss.topK, mesh, *device, world,
+                            *scores);
+      });
   gathered.answerEndings.merge(batch->answerEndings());
   return metrics;
 }

@@ -27,6 +27,9 @@ struct EngineSettings {
   /// By default, the rank's share of the host's cores.
   std::optional<int64_t> threads;
   LossSettings loss;
+  /// Whether the scores of `forward` include each target's log-probability.
+  /// That needs `shape.canScoreTokens`.
+  bool scoresTokens = false;
   /// For a plan with a frozen copy of its weights: what to fill that with, in
   /// place of the engine's first weights. Only the constructor reads it.
   const WeightSource *reference = nullptr;

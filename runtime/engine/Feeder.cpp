@@ -9,13 +9,12 @@ void Feeder::startBuilding(const WeightedBatch &source, size_t index) {
   building = std::async(std::launch::async, [this, source, index] {
     BatchFill fill =
         builder.build(source.batch->microBatches[index], source.weight);
-    return Built{fill, counter.count(builder, fill)};
+    return Built{fill, counter.count(builder, fill), builder.targetRuns()};
   });
 }
 
 double Feeder::run(const WeightedBatch &now, const WeightedBatch &next,
-                   MicroBatchPlace place,
-                   const std::function<void(const MicroBatch &)> &afterEach) {
+                   MicroBatchPlace place, const AfterEach &afterEach) {
   if (std::exchange(expected, {}) != now || (!sent && !building.valid())) {
     sent.reset();
     startBuilding(now, 0);
@@ -37,7 +36,7 @@ double Feeder::run(const WeightedBatch &now, const WeightedBatch &next,
                  {place.isFirst && index == 0, place.isLast && isLast}, pause);
     operations += built.operations;
     if (afterEach)
-      afterEach(microBatches[index]);
+      afterEach(microBatches[index], built.targets);
   }
   executor.releaseBatch();
   return operations;

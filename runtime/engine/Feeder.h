@@ -23,20 +23,21 @@ struct WeightedBatch {
 class Feeder {
 public:
   using Pause = std::function<void(const Instruction &)>;
+  using AfterEach =
+      std::function<void(const MicroBatch &, std::span<const TargetRun>)>;
 
   /// `pause` is as for `Executor::run`.
   Feeder(const Plan &plan, Executor &executor, std::string_view program,
-         int rank, LossSettings loss, Pause pause)
+         int rank, const LossSettings &loss, Pause pause)
       : executor(executor), program(program), pause(std::move(pause)),
         builder(plan, rank, loss), counter(plan, program) {}
 
   /// Queues the program for each micro-batch of `now`, calls `afterEach` with
-  /// its rows, and returns this rank's floating-point operations. `place` says
-  /// whether `now` starts and ends a step. It then starts to build `next`,
-  /// which saves time if that is the next call's batch.
+  /// its rows and targets, and returns this rank's floating-point operations.
+  /// `place` says whether `now` starts and ends a step. It then starts to build
+  /// `next`, which saves time if that is the next call's batch.
   double run(const WeightedBatch &now, const WeightedBatch &next,
-             MicroBatchPlace place = {},
-             const std::function<void(const MicroBatch &)> &afterEach = {});
+             MicroBatchPlace place = {}, const AfterEach &afterEach = {});
 
   /// Copies the first micro-batch of `next` to the device, while the work that
   /// was queued since `run` goes on.
@@ -48,6 +49,7 @@ private:
   struct Built {
     BatchFill fill;
     double operations;
+    std::vector<TargetRun> targets;
   };
 
   void startBuilding(const WeightedBatch &source, size_t index);

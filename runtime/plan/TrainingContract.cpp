@@ -1,5 +1,6 @@
 #include "plan/TrainingContract.h"
 
+#include "plan/Mesh.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
@@ -24,6 +25,11 @@ constexpr std::pair<Role, std::string_view> inputNames[] = {
     {Role::TargetWeights, inputs::targetWeights},
     {Role::TargetSlots, inputs::targetSlots},
     {Role::Rankings, inputs::rankings},
+    {Role::AnswerRanks, inputs::answerRanks},
+    {Role::Field, inputs::field},
+    {Role::TargetField, inputs::targetField},
+    {Role::Setting, inputs::setting},
+    {Role::TopK, inputs::topK},
     {Role::Optimizer, inputs::optimizer}};
 
 const Shard &requireInput(const Plan &plan, Role role) {
@@ -48,7 +54,22 @@ bool fitsRole(const Plan &plan, const Input &input) {
            shard.view->shape ==
                requireInput(plan, Role::TargetLabels).view->shape;
   };
+  // The rank has up to `widest` numbers for each token of its targets' block.
+  auto hasFeatures = [&](int64_t widest) {
+    const Shard &list = requireInput(plan, Role::TargetLabels);
+    const Shape &own = shard.view->shape;
+    return own.size() == 3 && own[2] <= widest &&
+           shard.global_shape == Shape{batch[0], batch[1], own[2]} &&
+           Shape{own[0], own[1]} == list.view->shape;
+  };
   switch (input.role) {
+  case Role::Field:
+    return type != DType::BF16 && hasFeatures(maxFieldWidth);
+  case Role::Setting:
+    return type == DType::F32 && hasFeatures(1);
+  case Role::TopK:
+    return type == DType::I32 && shard.view->shape == Shape{1};
+  case Role::AnswerRanks:
   case Role::Tokens:
   case Role::Positions:
   case Role::TokenTypes:
@@ -67,6 +88,7 @@ bool fitsRole(const Plan &plan, const Input &input) {
   case Role::TargetSlots:
     return type == DType::I32 && isListOfTargets();
   case Role::TargetWeights:
+  case Role::TargetField:
     return type == DType::F32 && isListOfTargets();
   case Role::RowWeights:
     return type == DType::F32 && shard.global_shape == Shape{batch[0], 1};
@@ -95,7 +117,7 @@ void checkInputs(const Plan &plan) {
   // A micro-batch reaches the device in one copy, which must not overwrite the
   // optimizer's settings.
   int64_t settingsOffset = requireInput(plan, Role::Optimizer).view->offset;
-  std::set<std::pair<Role, int64_t>> rolesAndWindows;
+  std::set<std::tuple<Role, int64_t, std::string_view>> variants;
   for (const Input &input : plan.inputs) {
     const Shard &shard = *input.shard;
     if (shard.view->offset > settingsOffset)
@@ -112,7 +134,7 @@ void checkInputs(const Plan &plan) {
       throw badInput("its input {} is unknown, or of the wrong shape or type",
                      printable(input.name));
     int64_t window = input.role == Role::Mask ? input.window : 0;
-    if (!rolesAndWindows.emplace(input.role, window).second)
+    if (!variants.emplace(input.role, window, keyOf(input)).second)
       throw badInput("its input {} has the role of another",
                      printable(input.name));
   }
@@ -181,6 +203,22 @@ void checkExpertCounts(const Plan &plan) {
          shard.view->dtype != DType::F32))
       throw badInput("its output {} is of the wrong shape or type",
                      printable(output.name));
+}
+
+void checkTokenScores(const Plan &plan) {
+  const Shape &batch = requireInput(plan, Role::Tokens).global_shape;
+  const auto &all = findNamed(plan.programs, programs::evaluate)->outputs;
+  std::map<std::string, Shape> wanted;
+  if (const Output *output = findNamed(all, outputs::tokenLogProbs))
+    wanted[output->name] = {batch[0], batch[1], 1};
+  if (const Output *output = findNamed(all, outputs::likeliestTokens)) {
+    const Shape &own = output->shard->global_shape;
+    if (own.size() != 4 || own[2] > Mesh(plan).rankCount() ||
+        own[3] > 2 * maxFieldWidth)
+      throw badInput("its output {} is of the wrong shape", output->name);
+    wanted[output->name] = {batch[0], batch[1], own[2], own[3] / 2 * 2};
+  }
+  checkOutputs(plan, programs::evaluate, wanted);
 }
 
 bool haveOneLayout(const Shard &one, const Shard &other) {
@@ -254,6 +292,7 @@ void checkTrainingContract(const Plan &plan) {
           parameter.master->global_shape;
   checkOutputs(plan, update, wanted);
   checkExpertCounts(plan);
+  checkTokenScores(plan);
   checkOptimizerState(plan);
 }
 

@@ -17,10 +17,19 @@ using Metric = schema::MetricT;
 /// The role of the input that Contract.h gives this name, or Role::Unknown.
 Role roleOfInput(std::string_view name);
 
-/// The first input with the role, or null. Only masks can be several.
+/// The first input with the role, or null. Only masks, fields and settings can
+/// be several.
 inline const Input *findInput(const Plan &plan, Role role) {
   auto found = std::ranges::find(plan.inputs, role, &Input::role);
   return found == plan.inputs.end() ? nullptr : &*found;
+}
+
+/// The key of a field or of a setting. Other inputs have none.
+inline std::string_view keyOf(const Input &input) {
+  if (input.role != Role::Field && input.role != Role::TargetField &&
+      input.role != Role::Setting)
+    return {};
+  return std::string_view(input.name).substr(input.name.find('/') + 1);
 }
 
 /// A parameter's name, made unique among the parts of its tensor.

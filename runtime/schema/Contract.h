@@ -39,8 +39,30 @@ constexpr std::string_view targetLabels = "target_labels";
 constexpr std::string_view targetWeights = "target_weights";
 constexpr std::string_view targetSlots = "target_slots";
 constexpr std::string_view rankings = "rankings";
+constexpr std::string_view answerRanks = "answer_ranks";
+/// "field/KEY" has a record's values at its targets' columns, and
+/// "target_field/KEY" in the list of targets.
+constexpr std::string_view field = "field";
+constexpr std::string_view targetField = "target_field";
+/// "setting/NAME" has a run's setting in every column.
+constexpr std::string_view setting = "setting";
+/// How many of the likeliest tokens an evaluation is to find.
+constexpr std::string_view topK = "top_k";
 constexpr std::string_view optimizer = "optimizer";
 } // namespace inputs
+
+/// The keys of records that the built-in losses read, and that sprun writes.
+namespace keys {
+constexpr std::string_view weights = "weights";
+constexpr std::string_view advantages = "advantages";
+constexpr std::string_view logProbs = "logprobs";
+constexpr std::string_view referenceLogProbs = "reference_logprobs";
+constexpr std::string_view teacherIds = "teacher_ids";
+constexpr std::string_view teacherLogProbs = "teacher_logprobs";
+} // namespace keys
+
+/// The most numbers that a field, or the likeliest tokens, have for a target.
+constexpr int64_t maxFieldWidth = 256;
 
 namespace outputs {
 constexpr std::string_view loss = "loss";
@@ -51,6 +73,11 @@ constexpr std::string_view tokenAccuracy = "token_accuracy";
 constexpr std::string_view margin = "margin";
 constexpr std::string_view rewards = "rewards";
 constexpr std::string_view routerLoss = "router_loss";
+/// An evaluation's [rows, seq, 1], with each target's log-probability.
+constexpr std::string_view tokenLogProbs = "tokens/log_probs";
+/// Its [rows, seq, slices, 2 K]. Each slice of the vocabulary has K
+/// log-probabilities, the greatest first, and then their tokens.
+constexpr std::string_view likeliestTokens = "tokens/likeliest";
 /// The update's "expert_counts/N" has how often a step's tokens chose each
 /// expert of the layers with N experts, as [layers, ranks, a rank's experts].
 constexpr std::string_view expertCounts = "expert_counts/";

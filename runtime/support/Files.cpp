@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 namespace sprun {
 namespace {
@@ -184,16 +185,29 @@ void syncPath(const Path &path) {
     throw writeError(path);
 }
 
+GrowingFile::GrowingFile(const Path &path) : path(path) {
+  if (isReplaceable(path))
+    file.emplace(path);
+  else
+    stream = std::make_unique<std::ofstream>(path, std::ios::binary);
+}
+
+void GrowingFile::append(std::string_view bytes) {
+  if (file)
+    file->writeAt(std::exchange(size, size + std::ssize(bytes)), bytes);
+  else if (!(*stream << bytes).flush())
+    throw writeError(path);
+}
+
+void GrowingFile::finish() {
+  if (file)
+    file->commit();
+}
+
 void writeFile(const Path &path, std::string_view bytes) {
-  if (!isReplaceable(path)) {
-    std::ofstream stream(path, std::ios::binary);
-    if (!(stream << bytes).flush())
-      throw writeError(path);
-    return;
-  }
-  AtomicFile file(path);
-  file.writeAt(0, bytes);
-  file.commit();
+  GrowingFile file(path);
+  file.append(bytes);
+  file.finish();
 }
 
 void checkWritable(const Path &path, std::span<const std::string> inputs) {

@@ -6,6 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <optional>
+#include <ostream>
 #include <span>
 #include <string>
 #include <string_view>
@@ -88,6 +91,22 @@ private:
   Path path;
   Path temporary;
   int descriptor;
+};
+
+/// A file that is written from start to end. It is atomic where `writeFile` is.
+class GrowingFile {
+public:
+  explicit GrowingFile(const Path &path);
+
+  void append(std::string_view bytes);
+  void finish();
+
+private:
+  Path path;
+  std::optional<AtomicFile> file;
+  int64_t size = 0;
+  /// For a pipe or a device.
+  std::unique_ptr<std::ostream> stream;
 };
 
 /// Waits until a file, or a folder's list of names, is on the disk.

@@ -9,6 +9,7 @@
 #include "support/Hash.h"
 #include "support/Json.h"
 #include "support/Text.h"
+#include "train/LossOptions.h"
 #include "world/Agreement.h"
 
 namespace sprun {
@@ -100,14 +101,15 @@ bool namesPipe(const AnyOption &paths) {
 }
 
 std::vector<std::string> listIgnoredOptions(const DataOptions &options,
-                                            const TrainingTask &task) {
+                                            const BatchShape &shape) {
+  const TrainingTask &task = shape.task;
   std::vector<std::string> lines;
   auto check = [&](const AnyOption &option, bool isUsed) {
     if (option.given() && !isUsed)
       lines.push_back(fmt::format("{} is ignored, since the plan's task is {}",
                                   option.origin(), task.traits.name));
   };
-  check(options.beta, task.traits.usesBeta);
+  check(options.beta, task.traits.usesBeta || shape.settings.contains("beta"));
   check(options.maskTokenId, task.traits.masksTokens);
   if (*options.longRecords == choice::LongRecords::Split &&
       (task.traits.ranksAnswers || !task.traits.labelsAreTokens))
@@ -123,8 +125,14 @@ Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
                uint64_t seed)
     : plan(plan), world(world), isMadeByJobFile(!data.makingCommand().empty()) {
   BatchShape shape(plan);
-  recordRules = {shape.vocabulary, *options.skipBadRecords, weights.model,
-                 &shape.task,      shape.classes,           shape.tokenTypes};
+  together(world, "the check of the options", [&] {
+    checkLossOptions(options, shape);
+    recordRules = makeRecordRules(shape, chooseLossSettings(options));
+  });
+  recordRules.skipsBadRecords = *options.skipBadRecords;
+  recordRules.model = weights.model;
+  recordRules.onlyScores = use == Scoring;
+  recordRules.keepsLines = use == Scoring && world.isRoot();
   PackingRules rules{shape.rowLength,   toRule(*options.longRecords),
                      *options.window,   &shape.task,
                      shape.positions,   shape.attentionWindow,

@@ -18,7 +18,7 @@ bool namesPipe(const AnyOption &paths);
 
 /// A warning for each option that was given, and that the task does not use.
 std::vector<std::string> listIgnoredOptions(const DataOptions &options,
-                                            const TrainingTask &task);
+                                            const BatchShape &shape);
 
 /// All ranks construct one together, and read it together.
 class Corpus {
@@ -30,6 +30,8 @@ public:
     /// Like Evaluation, but --streaming does not apply. A fault in a stream
     /// shows only when it is reached, which could be after all the training.
     Validation,
+    /// Like Evaluation, for records that are written again with their scores.
+    Scoring,
   };
 
   /// For training, this updates the tokenizer in `weights.files`.

@@ -7,9 +7,12 @@
 namespace sprun {
 
 /// Runs the forward pass over one epoch. If `scores` is given, the root fills
-/// it with an entry for each record.
+/// it with an entry for each record. All ranks call `onFinished` from time to
+/// time, and at the end, with the count of records whose entries are whole. The
+/// datasets of the newly finished ones exist until it returns.
 Evaluation evaluate(Engine &engine, WindowSource &source, LengthWarning &length,
-                    std::vector<RecordScore> *scores = nullptr);
+                    std::vector<RecordScore> *scores = nullptr,
+                    const std::function<void(int64_t)> &onFinished = {});
 
 } // namespace sprun
 

@@ -14,6 +14,8 @@ uint64_t addUpHashes(std::span<const Row> rows) {
       Hasher hasher;
       hasher.add(sequence.tokens);
       hasher.add(sequence.labels);
+      if (sequence.start == 0)
+        hasher.add(sequence.source.fields);
       sum += hasher.finish();
     }
   }

@@ -5,6 +5,7 @@
 #include "support/Text.h"
 #include "train/Evaluate.h"
 #include "train/FirstWeights.h"
+#include "train/LossOptions.h"
 #include "train/Preflight.h"
 #include "train/RunFolder.h"
 #include "train/RunSettings.h"
@@ -132,7 +133,7 @@ bool Trainer::warnOfMistakes() const {
     if (!world.isRoot())
       return;
     std::vector<std::string> lines =
-        listIgnoredOptions(options, BatchShape(plan).task);
+        listIgnoredOptions(options, BatchShape(plan));
     auto add = [&](const std::vector<std::string> &more) {
       lines.insert(lines.end(), more.begin(), more.end());
     };
@@ -160,7 +161,7 @@ bool Trainer::warnOfMistakes() const {
 void Trainer::startEngine() {
   engine.emplace(plan, world, *weights,
                  EngineSettings{.threads = options.threads.optional(),
-                                .loss = {*options.beta},
+                                .loss = chooseLossSettings(options),
                                 .reference = reference.weights.get(),
                                 .notify = console.notifier(),
                                 .isStopRequested = isStopRequested});

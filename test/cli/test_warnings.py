@@ -33,7 +33,7 @@ def test_a_key_that_decides_what_is_trained_is_refused(work, llama):
         {"cu_seqlens": [0, 2, 4]},
         {"loss_mask": [0, 0, 1, 1]},
         {"completion_mask": [False, False, True, True], "labels": [-100, 4, 5, 6]},
-        {"weights": [1, 1, 0.5, 1]},
+        {"loss_weights": [1, 1, 0.5, 1]},
         {"Weight": 0},
         {"loss": False},
         {"label": False},

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.programs import read_lines, refused, run
 from harness.text import make_tokenizer, spdata
 
 from .imitations import PLAIN, assistant, chat, template, user
@@ -189,3 +190,20 @@ def test_only_dpo_needs_a_prompt(work, encode, refusal):
     pair = [{"prompt": "", "chosen": "Yes", "rejected": "No"}]
     assert encode(pair, "--tokenizer", folder)[0]["prompt_ids"] == []
     assert "has no prompt" in refusal(pair, "--tokenizer", folder, "--task=dpo")
+
+
+def test_a_store_cannot_serve_a_loss_that_needs_more(work, model, store, refusal):
+    assert "spdata makes no records for rl" in refusal([TOKENS], "--task", "rl")
+    plan, tokens = work.compile(model, task="rl"), store([TOKENS])
+    message = refused("sprun", "eval", plan, data=tokens)
+    assert f"{tokens}: a token store has no advantages" in message
+
+
+def test_a_store_can_be_scored(work, model, store):
+    masked = TOKENS | {"causal": False, "startend_row_indices": [[4, 0]] * 5}
+    plan, records = work.compile(model), [TOKENS, masked]
+    stored, written = work.path("stored.jsonl"), work.path("written.jsonl")
+    run("sprun", "eval", plan, data=store(records), token_scores=stored, top_k=2)
+    run("sprun", "eval", plan, data=work.data(records), token_scores=written, top_k=2)
+    assert read_lines(stored) == read_lines(written)
+    assert read_lines(stored)[1].items() > masked.items()

@@ -31,6 +31,9 @@ using AddedTokens = decltype(sprun::ImportOptions::addTokens);
 /// The size of a folder's tokenizer, once spdata has added the tokens.
 int64_t countTokens(const sprun::Path &folder, const AddedTokens &added);
 
+/// Refuses a value that the kernels have no room for.
+int64_t readMaxTopK(const sprun::ImportOptions &options);
+
 } // namespace spcc
 
 #endif // SPCC_IMPORT_IMPORT_H

@@ -27,6 +27,7 @@ struct PipelineOptions {
   /// The most chunks that a collective is cut into. At 1, work is only
   /// reordered to hide communication, and at 0 not even that.
   int64_t overlap = 0;
+  graph::ScoreTokensPassOptions tokenScores;
 
   /// The tokens that pass through one rank's MLP.
   int64_t getMlpTokens() const { return job.seqLen * job.microBatch / job.sp; }

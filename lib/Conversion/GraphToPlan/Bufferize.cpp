@@ -21,6 +21,8 @@ lowering::LoweringRules collectRules() {
   addRoutingRules(rules);
   addExpertRules(rules);
   addVocabularyRules(rules);
+  addLogProbRules(rules);
+  addTargetRules(rules);
   addRankingRules(rules);
   addMemoryRules(rules);
   addCollectiveRules(rules);

@@ -96,9 +96,21 @@ View Emitter::input(StringRef name, RankedTensorType global, IntegerAttr window,
   inputBuffer.setBytes(
       llvm::alignTo((view.offset + view.size()) * bytes, alignment));
   op = plan::InputOp::create(top, loc, name, /*limit=*/nullptr, window,
-                             isBidirectional, padToken, materialise(top, view),
-                             global,
+                             isBidirectional, padToken, /*fallback=*/nullptr,
+                             /*padding=*/nullptr, /*needed_by=*/nullptr,
+                             materialise(top, view), global,
                              /*cut=*/nullptr);
+  return view;
+}
+
+View Emitter::keyedInput(StringRef name, RankedTensorType global,
+                         const KeyedInput &how) {
+  View view = input(name, global);
+  plan::InputOp op = inputs.at(name).first;
+  if (how.fallback)
+    op.setFallback(APFloat(*how.fallback));
+  op.setPaddingAttr(how.padding);
+  op.setNeededByAttr(how.neededBy);
   return view;
 }
 

@@ -30,6 +30,13 @@ struct Cut {
   int64_t start = 0;
 };
 
+/// How the runtime fills a field or a setting; see graph.field.
+struct KeyedInput {
+  std::optional<double> fallback;
+  mlir::FloatAttr padding;
+  mlir::StringAttr neededBy;
+};
+
 class Emitter {
 public:
   Emitter(mlir::ModuleOp module, sprun::Target target);
@@ -70,6 +77,8 @@ public:
   View input(llvm::StringRef name, mlir::RankedTensorType global,
              mlir::IntegerAttr window = {}, bool isBidirectional = false,
              mlir::IntegerAttr padToken = {});
+  View keyedInput(llvm::StringRef name, mlir::RankedTensorType global,
+                  const KeyedInput &how);
   /// Makes the runtime refuse values of an input that reach `limit`.
   void limitInput(llvm::StringRef name, int64_t limit);
   void parameter(graph::CheckpointAttr checkpoint, const View &view,
@@ -97,6 +106,8 @@ public:
   /// The same for a function with one result, which goes to the last view. Each
   /// view has three dimensions, and stretches along those of extent 1.
   void launchMap(llvm::ArrayRef<View> views, graph::ScalarFunction function);
+  /// For dense views of f32, which the kernel `scale` does not take on a GPU.
+  void scaleF32(const View &from, const View &to, double factor);
   void copy(const View &from, const View &to);
   void zero(const View &view);
   void addTo(const View &sum, const View &term);

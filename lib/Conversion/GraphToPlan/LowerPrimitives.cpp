@@ -70,6 +70,11 @@ int64_t countSumParts(const Lowering &l, int64_t tokens, int64_t features) {
 /// The empty rows of a micro-batch may be left zeros only if that can give no
 /// NaN.
 LogicalResult noteSingularities(FusedOp op, Lowering &l) {
+  if (llvm::all_of(op.getInputs(),
+                   [&](Value input) { return l.lossValues.contains(input); })) {
+    l.lossValues.insert_range(op.getOutputs());
+    return success();
+  }
   for (Operation &inner : *op.getBody())
     if (!isa<AcrossOp, YieldOp, arith::AddFOp, arith::CmpFOp, arith::ConstantOp,
              arith::ExtFOp, arith::MulFOp, arith::NegFOp, arith::SelectOp,

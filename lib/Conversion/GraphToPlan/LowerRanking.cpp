@@ -55,10 +55,13 @@ void lowerRankingLoss(RankingLossOp op, Lowering &l) {
 }
 
 void lowerRankingLossGrad(RankingLossGradOp op, Lowering &l) {
+  View gradient = l.allocate(op);
   l.launch<kernels::RankingLossGrad>({.scores = l.view(op.getScores()),
                                       .rankings = l.view(op.getRankings()),
                                       .reference = l.view(op.getReference()),
-                                      .gradient = l.allocate(op)});
+                                      .gradient = gradient});
+  if (std::optional<double> factor = optionalScalar(op.getFactorAttr()))
+    l.scaleF32(gradient, gradient, *factor);
 }
 
 } // namespace

@@ -107,6 +107,8 @@ public:
   llvm::DenseMap<mlir::Value, int64_t> hostPlaces;
   /// Whether GEMMs may skip a micro-batch's empty rows, and leave zeros there.
   bool mayZeroEmptyRows = true;
+  /// The values of a loss, which are the same whether those rows are skipped.
+  llvm::DenseSet<mlir::Value> lossValues;
   /// In a graph.head_groups, the group that is being lowered.
   struct {
     int64_t index = 0, count = 1;
@@ -145,6 +147,8 @@ void addRecurrentRules(LoweringRules &rules);
 void addRoutingRules(LoweringRules &rules);
 void addExpertRules(LoweringRules &rules);
 void addVocabularyRules(LoweringRules &rules);
+void addLogProbRules(LoweringRules &rules);
+void addTargetRules(LoweringRules &rules);
 void addRankingRules(LoweringRules &rules);
 void addMemoryRules(LoweringRules &rules);
 void addCollectiveRules(LoweringRules &rules);

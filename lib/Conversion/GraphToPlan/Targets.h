@@ -12,14 +12,34 @@ struct TargetTile {
   View positions, labels, weights, slots;
   /// The hidden state of each target's token.
   View hidden;
+  /// Its part of the list.
+  Tile run;
 
   int64_t size() const { return slots.size(); }
 };
+
+/// The whole list as one tile, with no hidden states.
+TargetTile listTargets(Lowering &l, mlir::Value targets);
+
+/// The name of the plan's input for a field or a setting.
+inline std::string nameKeyedInput(llvm::StringRef kind, llvm::StringRef key) {
+  return (kind + "/" + key).str();
+}
+
+/// Notes that the op's results are values of a loss.
+template <typename OpType>
+mlir::LogicalResult noteLossValues(OpType op, Lowering &l) {
+  l.lossValues.insert_range(op->getResults());
+  return mlir::success();
+}
 
 /// The runtime packs the targets at the front of their list, so the tiles past
 /// them are skipped.
 void forEachTargetTile(Lowering &l, mlir::Value targets, mlir::Value hidden,
                        llvm::function_ref<void(const TargetTile &)> body);
+
+/// from[indices[i]], for rows of matrices, and zeros for the index -1.
+View gatherRows(Lowering &l, const View &from, const View &indices);
 
 /// to[indices[i]] += from[i], for rows of matrices.
 void addRows(Lowering &l, const View &from, const View &indices,

@@ -39,6 +39,7 @@ add_simd_kernels(products
 add_simd_kernels(rows
   Activation.cpp
   Elementwise.cpp
+  LogProbs.cpp
   Loss.cpp
   Movement.cpp
   Norm.cpp

@@ -26,6 +26,7 @@ Task prepareKernel(const kernels::SortedRowsKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::GroupedProductKernel<Tensor> &call,
                    Team &team);
 Task prepareKernel(const kernels::LossKernel<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::LogProbsKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::RankingKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::OptimizerKernel<Tensor> &call, Team &team);
 

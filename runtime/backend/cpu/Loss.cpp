@@ -7,43 +7,11 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/Predictions.h"
-#include "backend/cpu/Simd-inl.h"
+#include "backend/cpu/Softmax-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 namespace {
-
-/// Without a cap, it changes nothing.
-class SoftCap {
-public:
-  explicit SoftCap(std::optional<double> cap)
-      : cap(static_cast<float>(cap.value_or(0))) {}
-
-  HWY_INLINE Vec operator()(Vec logits) const {
-    return cap == 0 ? logits : splat(cap) * tanh(logits * splat(1 / cap));
-  }
-  float operator()(float logit) const {
-    return hn::GetLane((*this)(splat(logit)));
-  }
-
-  /// Takes the gradient of capped logits to that of the logits.
-  HWY_INLINE Vec differentiate(Vec capped, Vec gradient) const {
-    return cap == 0 ? gradient : gradient * tanhSlope(capped * splat(1 / cap));
-  }
-  float differentiate(float capped, float gradient) const {
-    return hn::GetLane(differentiate(splat(capped), splat(gradient)));
-  }
-
-private:
-  float cap;
-};
-
-/// Padding lanes become -infinity, which a softmax ignores.
-HWY_INLINE Vec hidePadding(Vec logits, Lanes at) {
-  return at.isFull() ? logits
-                     : hn::IfThenElse(hn::FirstN(f32s, at.count()), logits,
-                                      splat(-infinity));
-}
 
 template <typename T>
 float findLargest(const T *logits, int64_t count) {
@@ -73,6 +41,29 @@ float logSumExp(const T *logits, int64_t count, float largest, SoftCap cap) {
   return shift + std::log(sumOf(sum));
 }
 
+struct Spread {
+  float logSumExp, entropy;
+};
+
+/// For the capped logits times `scale`.
+template <typename T>
+Spread measureSpread(const T *logits, int64_t count, float largest, SoftCap cap,
+                     float scale) {
+  if (count == 0)
+    return {-infinity, 0};
+  Vec sums = splat(0), moments = splat(0);
+  Vec shift = splat(cap(largest));
+  for (Lanes at : over(count)) {
+    Vec gap = (cap(load(logits, at)) - shift) * splat(scale);
+    Vec power = exp(hidePadding(gap, at));
+    sums += power;
+    moments += hn::IfThenZeroElse(power == splat(0), power * gap);
+  }
+  float sum = sumOf(sums);
+  return {cap(largest) * scale + std::log(sum),
+          std::log(sum) - sumOf(moments) / sum};
+}
+
 template <typename T>
 void softmaxStatistics(const kernels::SoftmaxStatistics<Tensor> &call,
                        Team &team) {
@@ -80,34 +71,36 @@ void softmaxStatistics(const kernels::SoftmaxStatistics<Tensor> &call,
   const int32_t *labels = call.labels.at<int32_t>();
   RowRange range(call.range, logits.shape[1]);
   SoftCap cap(call.softCap);
+  TargetRows rows(call.positions, call.temperatures, call.temperatures);
   team.forEach(logits.shape[0], [&](int64_t row) {
     const T *values = logits.at<T>(row);
     int64_t column = range.find(labels[row]);
     float *result = statistics.at<float>(row);
     float largest = findLargest(values, range.count);
-    result[0] = logSumExp(values, range.count, largest, cap);
-    result[1] = column < 0 ? 0 : cap(static_cast<float>(values[column]));
+    float scale = rows.scale(row);
+    if (scale == 1 && !call.entropies) {
+      result[0] = logSumExp(values, range.count, largest, cap);
+    } else {
+      Spread spread = measureSpread(values, range.count, largest, cap, scale);
+      result[0] = spread.logSumExp;
+      if (call.entropies)
+        call.entropies.at<float>()[row] = spread.entropy;
+    }
+    result[1] =
+        column < 0 ? 0 : cap(static_cast<float>(values[column])) * scale;
     if (!call.best)
       return;
-    call.best.at<float>(row)[0] = cap(largest);
+    call.best.at<float>(row)[0] = cap(largest) * scale;
     call.best.at<float>(row)[1] = static_cast<float>(
         range.first + findFirst(values, range.count, largest));
   });
 }
 
-struct Combined {
-  float logSumExp, labelLogit;
-};
-
-Combined combineRanks(const Tensor &statistics, int64_t row) {
-  float shift = -infinity, sum = 0, labelLogit = 0;
-  for (int64_t rank = 0; rank < statistics.shape[0]; ++rank)
-    shift = std::max(shift, statistics.at<float>(rank, row)[0]);
-  for (int64_t rank = 0; rank < statistics.shape[0]; ++rank) {
-    sum += std::exp(statistics.at<float>(rank, row)[0] - shift);
-    labelLogit += statistics.at<float>(rank, row)[1];
-  }
-  return {shift + std::log(sum), labelLogit};
+/// The row's weight, times its factor if there are any.
+template <typename Call>
+float weighRow(const Call &call, int64_t row) {
+  return call.weights.template at<float>()[row] *
+         (call.factors ? call.factors.template at<float>()[row] : 1);
 }
 
 void crossEntropy(const kernels::CrossEntropy<Tensor> &call, Team &) {
@@ -120,7 +113,7 @@ void crossEntropy(const kernels::CrossEntropy<Tensor> &call, Team &) {
       continue;
     auto [logSumExp, labelLogit] = combineRanks(statistics, row);
     float loss = logSumExp - labelLogit;
-    total += static_cast<double>(weights[row]) * loss;
+    total += static_cast<double>(weighRow(call, row)) * loss;
     if (int64_t slot = slots ? slots.at<int32_t>()[row] : -1;
         slot >= 0 && slot < slotLosses.shape[0])
       slotLosses.at<float>()[slot] += loss;
@@ -133,13 +126,13 @@ void crossEntropyGrad(const kernels::CrossEntropyGrad<Tensor> &call,
                       Team &team) {
   const Tensor &logits = call.logits, &statistics = call.statistics;
   const int32_t *labels = call.labels.at<int32_t>();
-  const float *weights = call.weights.at<float>();
   RowRange range(call.range, logits.shape[1]);
   SoftCap cap(call.softCap);
   team.forEach(logits.shape[0], [&](int64_t row) HWY_ATTR {
     T *values = logits.at<T>(row);
     auto [logSumExp, labelLogit] = combineRanks(statistics, row);
-    Vec shift = splat(logSumExp), weight = splat(weights[row]);
+    float rowWeight = weighRow(call, row);
+    Vec shift = splat(logSumExp), weight = splat(rowWeight);
     for (Lanes at : over(range.count)) {
       Vec capped = cap(load(values, at));
       store(
@@ -149,7 +142,7 @@ void crossEntropyGrad(const kernels::CrossEntropyGrad<Tensor> &call,
     std::fill(values + range.count, values + logits.shape[1], T(0));
     if (int64_t column = range.find(labels[row]); column >= 0)
       values[column] = T(cap.differentiate(
-          labelLogit, std::expm1(labelLogit - logSumExp) * weights[row]));
+          labelLogit, std::expm1(labelLogit - logSumExp) * rowWeight));
   });
 }
 

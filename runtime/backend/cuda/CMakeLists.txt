@@ -30,6 +30,7 @@ add_library(sprun_cuda MODULE
   Transfers.cpp
   kernels/Activation.cu
   kernels/Elementwise.cu
+  kernels/LogProbs.cu
   kernels/Loss.cu
   kernels/Movement.cu
   kernels/Norm.cu

@@ -28,6 +28,7 @@ void addKernel(const kernels::SortedRowsKernel<Tensor> &call,
 void addKernel(const kernels::GroupedProductKernel<Tensor> &call,
                Launcher &launcher);
 void addKernel(const kernels::LossKernel<Tensor> &call, Launcher &launcher);
+void addKernel(const kernels::LogProbsKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::RankingKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::OptimizerKernel<Tensor> &call,
                Launcher &launcher);

@@ -94,7 +94,11 @@ void DocumentTask::cut(const PackingRules &rules, const Dataset &dataset,
     int64_t size = std::min(limit, kept - start);
     Sequence piece{.tokens = record.tokens.subspan(start, size),
                    .mask = record.mask,
-                   .start = start};
+                   .start = start,
+                   .source = {.fields = record.fields,
+                              .entry = start,
+                              .dataset = &dataset,
+                              .index = index}};
     if (!record.tokenTypes.empty())
       piece.tokenTypes = record.tokenTypes.subspan(start, size);
     label(piece, record);
@@ -109,7 +113,7 @@ void DocumentTask::place(const Sequence &sequence, Seat seat, float weight,
   batch.placeTokens(sequence.tokens, /*position=*/0, seat);
   batch.placeLength(sequence.length(), sequence.length(), seat);
   batch.placeTokenTypes(sequence.tokenTypes, seat);
-  batch.placeTargets(sequence.labels, weight, seat);
+  batch.placeTargets(sequence.labels, weight, seat, sequence.sourceOf(0));
 }
 
 std::string DocumentTask::formatScore(const RecordScore &score) const {

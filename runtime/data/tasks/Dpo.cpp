@@ -50,13 +50,14 @@ private:
   }
 
   void placeAnswer(const Sequence &group, const Answer &answer, Seat seat,
+                   float weight, const TargetSource &source,
                    BatchBuilder &batch) const override {
     int64_t shared = sharedLength(group);
     batch.placeTokens(group.tokens.last(1), shared, seat);
     batch.placeTokens(answer.body, shared + 1, seat.after(1));
-    batch.placeTargets(answer.body, /*weight=*/1, seat);
-    batch.placeTargets({&answer.last, 1}, /*weight=*/1,
-                       seat.after(std::ssize(answer.body)));
+    batch.placeTargets(answer.body, weight, seat, source);
+    batch.placeTargets({&answer.last, 1}, weight,
+                       seat.after(std::ssize(answer.body)), source);
   }
 
   float rewardScale(const LossSettings &loss) const override {

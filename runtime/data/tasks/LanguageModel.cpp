@@ -1,4 +1,5 @@
-// --task lm: each token predicts the next.
+// --task lm, rl and distill: each token predicts the next. They differ only in
+// their plans' losses, and in the fields that those read.
 
 #include "data/StoreShard.h"
 #include "data/tasks/Documents.h"
@@ -10,9 +11,11 @@ namespace {
 
 class LanguageModel final : public DocumentTask {
 public:
-  LanguageModel()
-      : DocumentTask(
-            {.name = "lm", .storeKind = "lm", .score = outputs::slotLosses}) {}
+  LanguageModel(std::string_view name, bool needsFields)
+      : DocumentTask({.name = name,
+                      .storeKind = "lm",
+                      .score = outputs::slotLosses,
+                      .needsFields = needsFields}) {}
 
   Record parse(JsonRecord &line, const RecordRules &rules) const override {
     Record record{readTokens(line)};
@@ -51,6 +54,7 @@ private:
     int64_t size = std::ssize(piece.tokens);
     piece.labels = (isText ? record.tokens : record.labels)
                        .subspan(piece.start + 1, size - 1);
+    piece.source.entry = piece.start + 1;
     // Counting reads the labels from the disk, so it is the last resort.
     piece.targets = size == std::ssize(record.tokens) ? record.targets
                     : isText ? size - 1
@@ -61,7 +65,17 @@ private:
 } // namespace
 
 const TrainingTask &languageModel() {
-  static const LanguageModel task;
+  static const LanguageModel task("lm", /*needsFields=*/false);
+  return task;
+}
+
+const TrainingTask &reinforcementLearning() {
+  static const LanguageModel task("rl", /*needsFields=*/true);
+  return task;
+}
+
+const TrainingTask &distillation() {
+  static const LanguageModel task("distill", /*needsFields=*/true);
   return task;
 }
 

@@ -169,6 +169,7 @@ void PreferenceTask::cut(const PackingRules &rules, const Dataset &dataset,
   counts.tokens += group.length();
   counts.targets += group.targets;
   counts.pairs += group.pairs();
+  group.source.fields = record.fields;
   if (sequences)
     sequences->push_back(std::move(group));
 }
@@ -179,12 +180,14 @@ void PreferenceTask::place(const Sequence &group, Seat seat, float weight,
   batch.placeRankings(std::ssize(group.answers), weight,
                       rewardScale(batch.loss), seat);
   int64_t shared = sharedLength(group);
+  TargetSource source{.fields = group.source.fields, .isByToken = false};
   group.forEachCopy([&](std::span<const Answer> answers) {
     Seat start = seat;
     batch.placeTokens(group.tokens.first(shared), /*position=*/0, seat);
     seat.column += shared;
     for (const Answer &answer : answers) {
-      placeAnswer(group, answer, seat, batch);
+      placeAnswer(group, answer, seat, weight, source, batch);
+      batch.placeAnswerRank(source.entry++, answer.length(), seat);
       seat.column += answer.length();
       ++seat.slot;
     }

@@ -28,9 +28,10 @@ public:
 protected:
   virtual int64_t countTargets(const Answer &answer) const = 0;
   /// Fills the answer's `length()` columns from the seat on. Its targets have
-  /// the weight 1, since the rankings carry the weight of the loss.
+  /// the weight of a pair.
   virtual void placeAnswer(const Sequence &group, const Answer &answer,
-                           Seat seat, BatchBuilder &batch) const = 0;
+                           Seat seat, float weight, const TargetSource &source,
+                           BatchBuilder &batch) const = 0;
   /// What turns an answer's score into its reward.
   virtual float rewardScale(const LossSettings &loss) const { return 1; }
 };

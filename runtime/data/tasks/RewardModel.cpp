@@ -21,11 +21,12 @@ private:
   int64_t countTargets(const Answer &answer) const override { return 1; }
 
   void placeAnswer(const Sequence &group, const Answer &answer, Seat seat,
+                   float weight, const TargetSource &source,
                    BatchBuilder &batch) const override {
     int64_t prompt = std::ssize(group.tokens), body = std::ssize(answer.body);
     batch.placeTokens(answer.body, prompt, seat);
     batch.placeTokens({&answer.last, 1}, prompt + body, seat.after(body));
-    batch.placeTargets({&answer.last, 1}, /*weight=*/1, seat.after(body));
+    batch.placeTargets({&answer.last, 1}, weight, seat.after(body), source);
   }
 };
 

@@ -13,6 +13,8 @@ const TrainingTask &maskedLanguageModel();
 const TrainingTask &classification();
 const TrainingTask &rewardModel();
 const TrainingTask &dpo();
+const TrainingTask &reinforcementLearning();
+const TrainingTask &distillation();
 
 } // namespace sprun::tasks
 

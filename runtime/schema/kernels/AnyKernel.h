@@ -8,6 +8,7 @@
 #include "schema/kernels/Elementwise.h"
 #include "schema/kernels/Experts.h"
 #include "schema/kernels/Generated.h"
+#include "schema/kernels/LogProbs.h"
 #include "schema/kernels/Loss.h"
 #include "schema/kernels/Matmul.h"
 #include "schema/kernels/Movement.h"
@@ -36,8 +37,8 @@ using AnyKernel = typename Joined<
     NormKernel<Operand>, ActivationKernel<Operand>, AttentionKernel<Operand>,
     ShortConvKernel<Operand>, DeltaRuleKernel<Operand>, RoutingKernel<Operand>,
     SortedRowsKernel<Operand>, GroupedProductKernel<Operand>,
-    LossKernel<Operand>, RankingKernel<Operand>, OptimizerKernel<Operand>,
-    GeneratedKernel<Operand>>::Type;
+    LossKernel<Operand>, LogProbsKernel<Operand>, RankingKernel<Operand>,
+    OptimizerKernel<Operand>, GeneratedKernel<Operand>>::Type;
 
 /// Calls `visit` with each kernel, with all its arguments left out or zero.
 template <typename Operand, typename Visit>

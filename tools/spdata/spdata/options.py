@@ -15,7 +15,11 @@ from .job_file import SHARED_OPTIONS, as_word, read_job_file
 from .spelling import suggest
 from .store import FORMAT_VERSION
 
-TASKS = tuple(SHARED_OPTIONS["task"]["choices"])
+# Their records have values for each token, which only JSON Lines can hold.
+STORELESS_TASKS = ("rl", "distill")
+TASKS = tuple(
+    task for task in SHARED_OPTIONS["task"]["choices"] if task not in STORELESS_TASKS
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,15 @@ def renamings(text: str) -> dict[str, str]:
     return {old.strip(): new.strip() for old, new in pairs}
 
 
+def task_name(text: str) -> str:
+    if text in STORELESS_TASKS:
+        raise argparse.ArgumentTypeError(
+            f"spdata makes no records for {text}. Give sprun the JSON Lines that "
+            "docs/rl.md describes"
+        )
+    return text
+
+
 def json_object(text: str) -> dict[str, object]:
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text), dict):
@@ -126,7 +139,12 @@ def make_parser() -> Parser:
         metavar="DIR",
         help="the store to write; - streams records as JSON Lines",
     )
-    add("--task", choices=TASKS, help="(default: lm, or reward for preference data)")
+    add(
+        "--task",
+        type=task_name,
+        choices=TASKS,
+        help="(default: lm, or reward for preference data)",
+    )
     add(
         "--columns",
         type=renamings,

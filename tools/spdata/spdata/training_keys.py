@@ -54,15 +54,17 @@ UNSUPPORTED = {
     **dict.fromkeys((*TOKEN_MASKS, *PACKING_KEYS), OF_TOKENS),
     **dict.fromkeys(
         ("weights", "loss_weights", "token_weights", "loss_scales"),
-        "weights the loss, and spdata trains all labelled tokens alike",
+        "weights the loss, and a token store has no weights. sprun reads `weights` "
+        "from JSON Lines",
     ),
     **dict.fromkeys(
         ("advantage", "advantages", "token_level_rewards"),
-        "is for reinforcement learning, and every answer would be imitated alike",
+        "is for reinforcement learning, and every answer would be imitated alike. "
+        "sprun reads `advantages` from JSON Lines, under --task rl",
     ),
     **dict.fromkeys(
         ("teacher_ids", "teacher_logprobs", "target_logprobs"),
-        "is for distillation, which is not supported",
+        "is for distillation, whose records sprun reads from JSON Lines",
     ),
     **dict.fromkeys(
         SETTINGS, 'chooses what is trained. Mark turns with "weight": 0 instead'

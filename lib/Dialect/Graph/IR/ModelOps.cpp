@@ -1,5 +1,6 @@
 // What a model op requires beyond its sharding rule.
 
+#include "Verifiers.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
 #include "schema/kernels/Declaration.h"
@@ -21,14 +22,6 @@ LogicalResult RotaryTableOp::verify() {
       (others && others->size() != getFrequencies().size()))
     return emitOpError("must have is_long and a long frequency for each "
                        "frequency, or neither");
-  return success();
-}
-
-template <typename OpType>
-static LogicalResult verifySoftCap(OpType op) {
-  if (FloatAttr cap = op.getSoftCapAttr();
-      cap && !sprun::kernels::isSoftCap(cap.getValueAsDouble()))
-    return op.emitOpError("must have a soft_cap from 1e-6 to 1e6");
   return success();
 }
 
@@ -201,18 +194,6 @@ LogicalResult GatherHeadsOp::verify() {
 
 LogicalResult ScatterHeadsOp::verify() {
   return verifyHeadTable(*this, getResult(), getInput());
-}
-
-static LogicalResult verifySlots(Operation *op, Value slots, Value targets) {
-  if (tensorType(slots).getShape() != tensorType(targets).getShape())
-    return op->emitOpError("must have a slot for each token");
-  return success();
-}
-
-LogicalResult LinearCrossEntropyOp::verify() {
-  if (failed(verifySoftCap(*this)))
-    return failure();
-  return verifySlots(*this, getSlotLosses(), getTargets());
 }
 
 LogicalResult LinearScoreOp::verify() {

@@ -40,8 +40,11 @@ LogicalResult LinearOp::buildGradient(GradientBuilder &builder) {
 }
 
 LogicalResult AddOp::buildGradient(GradientBuilder &builder) {
-  if (builder.isLoss(getResult()))
-    return emitOpError("cannot give the loss: a loss op must");
+  if (tensorType(getResult()).getRank() == 0) {
+    for (Value term : getOperands())
+      builder.addLossFactor(term, builder.getLossFactor(getResult()));
+    return success();
+  }
   Value gradient = builder.getGradient(getResult());
   builder.addGradient(getLhs(), gradient);
   builder.addGradient(getRhs(), gradient);
@@ -89,6 +92,11 @@ LogicalResult ActivationOp::buildGradient(GradientBuilder &builder) {
 }
 
 LogicalResult ScaleOp::buildGradient(GradientBuilder &builder) {
+  if (tensorType(getResult()).getRank() == 0) {
+    builder.addLossFactor(getInput(), builder.getLossFactor(getResult()) *
+                                          getFactor().convertToDouble());
+    return success();
+  }
   builder.addGradient(getInput(),
                       builder.create<ScaleOp>(getInput().getType(),
                                               builder.getGradient(getResult()),
@@ -155,40 +163,6 @@ LogicalResult LinearScoreOp::buildGradient(GradientBuilder &builder) {
   builder.addGradient(getHidden(), grad.getHiddenGrad());
   builder.addGradient(getWeight(), grad.getWeightGrad());
   return success();
-}
-
-LogicalResult RankingLossOp::buildGradient(GradientBuilder &builder) {
-  if (!builder.isLoss(getLoss()))
-    return emitOpError("is differentiable only as the program's loss");
-  builder.addGradient(getScores(), builder.create<RankingLossGradOp>(
-                                       getScores().getType(), getScores(),
-                                       getRankings(), getReference()));
-  return success();
-}
-
-LogicalResult LinearCrossEntropyOp::buildGradient(GradientBuilder &builder) {
-  if (builder.getGradient(getLoss()))
-    return emitOpError("has a gradient only as the program's loss, or by slot");
-  auto addGradients = [&](auto grad) {
-    builder.addGradient(getHidden(), grad.getHiddenGrad());
-    builder.addGradient(getWeight(), grad.getWeightGrad());
-    if (getBias())
-      builder.addGradient(getBias(), grad.getBiasGrad());
-    return success();
-  };
-  if (!builder.isLoss(getLoss()))
-    return addGradients(builder.create<SlotLossesGradOp>(
-        getHidden().getType(), sumType(getWeight()), sumType(getBias()),
-        getHidden(), getWeight(), getTargets(),
-        builder.getGradient(getSlotLosses()), getBias(), getSoftCapAttr()));
-  auto grad = builder.create<LinearCrossEntropyGradOp>(
-      getLoss().getType(), getLoss().getType(), getHidden().getType(),
-      sumType(getWeight()), sumType(getBias()), getHidden(), getWeight(),
-      getTargets(), getBias(), getSoftCapAttr());
-  builder.replaceScalar(getLoss(), grad.getLoss());
-  if (getAccuracy())
-    builder.replaceScalar(getAccuracy(), grad.getAccuracy());
-  return addGradients(grad);
 }
 
 LogicalResult UnpackOp::buildGradient(GradientBuilder &builder) {

@@ -125,7 +125,13 @@ ShardingRule ActivationOp::getShardingRule() { return elementwise(*this); }
 
 ShardingRule ActivationGradOp::getShardingRule() { return elementwise(*this); }
 
-ShardingRule ScaleOp::getShardingRule() { return elementwise(*this); }
+ShardingRule ScaleOp::getShardingRule() {
+  if (rankOf(getInput()) > 0)
+    return elementwise(*this);
+  ShardingRule rule("->");
+  rule.isSum = true;
+  return rule;
+}
 
 // The mask depends on a feature's index, so a rank's features are one run.
 ShardingRule DropoutOp::getShardingRule() {
@@ -173,23 +179,6 @@ ShardingRule GatherHeadsOp::getShardingRule() {
 
 ShardingRule ScatterHeadsOp::getShardingRule() {
   return headTableRule(getGroups());
-}
-
-// A loss is no partial sum over v: the ranks that share the vocabulary
-// exchange softmax statistics inside the op.
-ShardingRule LinearCrossEntropyOp::getShardingRule() {
-  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,bN+s" +
-         termIf(getAccuracy(), "+bs");
-}
-
-ShardingRule LinearCrossEntropyGradOp::getShardingRule() {
-  return "bsE,vE,bs" + termIf(getBias(), "v") + "->+bs,+bs,bsE+v,vE+bs" +
-         termIf(getBias(), "v+bs");
-}
-
-ShardingRule SlotLossesGradOp::getShardingRule() {
-  return "bsE,vE,bs,bN" + termIf(getBias(), "v") + "->bsE+v,vE+bs" +
-         termIf(getBias(), "v+bs");
 }
 
 ShardingRule LinearScoreOp::getShardingRule() { return "bsE,OE,bs->bN+s"; }

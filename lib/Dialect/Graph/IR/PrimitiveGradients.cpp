@@ -133,3 +133,7 @@ LogicalResult RegroupOp::buildGradient(GradientBuilder &builder) {
                                             builder.getGradient(getResult())));
   return success();
 }
+
+LogicalResult StopGradientOp::buildGradient(GradientBuilder &) {
+  return success();
+}

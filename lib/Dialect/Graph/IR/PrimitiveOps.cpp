@@ -131,6 +131,12 @@ ShardingRule SumOp::getShardingRule() {
   return withoutPadding(all + "->" + kept + "+" + summed, domain);
 }
 
+ShardingRule StopGradientOp::getShardingRule() {
+  Type type = getInput().getType();
+  std::string all = broadcastTerm(type, type);
+  return withoutPadding(all + "->" + all, type);
+}
+
 /// Activations like `model`, each with its own extent in a last dimension that
 /// is whole.
 static std::string wholeRows(Value model, size_t count, size_t firstExtent) {

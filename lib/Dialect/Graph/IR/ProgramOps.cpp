@@ -134,6 +134,7 @@ LogicalResult InputOp::verify() {
   case InputRole::IsLong:
   case InputRole::IsToken:
   case InputRole::Starts:
+  case InputRole::AnswerRanks:
   case InputRole::Noise:
     return expect(type.getRank() == 2 && element.isSignlessInteger(32),
                   "tensor<?x?xi32>");

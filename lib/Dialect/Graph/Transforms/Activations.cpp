@@ -17,7 +17,8 @@ bool isWeight(Value value) {
 DenseSet<Value> findActivations(ProgramOp program) {
   DenseSet<Value> activations;
   for (Operation *op : listOps(program))
-    if (llvm::any_of(op->getOperands(), [&](Value operand) {
+    if (!isa<OutputLayerOpInterface>(op) &&
+        llvm::any_of(op->getOperands(), [&](Value operand) {
           return activations.contains(operand) || isWeight(operand);
         }))
       for (Value result : op->getResults())

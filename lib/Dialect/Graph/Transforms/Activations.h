@@ -15,8 +15,17 @@ namespace spcc::graph {
 bool isWeight(mlir::Value value);
 
 /// The values that have features for each token and depend on a weight. A
-/// router's choices are not among them, so they are never recomputed.
+/// router's choices and an output layer's results are not among them, so they
+/// are never recomputed.
 llvm::DenseSet<mlir::Value> findActivations(ProgramOp program);
+
+/// Whether the operand belongs to the arithmetic of a loss, and so may be f32
+/// under any compute precision.
+inline bool isLossOperand(mlir::OpOperand &use) {
+  if (auto layer = llvm::dyn_cast<LinearLogProbsOp>(use.getOwner()))
+    return use.get() == layer.getTemperatures() || use.get() == layer.getIds();
+  return llvm::isa<TargetMeanOp, SlotSumOp>(use.getOwner());
+}
 
 /// Pointwise ops around a nonlinearity, and the projections on all sides of
 /// them. No other op uses the values inside, so they can be computed and freed

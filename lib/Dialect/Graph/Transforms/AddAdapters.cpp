@@ -140,7 +140,7 @@ struct AddAdapters : impl::AddAdaptersPassBase<AddAdapters> {
                               "vocab")))
         trained->insert(op.getCheckpoint().getKey());
     // PEFT saves the head whole, also where only its tied table was named.
-    getOperation().walk([&](LinearCrossEntropyOp loss) {
+    getOperation().walk([&](OutputLayerOpInterface loss) {
       auto table = loss.getWeight().getDefiningOp<ParameterOp>();
       auto bias = loss.getBias() ? loss.getBias().getDefiningOp<ParameterOp>()
                                  : nullptr;

@@ -7,20 +7,29 @@ using namespace mlir;
 namespace spcc::graph {
 
 Backward::Backward(ProgramOp program, Value loss, Sharder &sharder)
-    : program(program), loss(loss), sharder(sharder),
-      builder(OpBuilder::atBlockEnd(program.getBody())) {}
+    : program(program), sharder(sharder),
+      builder(OpBuilder::atBlockEnd(program.getBody())),
+      lossFactors({{loss, 1}}) {}
 
 LogicalResult Backward::build() {
   SmallVector<Operation *> forward = listOps(program);
   for (Operation *op : forward)
-    if (!isa<ParameterOp>(op) &&
-        llvm::none_of(op->getOperands(),
-                      [&](Value operand) { return needsGradient(operand); }))
+    if (isa<StopGradientOp>(op) ||
+        (!isa<ParameterOp>(op) &&
+         llvm::none_of(op->getOperands(),
+                       [&](Value operand) { return needsGradient(operand); })))
       constants.insert_range(op->getResults());
   for (Operation *op : llvm::reverse(forward)) {
     bool matters = llvm::any_of(op->getResults(), [&](Value result) {
-      return isLoss(result) || terms.contains(result);
+      return getLossFactor(result) != 0 || terms.contains(result);
     });
+    if (matters && op->hasTrait<SideLoss>())
+      return emitError(op->getLoc(),
+                       "a router's loss cannot be a term of the loss: "
+                       "training adds it anyway, times its factor");
+    if (isa<ParameterOp>(op) && getLossFactor(op->getResult(0)) != 0)
+      return op->emitOpError("cannot be a term of the loss, which is a sum of "
+                             "means over targets or pairs");
     if ((!matters && !op->hasTrait<SideLoss>()) || isa<ParameterOp>(op))
       continue;
     auto differentiable = dyn_cast<GradientOpInterface>(op);
@@ -65,6 +74,8 @@ void Backward::addGradient(Value operand, Value term) {
 }
 
 void Backward::passGradient(Value result, Value operand) {
+  if (double factor = getLossFactor(result); factor != 0)
+    addLossFactor(operand, factor);
   for (Value term : terms.lookup(result))
     addGradient(operand, term);
 }

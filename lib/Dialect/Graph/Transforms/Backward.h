@@ -36,7 +36,12 @@ private:
   mlir::Type getGradientElement(mlir::Value value) const override;
   void addGradient(mlir::Value operand, mlir::Value term) override;
   void passGradient(mlir::Value result, mlir::Value operand) override;
-  bool isLoss(mlir::Value result) const override { return result == loss; }
+  double getLossFactor(mlir::Value scalar) const override {
+    return lossFactors.lookup(scalar);
+  }
+  void addLossFactor(mlir::Value scalar, double factor) override {
+    lossFactors[scalar] += factor;
+  }
   void replaceScalar(mlir::Value result, mlir::Value computed) override {
     scalars[result] = computed;
   }
@@ -45,13 +50,13 @@ private:
   void shard(mlir::Operation *op) override;
 
   ProgramOp program;
-  mlir::Value loss;
   Sharder &sharder;
   mlir::OpBuilder builder;
   mlir::Operation *current = nullptr;
   /// The values that depend on no parameter.
   llvm::DenseSet<mlir::Value> constants;
   llvm::DenseMap<mlir::Value, mlir::Value> scalars;
+  llvm::DenseMap<mlir::Value, double> lossFactors;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> terms;
 };
 

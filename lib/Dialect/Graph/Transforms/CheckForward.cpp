@@ -1,4 +1,4 @@
-#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "Activations.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -31,6 +31,10 @@ bool belongsInForwardGraph(Operation *op) {
   if (auto rule = dyn_cast<DeltaRuleOp>(op))
     return !rule.getKeyHeads() && !rule.getKeyFilterHeads() &&
            !rule.getValueFilterHeads();
+  if (auto layer = dyn_cast<LinearCrossEntropyOp>(op))
+    return !layer.getLogProbs() && !layer.getLikeliest();
+  if (auto layer = dyn_cast<LinearLogProbsOp>(op))
+    return !layer.getLikeliest();
   return op->hasTrait<UserWritable>();
 }
 
@@ -102,6 +106,69 @@ LogicalResult checkChoices(Operation *op) {
   return success();
 }
 
+/// Under dpo the targets are an answer's tokens, and under reward only its
+/// last.
+LogicalResult checkRanking(RankingLossOp op, StringRef task) {
+  StringRef only = op.getReference()                               ? "dpo"
+                   : op.getScores().getDefiningOp<LinearScoreOp>() ? "reward"
+                                                                   : "";
+  if (only.empty() ? task == "reward" || task == "dpo" : task == only)
+    return success();
+  return op.emitOpError() << "is for --task "
+                          << (only.empty() ? "reward or dpo" : only) << ", not "
+                          << task;
+}
+
+/// The values of a loss stay f32, which the ops of a model do not take.
+LogicalResult checkLossValues(ProgramOp program) {
+  DenseSet<Value> ofLoss;
+  for (Operation &op : *program.getBody()) {
+    bool takesAny = false, takesOthers = false;
+    for (OpOperand &use : op.getOpOperands()) {
+      RankedTensorType type = tensorType(use.get());
+      bool isOfLoss = ofLoss.contains(use.get());
+      if (isOfLoss && !isLossOperand(use) && !op.hasTrait<Primitive>())
+        return op.emitOpError(
+            "cannot take a value of the loss, which is always "
+            "f32. Use a graph.map.");
+      takesAny |= isOfLoss;
+      takesOthers |= !isOfLoss && type.getRank() > tokenDims;
+    }
+    if (isa<FieldOp, SettingOp, LinearLogProbsOp, SlotValueOp>(op) ||
+        (takesAny && !takesOthers))
+      for (Value result : op.getResults())
+        if (tensorType(result).getRank() > tokenDims)
+          ofLoss.insert(result);
+  }
+  return success();
+}
+
+/// The runtime fills one input for each key.
+template <typename OpType>
+LogicalResult checkKeys(ProgramOp program) {
+  llvm::StringMap<OpType> declared;
+  for (auto op : program.getOps<OpType>())
+    if (OpType first = declared.try_emplace(op.getKey(), op).first->second;
+        first.getType() != op.getType() ||
+        first.getProperties() != op.getProperties())
+      return op.emitOpError()
+             << "declares " << op.getKeyAttr() << " again, in another way";
+  return success();
+}
+
+LogicalResult checkFields(ProgramOp program) {
+  llvm::StringSet<> settings;
+  for (auto op : program.getOps<SettingOp>())
+    if (!op->use_empty())
+      settings.insert(op.getKey());
+  for (auto op : program.getOps<FieldOp>())
+    if (op.getNeededBy() && !settings.contains(*op.getNeededBy()))
+      return op.emitOpError() << "is needed by " << op.getNeededByAttr()
+                              << ", which is no setting that the graph uses";
+  return success(succeeded(checkKeys<FieldOp>(program)) &&
+                 succeeded(checkKeys<SettingOp>(program)));
+}
+
 LogicalResult checkOp(Operation *op, StringRef task) {
   if (!belongsInForwardGraph(op))
     return op->emitOpError(
@@ -115,10 +182,13 @@ LogicalResult checkOp(Operation *op, StringRef task) {
                              tensorType(embedding.getTable()).getDimSize(0)))
     return op->emitOpError("has a padding_index outside its table");
   if (auto ranking = dyn_cast<RankingLossOp>(op);
-      ranking && task != (ranking.getReference() ? "dpo" : "reward"))
+      ranking && failed(checkRanking(ranking, task)))
+    return failure();
+  if (auto input = dyn_cast<InputOp>(op);
+      input && input.getRole() == InputRole::AnswerRanks && task != "reward" &&
+      task != "dpo")
     return op->emitOpError()
-           << "is for --task " << (ranking.getReference() ? "dpo" : "reward")
-           << ", not " << task;
+           << "answer_ranks is for --task reward or dpo, not " << task;
   if (failed(checkChoices(op)))
     return failure();
   if (auto experts = dyn_cast<ExpertsOp>(op))
@@ -150,7 +220,8 @@ LogicalResult checkProgram(ProgramOp program, StringRef task) {
     if (!present.contains(name))
       return emitError(program.getLoc())
              << "for --task " << task << ", @forward must use " << name;
-  return success();
+  return success(succeeded(checkFields(program)) &&
+                 succeeded(checkLossValues(program)));
 }
 
 struct CheckForward : impl::CheckForwardPassBase<CheckForward> {

@@ -158,8 +158,8 @@ LogicalResult differentiate(ModuleOp module, ProgramOp forward) {
   if (states.empty())
     return emitError(forward.getLoc(), "@forward has no parameter to train");
   if (backward.isEmpty())
-    return emitError(loss.getLoc(), "the loss must come straight from a loss "
-                                    "op, or nothing gets a gradient");
+    return emitError(loss.getLoc(), "the loss depends on no parameter, so "
+                                    "nothing gets a gradient");
   if (failed(declareFrozen(builder, training, states, weights)))
     return failure();
   countChoices(training, sharder, scalars);

@@ -23,6 +23,8 @@ Value inlineMap(MapOp op, ValueRange operands, OpBuilder &builder) {
 Value buildElement(Operation *op, ValueRange operands, OpBuilder &builder) {
   if (auto map = dyn_cast<MapOp>(op))
     return inlineMap(map, operands, builder);
+  if (isa<StopGradientOp>(op))
+    return operands[0];
   if (auto scale = dyn_cast<ScaleOp>(op))
     return (Scalar(operands[0]) * scale.getFactor().convertToDouble())
         .getValue();
@@ -53,7 +55,9 @@ Value roundLike(Value tensor, Value element, OpBuilder &builder) {
 bool canBeFused(Operation *op) {
   if (auto add = dyn_cast<AddOp>(op))
     return isPerToken(add.getType()) && Sharding::of(add).partial.empty();
-  return needsGeneratedKernel(op) || isa<AddBiasOp, BiasGradOp, ScaleOp>(op);
+  if (auto scale = dyn_cast<ScaleOp>(op))
+    return isPerToken(scale.getType());
+  return needsGeneratedKernel(op) || isa<AddBiasOp, BiasGradOp>(op);
 }
 
 SmallVector<Value> findInputs(const Members &members) {

@@ -13,7 +13,7 @@ using Members = llvm::SetVector<mlir::Operation *>;
 
 /// Whether the op has no kernel but a generated one.
 inline bool needsGeneratedKernel(mlir::Operation *op) {
-  return llvm::isa<MapOp, SumOp, MaxOp>(op);
+  return llvm::isa<MapOp, SumOp, MaxOp, StopGradientOp>(op);
 }
 
 inline bool isReduction(mlir::Operation *op) {

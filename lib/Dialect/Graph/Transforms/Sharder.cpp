@@ -23,10 +23,11 @@ Value Sharder::reshard(Value value, const Sharding &sharding) {
 FactorAxes Sharder::chooseAxes(Operation *op, const ShardingRule &rule) const {
   FactorAxes chosen;
   llvm::SmallDenseSet<Axis, 8> taken;
+  llvm::SmallDenseSet<char, 2> fixed;
   // A factor takes over as many of a dimension's axes as are still free.
   auto offer = [&](char factor, ArrayRef<Axis> offered) {
     Axes &axes = chosen[factor];
-    if (!startsWith(offered, axes))
+    if (fixed.contains(factor) || !startsWith(offered, axes))
       return;
     for (Axis axis : offered.drop_front(axes.size())) {
       if (!rule.allows(factor, mesh.getSize(axes) * mesh.getSize(axis)) ||
@@ -36,7 +37,16 @@ FactorAxes Sharder::chooseAxes(Operation *op, const ShardingRule &rule) const {
     }
   };
 
-  // Parameters go first: where two operands want one axis, weights stay put.
+  // A rank's targets are a list, which no collective can move.
+  for (auto [operand, term] : llvm::zip_equal(op->getOperands(), rule.operands))
+    if (isa<TargetsType>(tensorType(operand).getElementType())) {
+      Sharding sharding = Sharding::of(operand);
+      for (auto [dim, axes] : llvm::zip_equal(term.dims, sharding.dims)) {
+        offer(dim.factor, axes);
+        fixed.insert(dim.factor);
+      }
+    }
+  // Parameters go next: where two operands want one axis, weights stay put.
   for (bool parameters : {true, false}) {
     for (auto [operand, term] :
          llvm::zip_equal(op->getOperands(), rule.operands)) {

@@ -20,7 +20,7 @@ bool mayStayF32(Value value) {
   auto takesF32 = [](OpOperand &use) {
     auto rope = dyn_cast<RopeOp>(use.getOwner());
     auto rule = dyn_cast<DeltaRuleOp>(use.getOwner());
-    return use.getOwner()->hasTrait<Primitive>() ||
+    return use.getOwner()->hasTrait<Primitive>() || isLossOperand(use) ||
            (rule && (&use == &rule.getDecayMutable() ||
                      &use == &rule.getStrengthMutable())) ||
            (rope && &use == &rope.getTableMutable());

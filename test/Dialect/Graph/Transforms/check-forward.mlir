@@ -110,7 +110,7 @@ graph.program @forward {
 graph.program @forward {
   %scores = graph.parameter <"scores" [8]> ["a", "b"] : !slots
   %rankings = graph.input rankings : tensor<1x4x8xf32>
-  // expected-error @+1 {{is for --task reward, not lm}}
+  // expected-error @+1 {{is for --task reward or dpo, not lm}}
   %loss:4 = graph.ranking_loss %scores, %rankings : (!slots, tensor<1x4x8xf32>) -> (!s, !s, !s, !slots)
 }
 

@@ -149,8 +149,8 @@ graph.program @forward {
 // -----
 
 graph.program @forward {
+  // expected-error @+1 {{cannot be a term of the loss}}
   %x = graph.parameter <"x" [1]> [] : tensor<f32>
-  // expected-error @+1 {{cannot give the loss: a loss op must}}
   %loss = graph.add %x, %x : (tensor<f32>, tensor<f32>) -> tensor<f32>
   graph.output "loss" %loss : tensor<f32>
 }
@@ -162,7 +162,7 @@ graph.program @forward {
 graph.program @forward {
   %scores = graph.parameter <"scores" [8]> ["a", "b"] : !slots
   %rankings = graph.input rankings : tensor<1x4x8xf32>
-  // expected-error @+1 {{is differentiable only as the program's loss}}
+  // expected-error @+1 {{has no gradient through its metrics and rewards}}
   %loss, %accuracy, %margin, %rewards = graph.ranking_loss %scores, %rankings : (!slots, tensor<1x4x8xf32>) -> (!s, !s, !s, !slots)
   graph.output "loss" %accuracy : !s
 }

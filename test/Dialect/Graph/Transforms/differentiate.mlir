@@ -185,7 +185,7 @@ graph.program @forward {
 // -----
 
 graph.program @forward {
-  // expected-error @+1 {{the loss must come straight from a loss op, or nothing gets a gradient}}
+  // expected-error @+1 {{cannot be a term of the loss, which is a sum of means over targets or pairs}}
   %x = graph.parameter <"x" [1]> [] : tensor<f32>
   graph.output "loss" %x : tensor<f32>
 }

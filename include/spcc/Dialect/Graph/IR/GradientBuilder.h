@@ -26,8 +26,10 @@ public:
   /// For an identity: hands a result's gradient on however it is sharded.
   virtual void passGradient(mlir::Value result, mlir::Value operand) = 0;
 
-  /// Whether `result` is what is being differentiated, so its gradient is 1.
-  virtual bool isLoss(mlir::Value result) const = 0;
+  /// The loss is a linear combination of scalars, so a scalar's gradient is a
+  /// number: its factor in the loss, or 0.
+  virtual double getLossFactor(mlir::Value scalar) const = 0;
+  virtual void addLossFactor(mlir::Value scalar, double factor) = 0;
   /// For a gradient op that computes the loss, or a metric, on the way.
   virtual void replaceScalar(mlir::Value result, mlir::Value computed) = 0;
 

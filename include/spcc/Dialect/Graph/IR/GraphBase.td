@@ -36,7 +36,8 @@ def Graph_InputRole : I32EnumAttr<"InputRole", "what an input holds", [
     I32EnumAttrCase<"IsLong", 8, "is_long">,
     I32EnumAttrCase<"IsToken", 9, "is_token">,
     I32EnumAttrCase<"RowWeights", 10, "row_weights">,
-    I32EnumAttrCase<"Starts", 11, "starts">]> {
+    I32EnumAttrCase<"Starts", 11, "starts">,
+    I32EnumAttrCase<"AnswerRanks", 12, "answer_ranks">]> {
   let cppNamespace = "::spcc::graph";
 }
 

@@ -66,6 +66,18 @@ def DropoutOpInterface : OpInterface<"DropoutOpInterface"> {
       "void", "turnOffDropout">];
 }
 
+def OutputLayerOpInterface : OpInterface<"OutputLayerOpInterface"> {
+  let cppNamespace = "::spcc::graph";
+  let description = [{
+    A linear layer over the vocabulary, fused with a softmax. It computes logits
+    only for the targets, a tile at a time.
+  }];
+  let methods = [
+    InterfaceMethod<"The matrix", "::mlir::Value", "getWeight">,
+    InterfaceMethod<"Its operand", "::mlir::OpOperand &", "getWeightMutable">,
+    InterfaceMethod<"The bias, or null", "::mlir::Value", "getBias">];
+}
+
 class Graph_Trait<string name> : NativeOpTrait<name> {
   let cppNamespace = "::spcc::graph";
 }

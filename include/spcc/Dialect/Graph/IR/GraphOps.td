@@ -27,6 +27,7 @@ class Graph_ForwardOp<string mnemonic, list<Trait> traits = []>
 include "spcc/Dialect/Graph/IR/ProgramOps.td"
 include "spcc/Dialect/Graph/IR/ModelOps.td"
 include "spcc/Dialect/Graph/IR/PrimitiveOps.td"
+include "spcc/Dialect/Graph/IR/LossOps.td"
 include "spcc/Dialect/Graph/IR/TrainingOps.td"
 include "spcc/Dialect/Graph/IR/ExpertOps.td"
 include "spcc/Dialect/Graph/IR/RecurrentOps.td"

@@ -80,9 +80,9 @@ def Graph_ScaleOp : Graph_ForwardOp<"scale", [
     With `rounds_factor`, specialisation rounds the factor to the compute
     precision.
   }];
-  let arguments = (ins Graph_Activation:$input, F64Attr:$factor,
-                       UnitAttr:$rounds_factor);
-  let results = (outs Graph_Activation:$result);
+  let arguments = (ins AnyTypeOf<[Graph_Activation, Graph_Scalar]>:$input,
+                       F64Attr:$factor, UnitAttr:$rounds_factor);
+  let results = (outs Graph_Float:$result);
 }
 
 def Graph_DropoutOp : Graph_ForwardOp<"dropout", [
@@ -208,25 +208,31 @@ def Graph_GatherHeadsOp : Graph_ForwardOp<"gather_heads", [
 }
 
 def Graph_LinearCrossEntropyOp : Graph_ForwardOp<"linear_cross_entropy", [
-    AllElementTypesMatch<["hidden", "weight"]>]> {
+    AllElementTypesMatch<["hidden", "weight"]>, OutputLayerOpInterface]> {
   let summary = "The output layer, fused with the cross-entropy loss";
   let description = [{
     The logits are computed for a tile of the targets at a time, and are never
-    stored whole. `loss` is the weighted sum over all targets. A `soft_cap` c
-    takes each logit x to c × tanh(x / c).
+    stored whole. `loss` is the weighted sum over all targets, in which a
+    record's `weights` multiply those of its targets. A `soft_cap` c takes each
+    logit x to c × tanh(x / c).
 
     A slot collects the targets of one answer, or of one document, in a row.
-    `slot_losses` has the unweighted sum for each slot, which DPO compares. Only
-    one of those two results may have a gradient.
+    `slot_losses` has the unweighted sum for each slot, which DPO compares.
 
-    The optional `accuracy` is the sum of the weights of the targets whose label
-    has the largest logit.
+    An optional third result, the accuracy, is the sum of the weights of the
+    targets whose label has the largest logit. `graph-score-tokens` adds two more:
+    each target's log-probability, and the likeliest tokens.
   }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
                        OptionalAttr<F64Attr>:$soft_cap);
   let results = (outs Graph_Scalar:$loss, Graph_PerToken:$slot_losses,
-                      Optional<Graph_Scalar>:$accuracy);
+                      Variadic<TensorRankOf<[F32], [0, 3, 4]>>:$more);
+  let extraClassDeclaration = [{
+    ::mlir::Value getAccuracy();
+    ::mlir::Value getLogProbs();
+    ::mlir::Value getLikeliest();
+  }];
   let hasVerifier = 1;
 }
 

@@ -81,6 +81,12 @@ def Graph_RegroupOp : Graph_PrimitiveOp<"regroup"> {
   let hasVerifier = 1;
 }
 
+def Graph_StopGradientOp : Graph_PrimitiveOp<"stop_gradient", [Pointwise]> {
+  let summary = "Its operand, as a constant: PyTorch's detach";
+  let arguments = (ins Graph_Activation:$input);
+  let results = (outs Graph_Activation:$result);
+}
+
 def Graph_FusedOp : Graph_Op<"fused", [
     IsolatedFromAbove, Pointwise, Pure, SingleBlock]> {
   let summary = "Maps and reductions that one generated kernel computes";

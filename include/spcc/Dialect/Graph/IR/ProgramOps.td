@@ -30,6 +30,7 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
     | `mask` | `tensor<?x5x?xi32>` | a causal flag and two intervals of hidden queries for each key |
     | `targets` | `tensor<?x?x!graph.targets>` | what each token is to predict |
     | `rankings` | `tensor<?x4x?xf32>` | for each slot, its answer's place in its group |
+    | `answer_ranks` | `tensor<?x?xi32>` | in an answer, how many answers to its prompt are better; otherwise 0 |
     | `optimizer` | `tensor<8xf32>` | this step's AdamW settings |
 
     In a mask with a `window`, a query sees that many positions, its own last.

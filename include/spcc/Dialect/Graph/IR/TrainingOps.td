@@ -95,9 +95,13 @@ def Graph_LinearCrossEntropyGradOp
     : Graph_ComputeOp<"linear_cross_entropy_grad", [
           AllElementTypesMatch<["hidden", "weight", "hidden_grad"]>]> {
   let summary = "The cross-entropy loss and its gradients, which share their logits";
+  let description = [{
+    `factor` multiplies the gradients, and not the loss.
+  }];
   let arguments = (ins Graph_Activation:$hidden, Graph_Matrix:$weight,
                        Graph_Targets:$targets, Optional<Graph_Vector>:$bias,
-                       OptionalAttr<F64Attr>:$soft_cap);
+                       OptionalAttr<F64Attr>:$soft_cap,
+                       OptionalAttr<F64Attr>:$factor);
   let results = (outs Graph_Scalar:$loss, Graph_Scalar:$accuracy,
                       Graph_Activation:$hidden_grad, Graph_Sum:$weight_grad,
                       Optional<Graph_Vector>:$bias_grad);
@@ -124,9 +128,10 @@ def Graph_LinearScoreGradOp : Graph_ComputeOp<"linear_score_grad", [
 }
 
 def Graph_RankingLossGradOp : Graph_ComputeOp<"ranking_loss_grad"> {
-  let summary = "The gradient of a ranking loss's scores";
+  let summary = "The gradient of a ranking loss's scores, times `factor`";
   let arguments = (ins Graph_Slots:$scores, Graph_Rankings:$rankings,
-                       Optional<Graph_Slots>:$reference);
+                       Optional<Graph_Slots>:$reference,
+                       OptionalAttr<F64Attr>:$factor);
   let results = (outs Graph_Slots:$result);
 }
 

@@ -20,6 +20,7 @@ def CheckForwardPass : GraphPass<"check-forward"> {
     - choices that are not a `graph.top_k`'s, and experts that are not parameters
     - a negative epsilon, and a padding index outside its table
     - a loss for another task, and a missing input or output of the task
+    - a value of the loss in an op of the model, and a key declared in two ways
 
     ```mlir
     %w = graph.parameter <"swapped" [4, 6]> ["mlp", "embed"] : tensor<6x4xf32>
@@ -486,6 +487,29 @@ def DifferentiatePass : GraphPass<"differentiate"> {
     }
     ```
   }];
+}
+
+def ScoreTokensPass : GraphPass<"score-tokens"> {
+  let summary = "Make an evaluation output each target's log-probability";
+  let description = [{
+    The last output layer of `@evaluate` gets results for `sprun eval
+    --token-scores`. For each slice of the vocabulary, the likeliest tokens have
+    `top-k` log-probabilities, and then their ids. A run says how many of those
+    it wants, and the runtime merges the slices.
+
+    ```mlir
+    %loss, %slots = graph.linear_cross_entropy %x, %w, %targets
+    ```
+
+    becomes, with `top-k=8` and two slices:
+
+    ```mlir
+    %loss, %slots, %more:2 = graph.linear_cross_entropy %x, %w, %targets
+    graph.output "tokens/log_probs" %more#0 : tensor<1x16x1xf32>
+    graph.output "tokens/likeliest" %more#1 : tensor<1x16x2x16xf32, #graph.sharding<[_, _, tp, _]>>
+    ```
+  }];
+  let options = [Option<"topK", "top-k", "int64_t", "64", "As spcc's --max-top-k">];
 }
 
 def OffloadOptimizerPass : GraphPass<"offload-optimizer"> {

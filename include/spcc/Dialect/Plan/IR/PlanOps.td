@@ -223,13 +223,14 @@ class Plan_ShardOp<string mnemonic, dag own, string parent>
 def Plan_InputOp : Plan_ShardOp<"input",
     (ins StrAttr:$name, OptionalAttr<I64Attr>:$limit,
          OptionalAttr<I64Attr>:$window, UnitAttr:$bidirectional,
-         OptionalAttr<I64Attr>:$pad_token),
+         OptionalAttr<I64Attr>:$pad_token, OptionalAttr<F64Attr>:$fallback,
+         OptionalAttr<F64Attr>:$padding, OptionalAttr<StrAttr>:$needed_by),
     "::mlir::ModuleOp"> {
   let summary = "A view that the runtime fills for each micro-batch or step";
   let description = [{
     The runtime refuses a value that is not below `limit`. `window` and
     `bidirectional` describe a mask, and `pad_token` positions, as in
-    `graph.input`.
+    `graph.input`. `fallback`, `padding` and `needed_by` are as in `graph.field`.
   }];
 }
 
