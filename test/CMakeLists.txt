@@ -16,6 +16,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/Device.cpp
   unit/conformance/ExpertsTest.cpp
   unit/conformance/LayerTest.cpp
+  unit/conformance/LogProbsTest.cpp
   unit/conformance/MovementTest.cpp
   unit/conformance/NormTest.cpp
   unit/conformance/RankingTest.cpp

@@ -5,12 +5,15 @@ namespace {
 
 // Three ranks: one is full, one is part padding, and one is all padding.
 void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
-                       std::optional<double> cap = {}) {
+                       std::optional<double> cap = {},
+                       bool hasFactors = false) {
   constexpr int64_t rows = 4, ranks = 3;
   int64_t vocabulary = 2 * columns - 5;
   Array labels = device.ints({0, static_cast<double>(vocabulary - 1), -1,
                               static_cast<double>(columns)});
   Array weights = device.make(DType::F32, {rows}, {0.5, 0.25, 0, 2});
+  Array factors =
+      hasFactors ? device.make(DType::F32, {rows}, {3, 0, 1, -0.5}) : Array();
   Array statistics = device.nans(DType::F32, {ranks, rows, 2});
   std::vector<Array> logits, ranges;
   for (int64_t rank = 0; rank < ranks; ++rank) {
@@ -35,7 +38,8 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
                                               .weights = weights,
                                               .slots = slots,
                                               .loss = loss,
-                                              .slotLosses = slotLosses});
+                                              .slotLosses = slotLosses,
+                                              .factors = factors});
 
   Values total = {1}, bySlot(2);
   std::vector<Values> grads(ranks, Values(rows * columns));
@@ -51,11 +55,12 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
     double sum = 0;
     for (int64_t token = 0; token < vocabulary; ++token)
       sum += std::exp(logit(token));
-    total[0] += weights[row] * (std::log(sum) - logit(label));
+    double weight = weights[row] * (hasFactors ? factors[row] : 1);
+    total[0] += weight * (std::log(sum) - logit(label));
     bySlot[static_cast<size_t>(slots[row])] += std::log(sum) - logit(label);
     for (int64_t token = 0; token < vocabulary; ++token)
       grads[token / columns][row * columns + token % columns] =
-          weights[row] * slope(token) *
+          weight * slope(token) *
           (std::exp(logit(token)) / sum - (token == label));
   }
   device.expectNear(loss, total);
@@ -66,7 +71,8 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
                                                     .labels = labels,
                                                     .range = ranges[rank],
                                                     .logits = logits[rank],
-                                                    .softCap = cap});
+                                                    .softCap = cap,
+                                                    .factors = factors});
     device.expectNear(logits[rank], grads[rank]);
   }
 }
@@ -79,6 +85,11 @@ TEST_P(Conformance, CrossEntropyAcrossRanks) {
 TEST_P(Conformance, CrossEntropyWithASoftCap) {
   for (int64_t columns : {22, 4101})
     checkCrossEntropy(device, dtype, columns, 1.5);
+}
+
+// A factor of 0 must not take the row out of its slot's sum.
+TEST_P(Conformance, CrossEntropyWithFactors) {
+  checkCrossEntropy(device, dtype, 22, /*cap=*/{}, /*hasFactors=*/true);
 }
 
 // The same three ranks. Each row has its peak at two tokens, and the padding
