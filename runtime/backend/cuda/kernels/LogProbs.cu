@@ -97,13 +97,14 @@ struct LikeliestArguments : NormalisedLogits {
 
 /// A block takes a row. Each thread offers the best of its own columns, and in
 /// each round only the thread that won looks for its next.
-__global__ void __launch_bounds__(maxLossThreads)
+__global__ void __launch_bounds__(maxLossThreads, 1)
     likeliestTokensKernel(const LikeliestArguments a) {
   int count = min(*a.count, a.width);
   int64_t token = a.rows.find(blockIdx.x);
   if (count <= 0 || token < 0)
     return;
   const Bf16 *logits = a.logits[blockIdx.x];
+  __shared__ int winners[maxFieldWidth];
   float best = INFINITY;
   int place = -1;
   auto findNext = [&] {
@@ -123,19 +124,23 @@ __global__ void __launch_bounds__(maxLossThreads)
         }
     });
   };
-  findNext();
-  float *logProbs = a.likeliest + token * 2 * a.width,
-        *ids = logProbs + a.width;
+  bool hasWon = true;
   for (int round = 0; round < count; ++round) {
+    if (hasWon)
+      findNext();
     float greatest = reduceAlongX(best, Larger());
     int winner = reduceAlongX(best == greatest ? place : INT_MAX, Smaller());
-    bool isFound = winner != INT_MAX;
-    if (threadIdx.x == 0) {
-      logProbs[round] = isFound ? a.logProb(blockIdx.x, winner) : 0;
-      ids[round] = isFound ? static_cast<float>(a.range.first() + winner) : -1;
-    }
-    if (isFound && place == winner)
-      findNext();
+    hasWon = place == winner && winner != INT_MAX;
+    if (threadIdx.x == 0)
+      winners[round] = winner;
+  }
+  __syncthreads();
+  float *logProbs = a.likeliest + token * 2 * a.width;
+  for (int at = threadIdx.x; at < count; at += blockDim.x) {
+    bool isFound = winners[at] != INT_MAX;
+    logProbs[at] = isFound ? a.logProb(blockIdx.x, winners[at]) : 0;
+    logProbs[a.width + at] =
+        isFound ? static_cast<float>(a.range.first() + winners[at]) : -1;
   }
 }
 
