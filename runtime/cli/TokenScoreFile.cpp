@@ -55,9 +55,10 @@ void TokenScoreFile::check(const EvalOptions &options,
     return;
   }
   if (!shape.canScoreTokens)
-    throw badInput("{} needs a plan of the task lm, rl or distill, from this "
-                   "release of spcc",
-                   options.tokenScores.origin());
+    throw badInput(
+        "{}: this plan of the task {} gives no token scores. Compile "
+        "the model again with the default --task.",
+        options.tokenScores.origin(), shape.task.traits.name);
   int64_t topK = options.topK.valueOr(0);
   if (topK > shape.vocabulary)
     throw badInput("{} is {}, and the model has {}", options.topK.origin(),

@@ -18,7 +18,7 @@ struct GivenSetting {
   std::string origin;
 };
 
-/// --clip-low gives the setting clip_low. --beta is also DPO's own.
+/// --clip-low gives the setting clip_low.
 std::vector<GivenSetting> listGivenSettings(const DataOptions &options) {
   std::vector<GivenSetting> given;
   for (const Option<double> *option :

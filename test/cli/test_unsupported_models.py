@@ -16,7 +16,12 @@ from harness.programs import refused
         ("gpt2", {"quantization_config": {"bits": 4}}, {}, ["quantised", "FP8"]),
         ("bert", {"auto_map": {"AutoModelForMaskedLM": "a.B"}}, {}, ["remote code"]),
         ("bert", {}, {}, ["no task lm", "mlm or classify"]),
-        ("gpt2", {}, {"task": "mlm"}, ["no task mlm", "lm, reward, dpo, rl or distill"]),
+        (
+            "gpt2",
+            {},
+            {"task": "mlm"},
+            ["no task mlm", "lm, reward, dpo, rl or distill"],
+        ),
         ("bert", {"is_decoder": True}, {"task": "mlm"}, ["is_decoder"]),
         (
             "bert",

@@ -106,7 +106,7 @@ def test_a_stream_of_many_windows_keeps_its_order(work, llama):
             "the plan has room for 8. Compile with a larger --max-top",
         ),
         ("lm", {"top_k": 68}, "--top-k is 68, and the model has 67 tokens"),
-        ("dpo", {}, "needs a plan of the task lm, rl or distill"),
+        ("dpo", {}, "this plan of the task dpo gives no token scores"),
     ],
 )
 def test_what_the_plan_cannot_give_is_refused(work, llama, task, options, message):

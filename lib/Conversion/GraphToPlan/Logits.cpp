@@ -75,12 +75,12 @@ void forEachLossTile(const OutputLayer &layer, Lowering &l,
             {.logits = tile.logits,
              .labels = tile.labels,
              .range = getTokenRange(l, layer.weight),
-             .statistics = ownPart(tile.statistics),
-             .best = ownPart(best),
-             .softCap = layer.softCap,
              .positions = layer.temperatures ? tile.positions : View(),
              .temperatures = layer.temperatures,
-             .entropies = ownPart(tile.entropies)});
+             .statistics = ownPart(tile.statistics),
+             .best = ownPart(best),
+             .entropies = ownPart(tile.entropies),
+             .softCap = layer.softCap});
         tile.statistics = gatherStatistics(l, tile.statistics, axes);
         tile.entropies = gatherStatistics(l, tile.entropies, axes);
         if (layer.accuracy)

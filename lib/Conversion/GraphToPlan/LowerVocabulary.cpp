@@ -51,11 +51,11 @@ void lowerLoss(LinearCrossEntropyOp op, Lowering &l) {
         {.statistics = tile.statistics,
          .weights = tile.weights,
          .slots = tile.slots,
-         .loss = loss,
-         .slotLosses = slotLosses,
          .factors = op.getLoss().use_empty()
                         ? View()
-                        : tile.run.of(listFactors(op.getTargets(), l))});
+                        : tile.run.of(listFactors(op.getTargets(), l)),
+         .loss = loss,
+         .slotLosses = slotLosses});
     scores.addTile(layer, tile);
   });
 }
@@ -68,9 +68,9 @@ void differentiateLosses(const OutputLayer &layer, const LossTile &tile,
                                        .weights = weights,
                                        .labels = tile.labels,
                                        .range = getTokenRange(l, layer.weight),
+                                       .factors = factors,
                                        .logits = tile.logits,
-                                       .softCap = layer.softCap,
-                                       .factors = factors});
+                                       .softCap = layer.softCap});
 }
 
 void lowerLossGrad(LinearCrossEntropyGradOp op, Lowering &l) {
@@ -82,8 +82,8 @@ void lowerLossGrad(LinearCrossEntropyGradOp op, Lowering &l) {
         View factors = tile.run.of(listFactors(op.getTargets(), l));
         l.launch<kernels::CrossEntropy>({.statistics = tile.statistics,
                                          .weights = tile.weights,
-                                         .loss = loss,
-                                         .factors = factors});
+                                         .factors = factors,
+                                         .loss = loss});
         View weights = tile.weights;
         if (std::optional<double> factor = optionalScalar(op.getFactorAttr())) {
           weights = l.temporary(l.f32(), tile.size());

@@ -18,9 +18,9 @@ struct SoftmaxStatistics {
       "are divided by the one at the row's position. `entropies` gets the "
       "entropy of the softmax over the rank's columns.";
 
-  Operand logits, labels, range, statistics, best;
+  Operand logits, labels, range, positions, temperatures, statistics, best,
+      entropies;
   std::optional<double> softCap;
-  Operand positions, temperatures, entropies;
 
   static void declare(auto &self, auto &v) {
     v.reads("logits", self.logits, "A:r|v");
@@ -49,7 +49,7 @@ struct CrossEntropy {
       "the weighted losses to `loss`, and each unweighted one to its slot of "
       "`slot_losses`. `factors` multiply the weights.";
 
-  Operand statistics, weights, slots, loss, slotLosses, factors;
+  Operand statistics, weights, slots, factors, loss, slotLosses;
 
   static void declare(auto &self, auto &v) {
     v.reads("statistics", self.statistics, "f:nr2");
@@ -74,9 +74,8 @@ struct CrossEntropyGrad {
       "`soft_cap` is the one that the statistics were taken with. `factors` "
       "multiply the weights.";
 
-  Operand statistics, weights, labels, range, logits;
+  Operand statistics, weights, labels, range, factors, logits;
   std::optional<double> softCap;
-  Operand factors;
 
   static void declare(auto &self, auto &v) {
     v.reads("statistics", self.statistics, "f:nr2");

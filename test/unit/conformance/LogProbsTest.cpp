@@ -29,11 +29,11 @@ public:
           .logits = logits[rank],
           .labels = labels,
           .range = ranges[rank],
-          .statistics = partOf(statistics, rank),
-          .softCap = cap,
           .positions = hasTemperatures ? Tensor(positions) : Tensor(),
           .temperatures = temperatures,
-          .entropies = partOf(entropies, rank)});
+          .statistics = partOf(statistics, rank),
+          .entropies = partOf(entropies, rank),
+          .softCap = cap});
     }
   }
 

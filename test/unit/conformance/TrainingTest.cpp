@@ -37,9 +37,9 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
   device.launch(kernels::CrossEntropy<Tensor>{.statistics = statistics,
                                               .weights = weights,
                                               .slots = slots,
+                                              .factors = factors,
                                               .loss = loss,
-                                              .slotLosses = slotLosses,
-                                              .factors = factors});
+                                              .slotLosses = slotLosses});
 
   Values total = {1}, bySlot(2);
   std::vector<Values> grads(ranks, Values(rows * columns));
@@ -70,9 +70,9 @@ void checkCrossEntropy(Device &device, DType dtype, int64_t columns,
                                                     .weights = weights,
                                                     .labels = labels,
                                                     .range = ranges[rank],
+                                                    .factors = factors,
                                                     .logits = logits[rank],
-                                                    .softCap = cap,
-                                                    .factors = factors});
+                                                    .softCap = cap});
     device.expectNear(logits[rank], grads[rank]);
   }
 }
