@@ -100,10 +100,12 @@ add_library(sprun_runtime STATIC
   cli/Ranks.cpp
   cli/Request.cpp
   cli/SelfTest.cpp
+  cli/Serve.cpp
   cli/TokenScoreFile.cpp
   cli/Train.cpp
   data/BatchBuilder.cpp
   data/BatchShape.cpp
+  data/BestFit.cpp
   data/FieldReader.cpp
   data/ForeignKeys.cpp
   data/JsonLines.cpp
@@ -116,10 +118,13 @@ add_library(sprun_runtime STATIC
   data/Mixture.cpp
   data/Packer.cpp
   data/PlanTask.cpp
+  data/PrefixOrder.cpp
+  data/PrefixTrees.cpp
   data/RandomBatch.cpp
   data/RecordFields.cpp
   data/RecordStream.cpp
   data/RowMask.cpp
+  data/SharedPath.cpp
   data/StoreOrigin.cpp
   data/StoreShard.cpp
   data/TokenStore.cpp
@@ -160,12 +165,20 @@ add_library(sprun_runtime STATIC
   model/TokenizerMatch.cpp
   model/WeightFiles.cpp
   model/WeightSource.cpp
+  serve/CallRecords.cpp
+  serve/Client.cpp
+  serve/Connection.cpp
+  serve/Listener.cpp
+  serve/RepeatedExport.cpp
+  serve/SavedEngine.cpp
+  serve/Server.cpp
   support/LineReader.cpp
   support/Module.cpp
   support/StopRequest.cpp
   train/BestStep.cpp
   train/Corpus.cpp
   train/Course.cpp
+  train/DataRules.cpp
   train/Evaluate.cpp
   train/FirstWeights.cpp
   train/FolderLock.cpp

@@ -8,6 +8,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/HostTest.cpp
   unit/LoaderTest.cpp
   unit/PlanTest.cpp
+  unit/PrefixTreesTest.cpp
   unit/SafetensorsTest.cpp
   unit/conformance/ActivationTest.cpp
   unit/conformance/AttentionTest.cpp

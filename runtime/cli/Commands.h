@@ -15,6 +15,9 @@ ExitStatus runTrain(const Request &request, World &world);
 
 void runEval(const Request &request, World &world);
 
+/// Answers the calls of one client, such as the Python package.
+void runServe(const Request &request, World &world);
+
 /// Checks that a mesh gives the gradients of one rank on this cluster.
 void runSelfTest(const Request &request, World &world);
 

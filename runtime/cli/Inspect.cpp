@@ -6,6 +6,8 @@
 #include "schema/Contract.h"
 #include "support/Text.h"
 #include "train/Corpus.h"
+#include "train/DataRules.h"
+#include "train/log/Console.h"
 
 #include <fmt/ranges.h>
 
@@ -80,10 +82,16 @@ static void drawRow(const InspectOptions &options, const Plan &plan) {
   std::vector<int32_t> planes(maskPlanes * shape.rowLength);
   fillRowMask(batch.rows.front(), shape.task, shape.attentionWindow, planes);
   MaskPicture picture(std::move(planes), traitsOf(targetOf(plan)).maskTile);
-  fmt::print(
-      "\nrow {} has {} of {} tokens, from {}\n{}", *options.row,
-      formatCount(addUp(batch.rows).tokens), formatCount(shape.rowLength),
-      formatCount(std::ssize(batch.rows.front()), "record"), picture.asText());
+  DataCounts counts = addUp(batch.rows);
+  fmt::print("\nrow {} has {} of {} tokens, from {}", *options.row,
+             formatCount(counts.computedTokens()), formatCount(shape.rowLength),
+             formatCount(std::ssize(batch.rows.front()), "record"));
+  if (counts.savedTokens > 0)
+    fmt::print("; shared prefixes save {}",
+               formatCount(counts.savedTokens, "token"));
+  fmt::print("\n{}", picture.asText());
+  if (std::optional<std::string> line = findIgnoredSharing(shape, options))
+    Console(*world).warn(*line);
   if (options.svg)
     writeFile(*options.svg, picture.asSvg());
 }

@@ -26,6 +26,9 @@ static ExitStatus dispatch(const Request &request, World &world) {
   case Eval:
     runEval(request, world);
     break;
+  case Serve:
+    runServe(request, world);
+    break;
   case SelfTest:
     runSelfTest(request, world);
     break;

@@ -93,6 +93,7 @@ void BatchBuilder::clear() {
     std::ranges::fill(field->values, -1);
   std::ranges::fill(starts.values, 1);
   targetCount = 0;
+  targetAt.assign(targetLabels.values.size(), -1);
   lossInputs.clear();
   runs.clear();
 }
@@ -102,7 +103,8 @@ void BatchBuilder::place(Field &field, int64_t count, Seat seat,
                          ValueAt valueAt) {
   auto [begin, end] = field.clip(seat.column, count);
   if (field.hasRow(seat.row))
-    for (int64_t column = begin; column < end; ++column)
+    for (int64_t column = std::max(begin, seat.begin);
+         column < std::min(end, seat.end); ++column)
       field.values[field.index(seat.row, column)] =
           static_cast<int32_t>(valueAt(column - seat.column));
 }
@@ -136,23 +138,46 @@ void BatchBuilder::placeLength(int64_t length, int64_t columns, Seat seat) {
 
 void BatchBuilder::placeTargets(std::span<const int32_t> labels, float weight,
                                 Seat seat, const TargetSource &source) {
-  runs.push_back({labels, seat.row, seat.column, source});
-  if (!targetLabels.hasRow(seat.row))
+  std::span<const int64_t> columns = cursor.columns();
+  int64_t shared = std::max<int64_t>(seat.begin - seat.column, 0);
+  // A shared prefix has a run of columns for each sequence that it comes from.
+  for (int64_t start = 0, end = 1; start < shared; ++end) {
+    if (end < shared && columns[end] == columns[end - 1] + 1)
+      continue;
+    placeRun({labels.subspan(start, end - start), seat.row, columns[start],
+              source.after(start)},
+             weight, seat.slot);
+    start = end;
+  }
+  placeRun({labels.subspan(shared), seat.row, seat.column + shared,
+            source.after(shared)},
+           weight, seat.slot);
+}
+
+void BatchBuilder::placeRun(const TargetRun &run, float weight, int64_t slot) {
+  runs.push_back(run);
+  if (!targetLabels.hasRow(run.row))
     return;
-  auto slot = static_cast<int32_t>(
-      (seat.row - targetLabels.firstRow) * shape.rowLength + seat.slot);
-  auto [begin, end] = targetLabels.clip(seat.column, std::ssize(labels));
+  slot += (run.row - targetLabels.firstRow) * shape.rowLength;
+  auto [begin, end] = targetLabels.clip(run.column, std::ssize(run.labels));
   for (int64_t column = begin; column < end; ++column) {
-    int32_t label = labels[column - seat.column];
+    int32_t label = run.labels[column - run.column];
     if (label == ignoredLabel)
       continue;
-    targetPositions.values[targetCount] =
-        static_cast<int32_t>(targetLabels.index(seat.row, column));
+    TargetSource source = run.source.after(column - run.column);
+    int64_t position = targetLabels.index(run.row, column);
+    if (int32_t earlier = targetAt[position]; earlier >= 0) {
+      float sum = std::bit_cast<float>(targetWeights.values[earlier]) + weight;
+      targetWeights.values[earlier] = std::bit_cast<int32_t>(sum);
+      lossInputs.merge(source, earlier, position, weight / sum);
+      continue;
+    }
+    targetAt[position] = static_cast<int32_t>(targetCount);
+    targetPositions.values[targetCount] = static_cast<int32_t>(position);
     targetLabels.values[targetCount] = label;
     targetWeights.values[targetCount] = std::bit_cast<int32_t>(weight);
-    targetSlots.values[targetCount] = slot;
-    lossInputs.place(source.after(column - seat.column), targetCount,
-                     targetPositions.values[targetCount]);
+    targetSlots.values[targetCount] = static_cast<int32_t>(slot);
+    lossInputs.place(source, targetCount, position);
     ++targetCount;
   }
 }
@@ -213,16 +238,19 @@ BatchFill BatchBuilder::build(std::span<const Row> rows, float weight) {
             rows[row], shape.task, window,
             mask.values.subspan((row - mask.firstRow) * maskSize, maskSize));
     Seat seat{row, 0, 0};
+    cursor = {};
     for (const Sequence &sequence : rows[row]) {
+      cursor.enter(sequence);
+      seat = {row, cursor.begin() - sequence.shared, seat.slot, cursor.begin(),
+              cursor.end()};
       place(noise, sequence.length(), seat,
             [&, random = Random(sequence.seed)](int64_t at) {
               return random.bits(sequence.start + at);
             });
       shape.task.place(sequence, seat, weight, *this);
-      seat.column += sequence.length();
       seat.slot += sequence.slots();
     }
-    place(isToken, seat.column, {row, 0, 0}, [](int64_t) { return 1; });
+    place(isToken, cursor.end(), {row, 0, 0}, [](int64_t) { return 1; });
     place(rowWeights, 1, {row, 0, 0}, [&](int64_t) {
       DataCounts own = addUp(rows.subspan(row, 1));
       int64_t terms = rankings.values.empty() ? own.targets : own.pairs;

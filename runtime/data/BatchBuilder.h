@@ -5,7 +5,7 @@
 
 #include "data/BatchShape.h"
 #include "data/LossInputs.h"
-#include "data/Packer.h"
+#include "data/PrefixTrees.h"
 #include "plan/Mesh.h"
 #include "plan/RowSplit.h"
 
@@ -17,8 +17,13 @@ namespace sprun {
 /// slot of that row in which their scores add up.
 struct Seat {
   int64_t row, column, slot;
+  /// The sequence's own columns. A branch of a tree is seated as if it were
+  /// whole, and only what falls into these is written.
+  int64_t begin = 0, end = INT64_MAX;
 
-  Seat after(int64_t columns) const { return {row, column + columns, slot}; }
+  Seat after(int64_t columns) const {
+    return {row, column + columns, slot, begin, end};
+  }
 };
 
 class BatchBuilder {
@@ -52,7 +57,8 @@ public:
   /// Says that `columns` from the seat on are of a document with `length`
   /// tokens.
   void placeLength(int64_t length, int64_t columns, Seat seat);
-  /// `labels` are what the columns from the seat on must predict.
+  /// `labels` are what the columns from the seat on must predict. Those of a
+  /// shared prefix go to its columns, and merge with the targets there.
   void placeTargets(std::span<const int32_t> labels, float weight, Seat seat,
                     const TargetSource &source);
   /// Says how many answers are better than the one in these `columns`.
@@ -87,6 +93,7 @@ private:
   Field *fieldOf(const Input &input);
   void clear();
   void checkIds() const;
+  void placeRun(const TargetRun &run, float weight, int64_t slot);
   /// Fills `count` columns from the seat on with `valueAt(0)`, `valueAt(1)`...
   template <typename ValueAt>
   static void place(Field &field, int64_t count, Seat seat, ValueAt valueAt);
@@ -100,6 +107,10 @@ private:
   std::map<int64_t, Field> masks;
   Field targetPositions, targetLabels, targetWeights, targetSlots;
   int64_t targetCount = 0;
+  /// For each of this rank's tokens, the index of its target, or -1.
+  std::vector<int32_t> targetAt;
+  /// In the row that is being built.
+  RowCursor cursor;
   LossInputs lossInputs;
   std::vector<TargetRun> runs;
 };

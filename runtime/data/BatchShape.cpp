@@ -48,10 +48,27 @@ BatchShape::BatchShape(const Plan &plan)
   tokenTypes = limitOf(Role::TokenTypes);
   for (const Input &input : plan.inputs)
     if (input.role == Role::Mask && input.window > 0)
-      attentionWindow = std::min(attentionWindow, input.window);
+      attentionWindows.push_back(input.window);
+  if (!attentionWindows.empty())
+    attentionWindow = std::ranges::min(attentionWindows);
+  hasDropout = findInput(plan, Role::Noise) != nullptr;
+  hasRouterLoss = findInput(plan, Role::RowWeights) != nullptr;
+  sumsTargets = !findNamed(plan.options, "graph-hash");
   if (const Input *input = findInput(plan, Role::IsLong))
     shortLength = input->window;
   isRecurrent = findInput(plan, Role::Starts) != nullptr;
+}
+
+std::optional<std::string> BatchShape::findSharingObstacle() const {
+  if (task.traits.ranksAnswers || !task.traits.isCausal)
+    return fmt::format("the plan's task is {}", task.traits.name);
+  if (isRecurrent)
+    return "the state of a recurrent layer cannot be shared";
+  if (hasDropout)
+    return "each record has its own dropout mask";
+  if (hasRouterLoss)
+    return "--router-loss counts each record's tokens";
+  return std::nullopt;
 }
 
 } // namespace sprun

@@ -12,6 +12,9 @@ struct BatchShape {
   /// Refuses a plan whose task is unknown, or does not fill its inputs.
   explicit BatchShape(const Plan &plan);
 
+  /// Why no prefix can be shared exactly under this plan, if none can.
+  std::optional<std::string> findSharingObstacle() const;
+
   const TrainingTask &task;
   std::vector<FieldSpec> fields;
   /// The plan's settings, with their defaults.
@@ -35,6 +38,12 @@ struct BatchShape {
   int64_t shortLength = INT32_MAX;
   /// Some layers carry a state from each token to the next, and ignore masks.
   bool isRecurrent = false;
+  /// The sliding windows of all layers.
+  std::vector<int64_t> attentionWindows;
+  bool hasDropout = false, hasRouterLoss = false;
+  /// Whether the loss is known to be a weighted sum over targets. That of a
+  /// written graph may be any function of a record's targets.
+  bool sumsTargets = true;
 };
 
 } // namespace sprun

@@ -43,4 +43,19 @@ void LossInputs::place(const TargetSource &source, int64_t target,
   }
 }
 
+void LossInputs::merge(const TargetSource &source, int64_t target,
+                       int64_t position, float share) {
+  for (size_t field = 0; field < fields.size(); ++field) {
+    if (!specs[field].isAveraged)
+      continue;
+    std::span<const int32_t> given = findField(source, field);
+    auto added = std::bit_cast<float>(given.empty() ? specs[field].fallback
+                                                    : given.front());
+    int32_t &word =
+        fields[field].values[fields[field].isList ? target : position];
+    auto mean = std::bit_cast<float>(word);
+    word = std::bit_cast<int32_t>(mean + share * (added - mean));
+  }
+}
+
 } // namespace sprun

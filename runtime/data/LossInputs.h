@@ -23,6 +23,10 @@ public:
   /// Writes the fields of the source's first label. That is the `target`th in
   /// the rank's list, at the `position`th token of the rank's block.
   void place(const TargetSource &source, int64_t target, int64_t position);
+  /// Merges that label into a target that has been placed, of whose weight it
+  /// has the fraction `share`.
+  void merge(const TargetSource &source, int64_t target, int64_t position,
+             float share);
 
 private:
   struct FieldInput {

@@ -8,10 +8,11 @@ namespace sprun {
 int64_t attentionCost(const Row &row) {
   int64_t cost = 0;
   for (const Sequence &sequence : row) {
-    int64_t shared = std::ssize(sequence.tokens);
-    sequence.forEachCopy([&](auto) { cost += shared * shared; });
+    int64_t prompt = std::ssize(sequence.tokens);
+    cost -= sequence.shared * sequence.shared;
+    sequence.forEachCopy([&](auto) { cost += prompt * prompt; });
     for (const Answer &answer : sequence.answers)
-      cost += answer.length() * (answer.length() + 2 * shared);
+      cost += answer.length() * (answer.length() + 2 * prompt);
   }
   return cost;
 }

@@ -48,8 +48,23 @@ int64_t Mixture::drawRecord(size_t part, int64_t draw, int64_t epoch) const {
              : draw % size;
 }
 
+/// Records that share a prefix are usually neighbours in their dataset, and a
+/// shuffle of single records would scatter them over the epoch's windows.
+int64_t Mixture::chooseBlockSize() const {
+  constexpr int64_t blocksInWindow = 128, largest = 64;
+  if (!rules.buildsTrees() || starts.back() <= rules.windowRecords)
+    return 1;
+  return std::clamp<int64_t>(rules.windowRecords / blocksInWindow, 1, largest);
+}
+
 Window Mixture::read(int64_t epoch, int64_t first) {
-  auto drawAt = order(starts.back(), epoch, 0);
+  int64_t block = chooseBlockSize(), blocks = starts.back() / block;
+  auto drawAt = [&, blockAt = order(blocks, epoch, 0)](int64_t place) {
+    // The records after the last whole block come last.
+    return place < blocks * block
+               ? blockAt(place / block) * block + place % block
+               : place;
+  };
   Packer packer(rules);
   for (int64_t place = first;
        place < starts.back() && !Packer::isFull(rules, packer.counts());

@@ -31,6 +31,8 @@ public:
   uint64_t hashRecords() const;
 
 private:
+  /// How many consecutive records the shuffle moves together.
+  int64_t chooseBlockSize() const;
   /// The record that a part gives at one of its draws.
   int64_t drawRecord(size_t part, int64_t draw, int64_t epoch) const;
 

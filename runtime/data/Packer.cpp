@@ -1,9 +1,9 @@
 #include "data/Packer.h"
 
+#include "data/BestFit.h"
+#include "data/PrefixTrees.h"
 #include "support/Error.h"
 #include "support/Text.h"
-
-#include <set>
 
 namespace sprun {
 
@@ -33,6 +33,7 @@ DataCounts &DataCounts::operator+=(const DataCounts &other) {
   truncatedRecords += other.truncatedRecords;
   droppedTokens += other.droppedTokens;
   maskedRecords += other.maskedRecords;
+  savedTokens += other.savedTokens;
   longest = std::max(longest, other.longest);
   return *this;
 }
@@ -59,6 +60,7 @@ DataCounts addUp(std::span<const Row> rows) {
   for (const Row &row : rows) {
     for (const Sequence &sequence : row) {
       totals.tokens += sequence.length();
+      totals.savedTokens += sequence.length() - sequence.columns();
       totals.targets += sequence.targets;
       totals.pairs += sequence.pairs();
     }
@@ -84,29 +86,29 @@ void Packer::add(const Dataset &dataset, int64_t index, int64_t place) {
 }
 
 std::vector<Row> Packer::pack() {
-  // Sort pointers, since sequences are large.
-  std::vector<std::pair<int64_t, const Sequence *>> bySize;
-  bySize.reserve(sequences.size());
-  for (const Sequence &sequence : sequences)
-    bySize.emplace_back(sequence.needsOwnRow() ? rules.rowLength
-                                               : sequence.length(),
-                        &sequence);
-  std::ranges::stable_sort(bySize, std::greater(),
-                           [](const auto &entry) { return entry.first; });
-  std::vector<Row> rows;
-  std::set<std::pair<int64_t, size_t>> roomAndRow;
-  for (auto [size, sequence] : bySize) {
-    auto fit = roomAndRow.lower_bound({size, 0});
-    if (fit == roomAndRow.end()) {
-      fit = roomAndRow.emplace(rules.rowLength, rows.size()).first;
-      rows.emplace_back();
+  std::vector<std::vector<size_t>> trees;
+  if (rules.buildsTrees())
+    trees = buildPrefixTrees(sequences, rules);
+  // Without trees, each sequence is an item.
+  std::vector<int64_t> sizes(trees.empty() ? sequences.size() : trees.size());
+  auto membersOf = [&](const size_t &item) {
+    return trees.empty() ? std::span(&item, 1)
+                         : std::span<const size_t>(trees[item]);
+  };
+  for (size_t item = 0; item < sizes.size(); ++item) {
+    for (size_t index : membersOf(item)) {
+      const Sequence &sequence = sequences[index];
+      sizes[item] +=
+          sequence.needsOwnRow() ? rules.rowLength : sequence.columns();
+      added.savedTokens += sequence.length() - sequence.columns();
     }
-    auto node = roomAndRow.extract(fit);
-    auto &[room, row] = node.value();
-    rows[row].push_back(*sequence);
-    room -= size;
-    if (room > 0)
-      roomAndRow.insert(std::move(node));
+  }
+  std::vector<Row> rows;
+  for (const std::vector<size_t> &bin : packByBestFit(sizes, rules.rowLength)) {
+    Row &row = rows.emplace_back();
+    for (const size_t &item : bin)
+      for (size_t index : membersOf(item))
+        row.push_back(sequences[index]);
   }
   return rows;
 }

@@ -5,6 +5,7 @@
 
 #include "data/Dataset.h"
 #include "data/Masking.h"
+#include "data/RecordFields.h"
 #include "data/TargetSource.h"
 #include "data/TrainingTask.h"
 
@@ -40,6 +41,9 @@ struct Sequence {
   std::span<const int32_t> tokenTypes;
   /// For dropout and masking. It differs for each record and each epoch.
   uint64_t seed = 0;
+  /// How many of its first tokens lie in the columns of earlier sequences of
+  /// its row. PrefixTrees.h describes the layout.
+  int64_t shared = 0;
   /// That of its first label, or of its first answer.
   TargetSource source;
 
@@ -65,6 +69,8 @@ struct Sequence {
       total += answer.length();
     return total;
   }
+  /// How many columns of its row it takes.
+  int64_t columns() const { return length() - (shared > 0 ? shared + 1 : 0); }
   /// How many entries of its row's scores it takes.
   int64_t slots() const { return std::max<int64_t>(std::ssize(answers), 1); }
   int64_t pairs() const {
@@ -92,6 +98,11 @@ struct DataCounts {
   int64_t maskedRecords = 0;
   /// The most positions that a document takes.
   int64_t longest = 0;
+  /// The tokens that take no column, thanks to shared prefixes. It is known
+  /// only once the rows are packed.
+  int64_t savedTokens = 0;
+
+  int64_t computedTokens() const { return tokens - savedTokens; }
 
   DataCounts &operator+=(const DataCounts &other);
 
@@ -112,6 +123,16 @@ struct PackingRules {
   int64_t shortLength = INT32_MAX;
   bool isRecurrent = false;
   Masking masking;
+  /// Whether sequences with a common start have its tokens in the row once.
+  bool sharesPrefixes = false;
+  /// Whether equal targets on a shared token may become one with their summed
+  /// weight. A record then has no loss of its own.
+  bool mergesTargets = false;
+  /// All the model's sliding windows.
+  std::vector<int64_t> attentionWindows;
+  std::vector<FieldSpec> fields;
+
+  bool buildsTrees() const { return sharesPrefixes && !isRecurrent; }
 };
 
 /// Throws if the rules refuse long records. `length` is what the record needs
@@ -119,7 +140,8 @@ struct PackingRules {
 void checkMayCut(const PackingRules &rules, const Dataset &dataset,
                  int64_t index, int64_t length, int64_t positions);
 
-/// Collects a window of records, and packs it by best fit, longest first.
+/// Collects a window of records, and packs it by best fit, longest first. A
+/// tree of shared prefixes is packed as one item.
 class Packer {
 public:
   explicit Packer(const PackingRules &rules) : rules(rules) {}

@@ -36,7 +36,8 @@ std::vector<FieldSpec> listFieldSpecs(const Plan &plan) {
          .isOptional = input.is_optional,
          .neededBy = input.needed_by,
          .fallback = holdsIds ? -1 : std::bit_cast<int32_t>(input.fallback),
-         .padding = holdsIds ? -1 : std::bit_cast<int32_t>(input.padding)});
+         .padding = holdsIds ? -1 : std::bit_cast<int32_t>(input.padding),
+         .isAveraged = keyOf(input) == keys::weights});
   }
   return fields;
 }
@@ -72,10 +73,11 @@ std::span<const int32_t> findField(const TargetSource &source, size_t field) {
                                header[Width]);
 }
 
-bool haveSameFields(std::span<const FieldSpec> fields, const TargetSource &one,
+bool canMergeFields(std::span<const FieldSpec> fields, const TargetSource &one,
                     const TargetSource &other) {
   for (size_t field = 0; field < fields.size(); ++field)
-    if (!std::ranges::equal(findField(one, field), findField(other, field)))
+    if (!fields[field].isAveraged &&
+        !std::ranges::equal(findField(one, field), findField(other, field)))
       return false;
   return true;
 }

@@ -21,6 +21,8 @@ struct FieldSpec {
   std::string neededBy;
   /// As the device holds them.
   int32_t fallback = 0, padding = 0;
+  /// A stock loss is linear in it, so merged targets take the mean of theirs.
+  bool isAveraged = false;
 };
 
 bool isField(const Input &input);
@@ -51,8 +53,9 @@ private:
 /// lacks the field.
 std::span<const int32_t> findField(const TargetSource &source, size_t field);
 
-/// Whether the first labels of two sources have the same values.
-bool haveSameFields(std::span<const FieldSpec> fields, const TargetSource &one,
+/// Whether the first labels of two sources have the same values, but for those
+/// that can be averaged.
+bool canMergeFields(std::span<const FieldSpec> fields, const TargetSource &one,
                     const TargetSource &other);
 
 /// Random values for the required fields of a record with `entries` tokens, for

@@ -1,5 +1,6 @@
 #include "data/RowMask.h"
 
+#include "data/PrefixTrees.h"
 #include "schema/Contract.h"
 
 namespace sprun {
@@ -37,6 +38,23 @@ public:
         reachIntoAnswers(column + shared - back, window - back, answers,
                          column + shared);
     return end;
+  }
+
+  /// A branch of a tree, which also sees its `shared` first keys.
+  void addBranch(int64_t shared, const RowCursor &cursor) {
+    int64_t begin = cursor.begin(), end = cursor.end();
+    addCausal(begin, end - begin, end);
+    for (int64_t back = 1; back <= std::min(shared, window - 1); ++back) {
+      int64_t key = cursor.columns()[shared - back];
+      // The window has hidden the key from the end of an earlier branch.
+      // SharedPath lets that happen to a key at most once.
+      if (at(FirstStart, key) < begin) {
+        at(SecondStart, key) = at(FirstStart, key);
+        at(SecondEnd, key) = static_cast<int32_t>(begin);
+      }
+      at(FirstStart, key) =
+          static_cast<int32_t>(std::min(end, begin + window - back));
+    }
   }
 
   void addOwnMask(const Sequence &sequence, int64_t start) {
@@ -102,16 +120,19 @@ private:
 void fillRowMask(const Row &row, const TrainingTask &task, int64_t window,
                  std::span<int32_t> planes) {
   RowMask mask(planes, window);
-  int64_t column = 0;
+  RowCursor cursor;
   for (const Sequence &sequence : row) {
-    if (sequence.mask.width > 0 || !sequence.mask.isCausal)
+    cursor.enter(sequence);
+    int64_t column = cursor.begin();
+    if (sequence.shared > 0)
+      mask.addBranch(sequence.shared, cursor);
+    else if (sequence.mask.width > 0 || !sequence.mask.isCausal)
       mask.addOwnMask(sequence, column);
     else
       sequence.forEachCopy(
           [&, next = column](std::span<const Answer> answers) mutable {
             next = mask.addGroup(task.sharedLength(sequence), answers, next);
           });
-    column += sequence.length();
   }
 }
 

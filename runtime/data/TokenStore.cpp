@@ -50,6 +50,7 @@ TokenStore::TokenStore(const Path &folder, const RecordRules &rules)
 
     if (Json list = manifest.value("label_names", Json()); !list.empty())
       names = list.dump();
+    areTurnsApart = manifest.value("turns_apart", false);
     const Json &tokenizer = manifest.at("tokenizer");
     madeBy = {folder / "tokenizer", tokenizer.at("name"),
               !tokenizer.at("overrides").empty()};

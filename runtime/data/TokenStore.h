@@ -36,6 +36,9 @@ public:
   /// For classes that had names: their list as JSON, and otherwise empty.
   const std::string &labelNames() const { return names; }
 
+  /// Whether any chat became a sequence for each of its turns.
+  bool hasTurnsApart() const { return areTurnsApart; }
+
   int64_t size() const override { return ends.empty() ? 0 : ends.back(); }
   Record at(int64_t index) const override;
   std::string locate(int64_t index) const override;
@@ -47,6 +50,7 @@ private:
   RecordRules rules;
   StoreTokenizer madeBy;
   std::string names;
+  bool areTurnsApart = false;
   std::list<StoreShard> shards;
   std::vector<StoredRecords> parts;
   /// How many records there are up to the end of each part.

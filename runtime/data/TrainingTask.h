@@ -87,6 +87,8 @@ public:
     /// These two stand in for what a plan of format 1 does not declare.
     bool isCausal = true;
     Head head = Head::NextToken;
+    /// The default of --share-prefixes.
+    bool sharesPrefixes = false;
   };
 
   explicit TrainingTask(Traits traits) : traits(traits) {}

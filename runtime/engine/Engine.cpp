@@ -50,15 +50,16 @@ Feeder Engine::makeFeeder(std::string_view program) {
   return {plan, *device, program, world.rank(), settings.loss, pause};
 }
 
-/// The one place where the loss is normalised: the device only sums. `totals`
-/// are the batch's own by default.
-WeightedBatch Engine::weigh(const SharedBatch &batch,
-                            const DataCounts *totals) const {
+int64_t Engine::countTerms(const DataCounts &totals) const {
+  return std::max<int64_t>(countUnits(totals, plan.metrics.front().mean_over),
+                           1);
+}
+
+/// This is where the loss is normalised: the device only sums.
+WeightedBatch Engine::weigh(const SharedBatch &batch) const {
   if (!batch)
     return {};
-  int64_t terms = countUnits(totals ? *totals : batch->totals,
-                             plan.metrics.front().mean_over);
-  return {batch, 1 / static_cast<float>(std::max<int64_t>(terms, 1))};
+  return {batch, 1 / static_cast<float>(countTerms(batch->totals))};
 }
 
 Metrics Engine::forward(const SharedBatch &batch, const SharedBatch &next,
@@ -111,43 +112,50 @@ void Engine::gatherScores(const MicroBatch &rows,
   }
 }
 
-void Engine::beginStep(const DataCounts &totals) {
-  if (!settings.trains)
-    throw SharedError(failure("this engine was started only to evaluate"));
-  if (openStep)
-    throw SharedError(failure("the step before has had no update"));
-  hasGradients = false;
-  openStep = {totals};
-  device->run(programs::beginStep);
-}
-
-void Engine::forwardBackward(const SharedBatch &batch,
-                             const SharedBatch &next) {
+void Engine::addToStep(const SharedBatch &batch, const SharedBatch &next,
+                       bool isWhole) {
   if (!batch)
     return;
-  if (!openStep)
-    beginStep(batch->totals);
-  const DataCounts &totals = openStep->totals;
-  int64_t done = openStep->tokensDone + batch->totals.tokens;
-  if (done > totals.tokens)
-    throw SharedError(failure("the step has {}, and was given {}",
-                              formatCount(totals.tokens, "token"),
-                              formatCount(done)));
-  bool endsStep = done == totals.tokens;
-  double operations = training.run(weigh(batch, &totals),
-                                   weigh(next, endsStep ? nullptr : &totals),
-                                   {openStep->tokensDone == 0, endsStep});
-  openStep->tokensDone = done;
+  if (!settings.trains)
+    throw SharedError(failure("this engine was started only to evaluate"));
+  if (openStep && (isWhole || openStep->isWhole))
+    throw SharedError(failure("the step before has had no update"));
+  bool isFirst = !openStep;
+  if (isFirst) {
+    hasGradients = false;
+    openStep = {isWhole, weigh(batch).weight};
+    device->run(programs::beginStep);
+  }
+  double operations =
+      training.run({batch, openStep->weight}, weigh(next), {isFirst, isWhole});
+  openStep->totals += batch->totals;
   openStep->operations += operations;
   openStep->answerEndings.merge(batch->answerEndings());
 }
 
+void Engine::forwardBackward(const SharedBatch &batch,
+                             const SharedBatch &next) {
+  addToStep(batch, next, /*isWhole=*/true);
+}
+
+void Engine::accumulate(const SharedBatch &part) {
+  addToStep(part, nullptr, /*isWhole=*/false);
+}
+
+/// All parts were weighted as the first, since the step's count was not known.
+void Engine::finishParts(const OpenStep &step) {
+  device->runLastCollectives(programs::microBatch);
+  if (float weight = 1 / static_cast<float>(countTerms(step.totals));
+      weight != step.weight)
+    device->scaleSums(programs::beginStep, double{weight} / step.weight);
+}
+
 StepResult Engine::update(const UpdateSettings &optimizer) {
-  // The last micro-batch may be the one that sums the ranks' gradients.
-  if (!openStep || openStep->tokensDone < openStep->totals.tokens)
-    throw SharedError(
-        failure("an update needs the gradients of its whole step"));
+  if (!openStep)
+    throw SharedError(failure("an update needs the gradients of a step"));
   OpenStep step = *std::exchange(openStep, std::nullopt);
+  if (!step.isWhole)
+    finishParts(step);
 
   // Adam's bias correction counts only the updates that were applied.
   std::vector<float> values =

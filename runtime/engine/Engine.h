@@ -76,14 +76,14 @@ public:
   Metrics forward(const SharedBatch &batch, const SharedBatch &next = nullptr,
                   std::vector<RecordScore> *scores = nullptr);
 
-  /// Starts a step whose rows come in several calls of `forwardBackward`. The
-  /// loss is a mean, so its count must be known first: `totals` is the sum of
-  /// those batches' totals.
-  void beginStep(const DataCounts &totals);
-  /// Accumulates the gradients of all of the batch's micro-batches. Without
-  /// `beginStep`, the batch is the whole step.
+  /// Accumulates the gradients of a batch that is a whole step.
   void forwardBackward(const SharedBatch &batch,
                        const SharedBatch &next = nullptr);
+  /// The same for one of any number of parts of a step. The loss is the mean
+  /// over all of them.
+  void accumulate(const SharedBatch &part);
+  /// Whether there are gradients that no update has used.
+  bool isInStep() const { return openStep.has_value(); }
   /// Ends the step with one optimizer update.
   StepResult update(const UpdateSettings &optimizer);
 
@@ -112,18 +112,24 @@ public:
   const BatchShape shape;
 
 private:
-  /// A step between `beginStep` and `update`.
+  /// A step before its update.
   struct OpenStep {
+    /// Whether it was given as one batch.
+    bool isWhole;
+    /// What each term of the loss has been weighted by so far.
+    float weight;
     DataCounts totals;
-    int64_t tokensDone = 0;
     double operations = 0;
     std::set<int32_t> answerEndings;
   };
 
   void load(const WeightSource &source);
   Feeder makeFeeder(std::string_view program);
-  WeightedBatch weigh(const SharedBatch &batch,
-                      const DataCounts *totals = nullptr) const;
+  int64_t countTerms(const DataCounts &totals) const;
+  WeightedBatch weigh(const SharedBatch &batch) const;
+  void addToStep(const SharedBatch &batch, const SharedBatch &next,
+                 bool isWhole);
+  void finishParts(const OpenStep &step);
   const Shard &findGradient(const Parameter &parameter) const;
   void gatherScores(const MicroBatch &rows, std::vector<RecordScore> &scores);
 

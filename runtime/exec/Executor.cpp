@@ -201,6 +201,32 @@ void Executor::run(std::string_view program, BatchFill fill,
   }
 }
 
+/// They came from the start of the update, so they may run after the whole
+/// program. Their events are those of the micro-batch, so the host waits.
+void Executor::runLastCollectives(std::string_view program) {
+  backend->synchronize();
+  for (const Step &step : programs.at(program))
+    if (const Collective *collective = step.instruction->action.AsCollective();
+        collective && collective->micro_batches == schema::MicroBatches::Last)
+      step.task();
+  backend->synchronize();
+}
+
+void Executor::scaleSums(std::string_view clearing, double factor) {
+  for (const Step &step : programs.at(clearing)) {
+    const Launch *launch = step.instruction->action.AsLaunch();
+    if (!launch)
+      continue;
+    auto zero = matchLaunch<kernels::Zero>(*launch);
+    if (!zero || zero->to->dtype != DType::F32)
+      throw failure("the plan's {} does more than clear sums in f32", clearing);
+    Tensor sum = resolve(*zero->to);
+    backend->prepare(
+        kernels::Scale<Tensor>{.x = sum, .y = sum, .factor = factor},
+        Stream::Compute)();
+  }
+}
+
 void Executor::queue(const Step &step, std::string_view program, BatchFill fill,
                      bool isBesideCollective) {
   Stopwatch stopwatch;

@@ -46,6 +46,12 @@ public:
            MicroBatchPlace place = {},
            const std::function<void(const Instruction &)> &pause = {});
 
+  /// Runs the collectives that a program keeps for a step's last micro-batch,
+  /// after micro-batches of which none was known to be the last.
+  void runLastCollectives(std::string_view program);
+  /// Multiplies all that the program `clearing` sets to zero.
+  void scaleSums(std::string_view clearing, double factor);
+
   /// Writes from the start of a dense view.
   void write(const View &view, std::span<const std::byte> bytes);
   /// Marks the point in the queue after which the input buffer may be

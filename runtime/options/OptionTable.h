@@ -17,6 +17,7 @@ enum Command : unsigned {
   SelfTest = 16,
   Measure = 32,
   Export = 64,
+  Serve = 128,
 };
 
 struct CommandSpec {

@@ -9,6 +9,7 @@
 #include "support/Hash.h"
 #include "support/Json.h"
 #include "support/Text.h"
+#include "train/DataRules.h"
 #include "train/LossOptions.h"
 #include "world/Agreement.h"
 
@@ -16,35 +17,6 @@ namespace sprun {
 namespace {
 
 constexpr std::string_view readingData = "the reading of the data";
-
-/// `tokenizer` has the files of the one that made the data.
-Masking chooseMasking(const BatchShape &shape, const DataOptions &options,
-                      const ModelFiles &tokenizer) {
-  Masking masking = readMasking(tokenizer);
-  masking.vocabulary = shape.vocabulary;
-  int64_t token = options.maskTokenId.valueOr(masking.token.value_or(-1));
-  if (token >= masking.vocabulary)
-    throw badInput("the mask token is {}, outside the model's vocabulary of "
-                   "{}. Give another --mask-token-id.",
-                   token, masking.vocabulary);
-  if (token >= 0)
-    masking.token = token;
-  return masking;
-}
-
-LongRecords toRule(choice::LongRecords chosen) {
-  switch (chosen) {
-  case choice::LongRecords::Split:
-    return LongRecords::Split;
-  case choice::LongRecords::Truncate:
-    return LongRecords::Truncate;
-  case choice::LongRecords::Refuse:
-    return LongRecords::Refuse;
-  case choice::LongRecords::Auto:
-    break;
-  }
-  return LongRecords::Auto;
-}
 
 /// PATH or PATH:WEIGHT. A name that exists is a path, colon and all.
 std::pair<std::string, std::optional<double>>
@@ -122,7 +94,7 @@ std::vector<std::string> listIgnoredOptions(const DataOptions &options,
 
 Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
                const DataOptions &options, const AnyOption &data, Use use,
-               uint64_t seed)
+               uint64_t seed, std::optional<bool> sharedBefore)
     : plan(plan), world(world), isMadeByJobFile(!data.makingCommand().empty()) {
   BatchShape shape(plan);
   together(world, "the check of the options", [&] {
@@ -133,10 +105,17 @@ Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
   recordRules.model = weights.model;
   recordRules.onlyScores = use == Scoring;
   recordRules.keepsLines = use == Scoring && world.isRoot();
-  PackingRules rules{shape.rowLength,   toRule(*options.longRecords),
-                     *options.window,   &shape.task,
-                     shape.positions,   shape.attentionWindow,
-                     shape.shortLength, shape.isRecurrent};
+  PackingRules rules = makePackingRules(
+      shape, options, /*scoresRecords=*/use == Evaluation || use == Scoring);
+  auto decideSharing = [&] {
+    rules.sharesPrefixes =
+        chooseSharing(shape, options,
+                      sharedBefore.value_or(shape.task.traits.sharesPrefixes ||
+                                            hasTurnsApart));
+  };
+  if (std::optional<std::string> line = findIgnoredSharing(shape, options);
+      line && use != Validation)
+    warnings.push_back(*line);
   std::vector<Mixture::Part> parts;
   bool mayStream = *options.streaming && use != Validation, isStream = false;
   together(world, readingData, [&] {
@@ -166,6 +145,7 @@ Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
     order = seed;
 
   if (broadcastNumber(world, isStream, readingData)) {
+    decideSharing();
     stream = std::make_unique<RecordStream>(paths[0], recordRules, rules, order,
                                             world);
     parts[0].dataset = stream->takeIfShort();
@@ -176,6 +156,7 @@ Corpus::Corpus(const Plan &plan, World &world, WeightSource &weights,
     for (size_t part = 0; part < parts.size(); ++part)
       if (!parts[part].dataset)
         parts[part].dataset = open(paths[part], weights.files, use);
+    decideSharing();
     mixture = std::make_unique<Mixture>(parts, rules, order);
     recordsHash = mixture->hashRecords();
   });
@@ -187,6 +168,7 @@ std::shared_ptr<const Dataset> Corpus::open(const std::string &path,
   if (TokenStore::isOne(path)) {
     auto store = std::make_shared<TokenStore>(path, recordRules);
     checkLabelNames(plan, path, store->labelNames());
+    hasTurnsApart |= store->hasTurnsApart();
     // Only the root exports, and all ranks have the same store.
     if (!world.isRoot())
       return store;

@@ -34,10 +34,11 @@ public:
     Scoring,
   };
 
-  /// For training, this updates the tokenizer in `weights.files`.
+  /// For training, this updates the tokenizer in `weights.files`. A resumed run
+  /// says whether it has shared prefixes, which then is the option's default.
   Corpus(const Plan &plan, World &world, WeightSource &weights,
          const DataOptions &options, const AnyOption &data, Use use,
-         uint64_t seed = 0);
+         uint64_t seed = 0, std::optional<bool> sharedBefore = std::nullopt);
 
   WindowSource &source() const;
 
@@ -60,6 +61,7 @@ private:
   World &world;
   /// Whether spdata makes this data from the job file.
   bool isMadeByJobFile;
+  bool hasTurnsApart = false;
   RecordRules recordRules;
   std::vector<std::string> paths, notes, warnings;
   /// The training store whose tokenizer the export has so far, or empty.

@@ -51,8 +51,10 @@ std::optional<int64_t> Course::countSteps(const TrainOptions &options) const {
   if (maxEpochs == unlimited || !source.counts())
     return maxSteps == unlimited ? std::nullopt : std::optional(maxSteps);
   // No epoch has fewer steps than one whose rows are all full.
-  int64_t fewest = std::max<int64_t>(1, source.counts()->tokens /
-                                            shape.rowLength / globalBatch);
+  int64_t columns = source.rules.buildsTrees() ? source.counts()->records
+                                               : source.counts()->tokens;
+  int64_t fewest =
+      std::max<int64_t>(1, columns / shape.rowLength / globalBatch);
   int64_t records = std::max<int64_t>(1, source.counts()->records);
   int64_t countable =
       std::max(epochsAlwaysCounted, mostRecordsCounted / records);
@@ -125,16 +127,22 @@ std::optional<double> Course::epochsDone() const {
 std::string Course::describe() const {
   const Window &window = loader.window();
   auto rows = static_cast<double>(window.rows.size());
+  std::string sharing;
+  if (source.rules.buildsTrees())
+    sharing = fmt::format("; shared prefixes save {:.1f}% of the tokens",
+                          100 * static_cast<double>(window.counts.savedTokens) /
+                              static_cast<double>(window.counts.tokens));
   return fmt::format(
-      "{} of {}, {:.1f}% full, with about {:.1f} records in each step",
+      "{} of {}, {:.1f}% full, with about {:.1f} records in each step{}",
       steps             ? formatCount(*steps, "step")
       : source.counts() ? formatCount(maxEpochs, "epoch") + ", in steps"
                         : "steps until the stream ends,",
       formatCount(globalBatch, "row"),
-      100 * static_cast<double>(window.counts.tokens) / rows /
+      100 * static_cast<double>(window.counts.computedTokens()) / rows /
           static_cast<double>(shape.rowLength),
       static_cast<double>(window.counts.records) *
-          std::min(1.0, static_cast<double>(globalBatch) / rows));
+          std::min(1.0, static_cast<double>(globalBatch) / rows),
+      sharing);
 }
 
 } // namespace sprun

@@ -64,6 +64,8 @@ int64_t findDiskNeed(const TrainOptions &options, const Plan &plan,
 
 SavedRun findSavedRun(const TrainOptions &options, World &world) {
   SavedRun run;
+  // 0 or 1, unless the run is new.
+  int64_t sharing = -1;
   together(world, findingCheckpoint, [&] {
     if (!world.isRoot())
       return;
@@ -75,10 +77,14 @@ SavedRun findSavedRun(const TrainOptions &options, World &world) {
       saved = readCheckpointSettings(*options.out / checkpointsFolderName);
     run.hasBaseAsReference =
         saved.is_object() && !saved.contains(referenceSetting);
+    if (saved.is_object())
+      sharing = saved[options.sharePrefixes.flag()] == "true";
   });
+  sharing = broadcastNumber(world, sharing, findingCheckpoint);
   return {broadcastNumber(world, run.globalBatch, findingCheckpoint),
           broadcastNumber(world, run.hasBaseAsReference, findingCheckpoint) !=
-              0};
+              0,
+          sharing < 0 ? std::nullopt : std::optional(sharing > 0)};
 }
 
 Resumption::Resumption(const TrainOptions &options, World &world,

@@ -21,6 +21,8 @@ struct SavedRun {
   /// Its reference model, if it has one, is its first weights without any
   /// adapter.
   bool hasBaseAsReference = false;
+  /// It decides the order of the data, so a resumed run keeps it.
+  std::optional<bool> sharesPrefixes;
 };
 
 SavedRun findSavedRun(const TrainOptions &options, World &world);

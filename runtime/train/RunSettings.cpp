@@ -26,7 +26,7 @@ static std::string flag(std::string_view name) {
   return fmt::format("--{}", name);
 }
 
-static Json describeModel(const Plan &plan, const WeightSource &weights) {
+Json describeModel(const Plan &plan, const WeightSource &weights) {
   const auto *graph = findNamed(plan.options, "graph-hash");
   Json settings = {{"model", graph ? graph->value
                                    : formatHash(hashBytes(plan.model->config))},
@@ -59,6 +59,8 @@ Json describeRun(const TrainOptions &options, const Plan &plan,
         isNumber ? canonicalNumber(parseReal(option->text()).value_or(0))
                  : Json(option->text());
   }
+  settings[options.sharePrefixes.flag()] =
+      fmt::to_string(corpus.source().rules.sharesPrefixes);
   if (!course.stepCount())
     settings[options.schedule.flag()] = "constant";
   else if (*options.schedule != choice::Schedule::Constant ||

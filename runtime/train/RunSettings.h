@@ -18,6 +18,9 @@ constexpr const char *referenceSetting = "reference";
 /// A sum over the rows' sequences, so their order does not matter.
 uint64_t addUpHashes(std::span<const Row> rows);
 
+/// What `compareModels` needs of a checkpoint's settings.
+Json describeModel(const Plan &plan, const WeightSource &weights);
+
 /// The course must have taken no step yet.
 Json describeRun(const TrainOptions &options, const Plan &plan,
                  const WeightSource &weights, const Corpus &corpus,

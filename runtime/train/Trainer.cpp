@@ -28,7 +28,7 @@ Trainer::Trainer(const TrainOptions &options, const Plan &plan, World &world,
       saved(checkBeforeTraining(options, plan, *weights, world)),
       reference(openReference()),
       corpus(plan, world, *weights, options, options.data, Corpus::Training,
-             *options.seed),
+             *options.seed, saved.sharesPrefixes),
       course(options, BatchShape(plan), corpus.source(), world,
              saved.globalBatch),
       resumption(options, world, course, [&] {
@@ -171,7 +171,10 @@ void Trainer::startRun() {
   console.say(fmt::format(
       "devices  {}, each with {} and {}", formatCount(world.size(), "rank"),
       engine->executor().describeDevice(), formatBytes(plan.arena_bytes)));
-  resumption.setDescription(describeJob(options, plan, *weights));
+  Json job = describeJob(options, plan, *weights);
+  job["options"][options.sharePrefixes.spec().name] =
+      fmt::to_string(corpus.source().rules.sharesPrefixes);
+  resumption.setDescription(std::move(job));
   resumption.start(*engine);
   updateBest();
   Working working(world);

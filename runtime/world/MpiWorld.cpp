@@ -162,10 +162,12 @@ private:
       if (isDone)
         return;
       rollCall.watch(wait);
-      if (wait.stopwatch.seconds() < 0.05)
+      // A transfer moves only while it is polled. A long wait for a short
+      // message, as an idle engine's, should leave the core to others.
+      if (double seconds = wait.stopwatch.seconds(); seconds < 0.05)
         std::this_thread::yield();
       else
-        std::this_thread::sleep_for(50us);
+        std::this_thread::sleep_for(wait.peer || seconds < 1 ? 50us : 2000us);
     }
   }
 

@@ -7,6 +7,7 @@ RUNTIME = Path(__file__).parents[2] / "runtime"
 # From the top. A folder may include its own layer and those below it.
 LAYERS = [
     ["cli"],
+    ["serve"],
     ["train"],
     ["engine"],
     ["checkpoint", "model"],

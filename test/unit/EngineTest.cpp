@@ -87,12 +87,13 @@ TEST_F(EngineTest, AStepInPartsHasTheGradientsOfTheWholeStep) {
   Engine whole = start(), inParts = start();
   StepResult expected = takeStep(whole, deal(all, shape));
 
-  inParts.beginStep(addUp(all.rows));
-  inParts.forwardBackward(deal(first, shape));
-  EXPECT_THAT([&] { inParts.update({}); }, refusesWith("its whole step"));
+  inParts.accumulate(deal(first, shape));
   inParts.forward(makeBatch(1, /*seed=*/5));
-  EXPECT_NEAR(takeStep(inParts, deal(second, shape)).loss(), expected.loss(),
-              1e-5);
+  inParts.accumulate(deal(second, shape));
+  StepResult result = inParts.update({.learningRate = 1e-2});
+  EXPECT_NEAR(result.loss(), expected.loss(), 1e-5);
+  EXPECT_NEAR(result.gradNorm, expected.gradNorm, 1e-5);
+  EXPECT_EQ(result.totals.targets, expected.totals.targets);
   EXPECT_THAT(readGradients(inParts),
               Pointwise(FloatNear(1e-6F), readGradients(whole)));
 }
@@ -151,11 +152,13 @@ TEST_F(EngineTest, AStopDropsTheUnfinishedStep) {
 TEST_F(EngineTest, RefusesCallsOutOfOrder) {
   SharedBatch batch = makeBatch(1);
   Engine engine = start();
-  EXPECT_THAT([&] { engine.update({}); }, refusesWith("its whole step"));
+  EXPECT_THAT([&] { engine.update({}); }, refusesWith("gradients of a step"));
   EXPECT_THAT([&] { readGradients(engine); }, refusesWith("after an update"));
   engine.forwardBackward(batch);
   EXPECT_THAT([&] { engine.forwardBackward(batch); },
-              refusesWith("and was given"));
+              refusesWith("has had no update"));
+  EXPECT_THAT([&] { engine.accumulate(batch); },
+              refusesWith("has had no update"));
   EXPECT_THAT([&] { start({.trains = false}).forwardBackward(batch); },
               refusesWith("only to evaluate"));
 }

@@ -11,11 +11,13 @@ namespace {
 
 class LanguageModel final : public DocumentTask {
 public:
-  LanguageModel(std::string_view name, bool needsFields)
+  LanguageModel(std::string_view name, bool needsFields,
+                bool sharesPrefixes = false)
       : DocumentTask({.name = name,
                       .storeKind = "lm",
                       .score = outputs::slotLosses,
-                      .needsFields = needsFields}) {}
+                      .needsFields = needsFields,
+                      .sharesPrefixes = sharesPrefixes}) {}
 
   Record parse(JsonRecord &line, const RecordRules &rules) const override {
     Record record{readTokens(line)};
@@ -70,7 +72,8 @@ const TrainingTask &languageModel() {
 }
 
 const TrainingTask &reinforcementLearning() {
-  static const LanguageModel task("rl", /*needsFields=*/true);
+  static const LanguageModel task("rl", /*needsFields=*/true,
+                                  /*sharesPrefixes=*/true);
   return task;
 }
 

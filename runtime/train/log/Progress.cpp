@@ -25,6 +25,7 @@ JsonFields listFields(const StepReport &report) {
                        {"grad_norm", jsonNumber(report.gradNorm)},
                        {"lr", jsonNumber(report.learningRate)},
                        {"tokens", report.totals.tokens},
+                       {"computed_tokens", report.totals.computedTokens()},
                        {"labels", report.totals.targets},
                        {"flops", std::llrint(report.operations)},
                        {"seconds", jsonNumber(report.seconds)}};

@@ -116,8 +116,9 @@ void addLaunches(const kernels::Rope<Tensor> &call, Launcher &launcher) {
          turned);
 }
 
+template <typename T>
 struct Scale {
-  Rows<Bf16> x, y;
+  Rows<T> x, y;
   float factor;
 
   template <int N>
@@ -131,8 +132,11 @@ struct Scale {
 
 void addLaunches(const kernels::Scale<Tensor> &call, Launcher &launcher) {
   const Tensor &x = call.x, &y = call.y;
-  addMap(launcher, y.shape[0], y.shape[1], {x, y},
-         Scale{Rows<Bf16>(x), Rows<Bf16>(y), static_cast<float>(call.factor)});
+  withType(y, [&](auto type) {
+    using T = decltype(type);
+    addMap(launcher, y.shape[0], y.shape[1], {x, y},
+           Scale<T>{Rows<T>(x), Rows<T>(y), static_cast<float>(call.factor)});
+  });
 }
 
 struct Drop {
