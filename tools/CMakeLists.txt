@@ -31,6 +31,9 @@ install(DIRECTORY spdata/ DESTINATION share/spcc COMPONENT compiler
   FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 install(FILES options/options.json options/recipe_keys.json
   DESTINATION share/spcc/spdata COMPONENT compiler)
+install(DIRECTORY python/spcc DESTINATION share/spcc/python COMPONENT compiler
+  PATTERN __pycache__ EXCLUDE)
+install(FILES python/pyproject.toml DESTINATION share/spcc/python COMPONENT compiler)
 # The tutorial copies its files from the manual.
 install(FILES ../README.md ../LICENSE DESTINATION share/doc/spcc COMPONENT compiler)
 install(DIRECTORY ../docs DESTINATION share/doc/spcc COMPONENT compiler

@@ -36,6 +36,12 @@ def test_the_installed_programs_run_a_job(prefix, work, llama):
     assert result.stdout == run("sprun", "eval", plan, data=data).stdout
 
 
+def test_the_python_package_is_installed_whole(prefix):
+    sources = files_in(ROOT / "tools/python/spcc")
+    wanted = {f"spcc/{name}" for name in sources if "__pycache__" not in name}
+    assert files_in(prefix / "share/spcc/python") == {"pyproject.toml", *wanted}
+
+
 def test_spdata_runs_its_installed_modules_through_a_link(prefix, work):
     link = work.path("link")
     link.symlink_to(prefix / "bin/spdata")

@@ -7,6 +7,7 @@ import pytest
 from transformers.utils import cached_file
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2_BASE = "HuggingFaceTB/SmolLM2-135M"
 REQUIRED_FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 OPTIONAL_FILES = [
     "chat_template.jinja",

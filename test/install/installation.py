@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.hub import SMOLLM2, fetch
+from harness.hub import SMOLLM2, SMOLLM2_BASE, fetch
 from harness.programs import ROOT, run
 
 CACHE = Path(
@@ -81,6 +81,18 @@ def check_tutorial(prefix, folder):
     path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     answer = call("env", f"PATH={path}", "bash", "-c", last, cwd=folder / "chat")
     assert answer.rstrip().endswith("Over and out.")
+
+
+def check_grpo_example(prefix, package, folder):
+    """`package` is the folder that holds the installed one. PyTorch is the user's."""
+    fetch(SMOLLM2_BASE)
+    # Nothing else of that folder may hide the user's own packages.
+    (folder / "site").mkdir()
+    (folder / "site/spcc").symlink_to(package / "spcc")
+    script = prefix / "share/doc/spcc/docs/examples/grpo/grpo.py"
+    env = [f"PATH={prefix}/bin:/usr/bin:/bin", f"PYTHONPATH={folder}/site"]
+    said = call("env", *env, sys.executable, script, "--steps", "1", cwd=folder)
+    assert '"reward"' in said and (folder / "grpo/policy/model.safetensors").exists()
 
 
 def check_versions(prefix, folder):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from harness.models import make_records
 from harness.programs import run
 from install.installation import (
     call,
+    check_grpo_example,
     check_on_emulated_gpus,
     check_tutorial,
     check_versions,
@@ -51,6 +53,12 @@ def packages_in(prefix):
 
 def test_the_tutorial(everything, tmp_path):
     check_tutorial(everything, tmp_path)
+
+
+def test_the_grpo_example(everything, tmp_path):
+    script = "python -c 'import spcc; print(*spcc.__path__)'"
+    package = Path(shell(everything, script, tmp_path).strip())
+    check_grpo_example(everything, package.parent, tmp_path)
 
 
 def test_the_versions(everything, tmp_path):

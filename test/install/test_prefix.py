@@ -5,6 +5,7 @@ import pytest
 from install.installation import (
     CACHE,
     call,
+    check_grpo_example,
     check_on_emulated_gpus,
     check_tutorial,
     check_versions,
@@ -41,6 +42,10 @@ def prefix(tmp_path_factory):
 
 def test_the_tutorial(prefix, tmp_path):
     check_tutorial(prefix, tmp_path)
+
+
+def test_the_grpo_example(prefix, tmp_path):
+    check_grpo_example(prefix, prefix / "share/spcc/python", tmp_path)
 
 
 def test_the_versions(prefix, tmp_path):

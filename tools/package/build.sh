@@ -42,5 +42,6 @@ sprun-cuda)
 spcc)
   make_component compiler spcc -S . "${no_modules[@]}" -DSPCC_BUILD_TESTS=OFF
   link_helper python
+  "$PREFIX/bin/python" -m pip install --no-deps --no-build-isolation ./tools/python
   ;;
 esac

@@ -118,6 +118,9 @@ outputs:
         - llvmdev
         - mlir
         - nlohmann_json
+        - pip
+        - python ${{ spdata_python }}.*
+        - setuptools
         - simdjson
         - xxhash
         - yaml-cpp
@@ -143,8 +146,9 @@ outputs:
       - script:
           - spcc --version
           - spdata --version
+          - python -c "from spcc import Engine"
     about:
-      summary: A compiler for sharded transformer training, with spdata and the manual
+      summary: A compiler for sharded transformer training, with spdata, the Python package and the manual
 
 about:
   license: Apache-2.0

@@ -4,7 +4,7 @@
 # The files are in PREFIX/libexec/spcc, and the rest of PREFIX gets links alone. So
 # an upgrade replaces one folder, and no library meets another program's.
 
-install_links=(bin/spcc bin/spdata bin/sprun bin/sptrack share/doc/spcc)
+install_links=(bin/spcc bin/spdata bin/sprun bin/sptrack share/doc/spcc share/spcc)
 
 # check_prefix PREFIX refuses, before anything is written, a prefix that would not
 # work or whose files would be overwritten.
@@ -126,4 +126,5 @@ install_programs() {
     done
   } 8>"$home/install.lock"
   say "spcc, spdata, sprun and sptrack are in $prefix/bin"
+  say "The Python package is in $prefix/share/spcc/python, for pip or PYTHONPATH"
 }
