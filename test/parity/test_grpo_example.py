@@ -17,9 +17,7 @@ def test_the_reward_rises(work):
         "HF_HUB_OFFLINE": "1",
     }
     script = ROOT / "docs/examples/grpo/grpo.py"
-    said = run(
-        sys.executable, script, steps=6, env=env, cwd=work.folder
-    ).stdout
+    said = run(sys.executable, script, steps=6, env=env, cwd=work.folder).stdout
     steps = [json.loads(line) for line in said.splitlines() if line.startswith("{")]
     rewards = [step["reward"] for step in steps]
     assert mean(rewards[-2:]) > mean(rewards[:2]) + 0.15, rewards

@@ -44,8 +44,8 @@ struct Scale {
   double factor;
 
   static void declare(auto &self, auto &v) {
-    v.reads("x", self.x, "A:r|w");
-    v.writes("y", self.y, "A:r|w");
+    v.reads("x", self.x, "T:r|w");
+    v.writes("y", self.y, "T:r|w");
     v.scalar("factor", self.factor);
   }
 };
