@@ -25,10 +25,12 @@ public:
       : target(options.target), backend(loadBackend(options)) {}
 
   /// The output and the three gradients of causal attention.
-  Results attend(int64_t headSize) {
+  Results attend(int64_t headSize, int64_t valueSize) {
     AttentionShape shape{1, length, heads, 1, headSize, sizeof(BFloat16)};
     Shape queries = {1, length, heads, headSize},
           keys = {1, length, 1, headSize};
+    Shape outputs = {1, length, heads, valueSize},
+          values = {1, length, 1, valueSize};
     auto [tileCount, fields] = maskTilesShape(target, length);
     std::vector<int32_t> mask(maskPlanes * length, length);
     std::fill_n(&mask[Causal * length], length, 1);
@@ -36,16 +38,16 @@ public:
     kernels::FlashMaskGrad<Tensor> call{
         .q = draw(queries),
         .k = draw(keys),
-        .v = draw(keys),
+        .v = draw(values),
         .kvHeads = upload(DType::I32, {heads}, std::vector<int32_t>(heads)),
         .mask = upload(DType::I32, {1, maskPlanes, length}, mask),
         .tiles = make(DType::I32, {1, tileCount, fields}),
-        .out = make(DType::BF16, queries),
+        .out = make(DType::BF16, outputs),
         .lse = make(DType::F32, {1, heads, length}),
-        .dout = draw(queries),
+        .dout = draw(outputs),
         .dq = make(DType::BF16, queries),
         .dk = make(DType::BF16, keys),
-        .dv = make(DType::BF16, keys),
+        .dv = make(DType::BF16, values),
         .workspace = make(DType::F32, {backwardWorkspace(target, shape)}),
         .scale = 1 / std::sqrt(headSize)};
     launch(kernels::MaskTiles<Tensor>{.mask = call.mask, .tiles = call.tiles});
@@ -133,13 +135,14 @@ bool isClose(std::span<const BFloat16> actual,
   return error <= tolerance * tolerance * norm;
 }
 
-std::set<int64_t> listHeadSizes(const Plan &plan) {
-  std::set<int64_t> sizes;
+/// Those of keys and of values.
+std::set<std::pair<int64_t, int64_t>> listHeadSizes(const Plan &plan) {
+  std::set<std::pair<int64_t, int64_t>> sizes;
   for (const Program &program : plan.programs)
     for (const Instruction &instruction : program.instructions)
       if (const Launch *launch = instruction.action.AsLaunch())
         if (auto attention = matchLaunch<kernels::FlashMask>(*launch))
-          sizes.insert(attention->q->shape.back());
+          sizes.emplace(attention->q->shape.back(), attention->v->shape.back());
   return sizes;
 }
 
@@ -174,8 +177,8 @@ Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
   };
   if (hasExperts(plan) && !passes("grouped GEMM", &Trial::multiplyByExperts))
     return Target::Sm80;
-  for (int64_t size : listHeadSizes(plan))
-    if (!passes("attention", &Trial::attend, size))
+  for (auto [size, valueSize] : listHeadSizes(plan))
+    if (!passes("attention", &Trial::attend, size, valueSize))
       return Target::Sm80;
   return Target::Sm90;
 }

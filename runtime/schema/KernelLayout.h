@@ -11,6 +11,7 @@
 
 namespace sprun {
 
+/// `headSize` is that of Q and K. Narrower values take as much room.
 struct AttentionShape {
   int64_t rows, length, heads, kvHeads, headSize, elementBytes;
 };
@@ -71,9 +72,13 @@ struct AttentionWorkspace : AttentionShape {
 
   /// The size that the kernels are built for; they fill the rest with zeros.
   constexpr int64_t paddedHeadSize() const {
-    return headSize <= 64 ? 64 : headSize <= 128 ? 128 : 256;
+    return headSize <= 64    ? 64
+           : headSize <= 128 ? 128
+           : headSize <= 256 ? 256
+                             : 512;
   }
-  constexpr bool usesHopper() const {
+  /// Whether the backward pass sums the queries' gradients in the workspace.
+  constexpr bool hasQuerySums() const {
     return target == Target::Sm90 && paddedHeadSize() <= 128;
   }
   constexpr int64_t queries() const {
@@ -86,10 +91,11 @@ struct AttentionWorkspace : AttentionShape {
   constexpr int64_t turns() const { return (queries() / 64 + 63) / 64 * 64; }
 
   constexpr int64_t forward() const { return queue; }
-  /// Two statistics for each query, and on Hopper its gradient in f32.
+  /// Two statistics for each query, and perhaps its gradient in f32.
   constexpr int64_t backward() const {
-    return 2 * queries() +
-           (usesHopper() ? queue + turns() + queries() * paddedHeadSize() : 0);
+    return 2 * queries() + (hasQuerySums()
+                                ? queue + turns() + queries() * paddedHeadSize()
+                                : 0);
   }
 };
 

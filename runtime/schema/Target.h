@@ -45,7 +45,7 @@ constexpr TargetTraits traitsOf(Target target) {
         .overlapsStreams = true,
         .supportsF32 = false,
         .headSizeMultiple = 8,
-        .maxHeadSize = 256,
+        .maxHeadSize = 512,
         .maskTile = 128,
         // What cuBLASLt recommends for Hopper. Reductions use it too.
         .scratchWords = 8 << 20,

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.masks import Case, list_cases
+from bench.masks import MAX_PEER_HEAD_SIZE, Case, list_cases
 from bench.processes import KEEP_FREED_MEMORY, FailedError, Process, StalledError, run
 from bench.results import failed, save, skipped
 
@@ -156,7 +156,13 @@ def time_peers(args: argparse.Namespace, report: Report) -> None:
         command = peer_command(args, "--seconds", args.seconds, *words)
         return Process(command, PEER_ENVIRONMENT)
 
-    tasks = [(peer, number) for peer in PEERS for number in range(len(report.cases))]
+    tasks = []
+    for peer in PEERS:
+        for number, case in enumerate(report.cases):
+            if case.shape.head_size <= MAX_PEER_HEAD_SIZE:
+                tasks.append((peer, number))
+            else:
+                report.add(number, peer, skipped("its heads are too wide"))
     results = run_tasks(start, tasks, PEER_PATIENCE)
     for (peer, number), result in zip(tasks, results, strict=True):
         report.add(number, peer, result)

@@ -20,7 +20,7 @@ from torch.nn.attention.flex_attention import flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 
 from bench.flex import describe_form, make_block_mask
-from bench.masks import Case, Mask, list_cases
+from bench.masks import MAX_PEER_HEAD_SIZE, Case, Mask, list_cases
 from bench.results import failed, skipped
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -157,7 +157,11 @@ def measure(peer: str, case: Case, seconds: float) -> dict:
 
 def choose_share(cases: list[Case], index: int, count: int) -> list[str]:
     """One process's part of FlexAttention's distinct compilations."""
-    distinct = {(c.shape, describe_form(c.mask)): n for n, c in enumerate(cases)}
+    distinct = {
+        (c.shape, describe_form(c.mask)): n
+        for n, c in enumerate(cases)
+        if c.shape.head_size <= MAX_PEER_HEAD_SIZE
+    }
     return [f"flex:{number}" for number in distinct.values()][index::count]
 
 

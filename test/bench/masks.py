@@ -164,6 +164,10 @@ class Shape:
         )
 
 
+# FlashAttention takes no wider heads, so those are timed with no peer.
+MAX_PEER_HEAD_SIZE = 256
+
+
 @dataclass
 class Case:
     family: str
@@ -184,6 +188,7 @@ def list_cases(small: bool) -> list[Case]:
         # With fewer rows, a sparse mask would time how fast Python makes calls.
         every_family = [Shape(4, 8192, 16, 16, 128), Shape(1, 65536, 8, 8, 128)]
         plain = [Shape(2, 8192, 16, 16, 64), Shape(2, 8192, 32, 8, 128)]
+        plain += [Shape(2, 8192, 16, 4, 256), Shape(1, 8192, 16, 2, 512)]
     return [Case(family, shape) for shape in every_family for family in FAMILIES] + [
         Case(family, shape) for shape in plain for family in ("unmasked", "causal")
     ]

@@ -11,15 +11,16 @@ from harness.programs import BIN, run
 
 BUILD = BIN.parent
 MODULE = BUILD / "lib/libsprun_cuda.so"
-KERNELS = {
-    "ampere": ["Forward", "QueryGrad", "KeyGrad"],
-    "hopper": ["Forward", "Backward"],
+# The variants that each kernel of attention is built in: plain and with dropout for
+# each head size, with a soft cap from 128 on, and DeepSeek's.
+ATTENTION = {
+    "ampere(Forward|QueryGrad|KeyGrad)Kernel": 3 * (2 + 3 + 3 + 1),
+    "sliced(Forward|QueryGrad|KeyGrad)Kernel": 3 * 3,
+    "hopperForwardKernel": 2 + 3 + 3 + 1,
+    "hopperBackwardKernel": 2 + 3,
+    "hopperWideBackwardKernel": 2 * (3 + 1),
 }
-TEMPLATE_FLAGS = {"Lb0ELb0": "plain", "Lb1ELb0": "dropout", "Lb0ELb1": "soft cap"}
-VARIANTS = [
-    *((size, variant) for size in (64, 128) for variant in ("plain", "dropout")),
-    (128, "soft cap"),
-]
+ON_HOPPER = [name for name in ATTENTION if name.startswith("hopper")]
 
 
 @pytest.fixture(scope="module")
@@ -37,38 +38,24 @@ def functions():
     ]
 
 
-@pytest.fixture(scope="module")
-def listings(functions):
-    """Attention's kernels, by architecture, name, head size and variant."""
-    found = {}
-    for arch, function in functions:
-        if name := re.match(r"\S*\d(\w+Kernel)ILi(\d+)E(Lb\dELb\d)E", function):
-            found[arch, name[1], int(name[2]), TEMPLATE_FLAGS[name[3]]] = function
-    return found
+@pytest.mark.parametrize("name", ATTENTION)
+def test_tensor_cores_and_no_spills(functions, name):
+    is_hopper = name in ON_HOPPER
+    for arch in ["sm_90a"] if is_hopper else ["sm_80", "sm_90"]:
+        codes = find_code(functions, arch, name)
+        assert len(codes) == ATTENTION[name]
+        for code in codes:
+            assert ("HGMMA.64x" if is_hopper else "HMMA.16816.F32.BF16") in code
+            assert not re.search(r"\b(STL|LDL)\b", code), code.split(maxsplit=1)[0]
 
 
-@pytest.mark.parametrize(("size", "variant"), VARIANTS)
-@pytest.mark.parametrize(
-    ("arch", "family", "instruction"),
-    [
-        ("sm_80", "ampere", "HMMA.16816.F32.BF16"),
-        ("sm_90", "ampere", "HMMA.16816.F32.BF16"),
-        ("sm_90a", "hopper", "HGMMA.64x"),
-    ],
-)
-def test_tensor_cores_and_no_spills(listings, arch, family, instruction, size, variant):
-    for kernel in KERNELS[family]:
-        code = listings[arch, f"{family}{kernel}Kernel", size, variant]
-        assert instruction in code
-        assert not re.search(r"\b(STL|LDL)\b", code), kernel
-
-
-@pytest.mark.parametrize(("size", "variant"), VARIANTS)
-@pytest.mark.parametrize("kernel", KERNELS["hopper"])
-def test_wgmma_is_not_serialised(listings, kernel, size, variant):
+@pytest.mark.parametrize("name", ON_HOPPER)
+def test_wgmma_is_not_serialised(functions, name):
     """Where ptxas gives its notes C75xx, it waits after every single one."""
-    code = listings["sm_90a", f"hopper{kernel}Kernel", size, variant]
-    assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
+    codes = find_code(functions, "sm_90a", name)
+    assert codes
+    for code in codes:
+        assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR")
 
 
 SPILL_OR_ATOMIC = re.compile(r"\s(STL|LDL|ATOM[GS]?|REDG?)\b")

@@ -90,7 +90,7 @@ struct Attention {
         dropoutProbability(call.dropout.value_or(0)),
         size{{q.shape[0], q.shape[1], q.shape[2], k.shape[2], q.shape[3],
               sizeof(T)}},
-        tileCount(maskTileCount(size.length)) {}
+        valueSize(v.shape[3]), tileCount(maskTileCount(size.length)) {}
 
   /// How many tokens a tile has; only the last is short.
   int64_t extent(int64_t index) const {
@@ -134,7 +134,7 @@ struct Attention {
   void transposeIntoWorkspace(const Tensor &tensor, Team &team) const {
     forEachKvTile(team, [&](int64_t row, int64_t kvHead, int64_t index) {
       transposeIn<1>(tileOf(tensor, row, kvHead, index), extent(index),
-                     size.headSize, transposed(row, kvHead, index).data);
+                     tensor.shape[3], transposed(row, kvHead, index).data);
     });
   }
 
@@ -142,13 +142,14 @@ struct Attention {
   Matrix<Operand<T>> keysOf(const Tensor &tensor, QueryTile at, int64_t keyTile,
                             Operand<T> *spare) const {
     return asOperand(tileOf(tensor, at.row, kvHeadOf(at.head), keyTile),
-                     extent(keyTile), size.headSize, spare);
+                     extent(keyTile), tensor.shape[3], spare);
   }
   /// The same for the transposed copy in the workspace.
-  Matrix<Operand<T>> transposedKeysOf(QueryTile at, int64_t keyTile,
+  Matrix<Operand<T>> transposedKeysOf(const Tensor &tensor, QueryTile at,
+                                      int64_t keyTile,
                                       Operand<T> *spare) const {
     return asOperand(transposed(at.row, kvHeadOf(at.head), keyTile),
-                     size.headSize, tile, spare);
+                     tensor.shape[3], tile, spare);
   }
 
   const MaskTile &maskTile(int64_t row, int64_t index) const {
@@ -220,7 +221,7 @@ struct Attention {
   float scoreScale;
   double dropoutProbability;
   AttentionWorkspace size;
-  int64_t tileCount;
+  int64_t valueSize, tileCount;
 };
 
 /// The bytes that a thread needs in the forward or the backward pass: six

@@ -17,8 +17,8 @@ class QueryPass {
 
 public:
   QueryPass(const Attention<T> &op, QueryTile at, Carver memory)
-      : op(op), at(at), dropout(op, at), width(op.size.headSize),
-        queries(memory.take<U>(width * tile)),
+      : op(op), at(at), dropout(op, at), width(op.valueSize),
+        queries(memory.take<U>(op.size.headSize * tile)),
         spare(memory.take<U>(op.size.paddedHeadSize() * tile)),
         weights(memory.take<U>(tile * tile)),
         scores(memory.take<float>(tile * tile)),
@@ -26,8 +26,8 @@ public:
         maxima(memory.take<float>(tile)), sums(memory.take<float>(tile)) {}
 
   void run() {
-    transposeIn<perWord<U>>(op.tileOf(op.q, at), op.extent(at.index), width,
-                            queries);
+    transposeIn<perWord<U>>(op.tileOf(op.q, at), op.extent(at.index),
+                            op.size.headSize, queries);
     std::fill_n(outputs, width * tile, 0);
     std::fill_n(maxima, tile, -infinity);
     std::fill_n(sums, tile, 0);
@@ -40,7 +40,7 @@ public:
           updateSoftmax<true>(keyTile, {query, query + laneCount});
         else
           updateSoftmax<false>(keyTile, {query, query + laneCount});
-      multiply<true>(op.transposedKeysOf(at, keyTile, spare),
+      multiply<true>(op.transposedKeysOf(op.v, at, keyTile, spare),
                      {weights, tile * perWord<U>}, {outputs, tile}, width, tile,
                      tile);
     }
@@ -96,6 +96,7 @@ private:
   const Attention<T> &op;
   QueryTile at;
   TileDropout dropout;
+  /// Of the values and the outputs.
   int64_t width;
   U *queries, *spare, *weights;
   float *scores, *outputs, *maxima, *sums;

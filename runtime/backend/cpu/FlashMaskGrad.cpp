@@ -22,6 +22,8 @@ struct Backward : Attention<T> {
       : Attention<T>(call), dout(call.dout), dq(call.dq), dk(call.dk),
         dv(call.dv), width(this->size.headSize),
         padded(this->size.paddedHeadSize()),
+        paddedValues(
+            AttentionWorkspace{{.headSize = this->valueSize}}.paddedHeadSize()),
         querySums(this->workspace + this->size.packed()),
         keySums(querySums + this->size.querySums()),
         valueSums(keySums + this->size.keySums()) {}
@@ -39,7 +41,7 @@ struct Backward : Attention<T> {
   }
 
   const Tensor &dout, &dq, &dk, &dv;
-  int64_t width, padded;
+  int64_t width, padded, paddedValues;
   float *querySums, *keySums, *valueSums;
 };
 
@@ -52,9 +54,10 @@ public:
   QueryGradPass(const Backward<T> &op, QueryTile at, Carver memory)
       : op(op), at(at), dropout(op, at), kvHead(op.kvHeadOf(at.head)),
         queryColumns(memory.take<U>(op.width * tile)),
-        gradColumns(memory.take<U>(op.width * tile)),
+        gradColumns(memory.take<U>(op.valueSize * tile)),
         queryRows{memory.take<U>(op.padded * tile), op.padded * perWord<U>},
-        gradRows{memory.take<U>(op.padded * tile), op.padded * perWord<U>},
+        gradRows{memory.take<U>(op.paddedValues * tile),
+                 op.paddedValues * perWord<U>},
         spare(memory.take<U>(op.padded * tile)),
         weights(memory.take<U>(tile * tile)),
         scoreGrads(memory.take<U>(tile * tile)),
@@ -81,15 +84,15 @@ private:
     Matrix<T> q = op.tileOf(op.q, at), dout = op.tileOf(op.dout, at);
     Matrix<T> out = op.tileOf(op.out, at);
     transposeIn<perWord<U>>(q, count, op.width, queryColumns);
-    transposeIn<perWord<U>>(dout, count, op.width, gradColumns);
+    transposeIn<perWord<U>>(dout, count, op.valueSize, gradColumns);
     packRows(q, count, op.width, queryRows);
-    packRows(dout, count, op.width, gradRows);
+    packRows(dout, count, op.valueSize, gradRows);
     const float *saved =
         op.lse.template at<float>(at.row, at.head, at.index * tile);
     for (int64_t query = 0; query < tile; ++query) {
       lse[query] = query < count ? saved[query] : infinity;
       deltas[query] =
-          query < count ? dot(out[query], dout[query], op.width) : 0;
+          query < count ? dot(out[query], dout[query], op.valueSize) : 0;
     }
   }
 
@@ -97,7 +100,7 @@ private:
     int64_t keys = op.extent(keyTile);
     multiply<false>(op.keysOf(op.v, at, keyTile, spare),
                     {gradColumns, tile * perWord<U>}, {weightGrads, tile}, keys,
-                    tile, op.width);
+                    tile, op.valueSize);
     std::fill(weightGrads + keys * tile, weightGrads + tile * tile, 0);
     if (op.softCap > 0)
       differentiateScores<true>(keyTile);
@@ -105,11 +108,11 @@ private:
       differentiateScores<false>(keyTile);
     multiply<true>({weights, tile}, gradRows,
                    op.sumsOf(op.valueSums, at.row, kvHead, keyTile), keys,
-                   op.padded, tile);
+                   op.paddedValues, tile);
     multiply<true>({scoreGrads, tile}, queryRows,
                    op.sumsOf(op.keySums, at.row, kvHead, keyTile), keys,
                    op.padded, tile);
-    multiply<true>(op.transposedKeysOf(at, keyTile, spare),
+    multiply<true>(op.transposedKeysOf(op.k, at, keyTile, spare),
                    {packedScoreGrads, tile * perWord<U>}, {op.sumsOf(at), tile},
                    op.width, tile, tile);
   }
@@ -196,10 +199,10 @@ void storeGradients(const Backward<T> &op, Team &team) {
         Matrix<T> dk = op.tileOf(op.dk, row, kvHead, index);
         Matrix<T> dv = op.tileOf(op.dv, row, kvHead, index);
         for (int64_t key = 0; key < op.extent(index); ++key) {
-          for (Lanes at : over(op.width)) {
+          for (Lanes at : over(op.width))
             store(load(keySums[key], at) * splat(op.scale), dk[key], at);
+          for (Lanes at : over(op.valueSize))
             store(load(valueSums[key], at), dv[key], at);
-          }
         }
       });
 }

@@ -11,7 +11,8 @@ target_compile_options(sprun_cuda_options INTERFACE
 add_library(sprun_cuda_hopper OBJECT
   kernels/hopper/HopperBackward.cu
   kernels/hopper/HopperForward.cu
-  kernels/hopper/HopperProduct.cu)
+  kernels/hopper/HopperProduct.cu
+  kernels/hopper/WideBackward.cu)
 set_target_properties(sprun_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
 target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
 
@@ -40,6 +41,7 @@ add_library(sprun_cuda MODULE
   kernels/attention/AmpereForward.cu
   kernels/attention/Attention.cu
   kernels/attention/MaskTiles.cu
+  kernels/attention/Sliced.cu
   kernels/experts/AmpereProduct.cu
   kernels/experts/GroupedProduct.cu
   kernels/experts/Routing.cu

@@ -31,8 +31,11 @@ void checkAttention(const Kernel &call,
   std::span<const int64_t> q = call.q.shape;
   AttentionShape shape{
       q[0], q[1], q[2], call.k.shape[2], q[3], call.q.elementBytes};
-  c.require(supportsHeadSize(c.target, shape.headSize),
+  c.require(supportsHeadSize(c.target, shape.headSize) &&
+                supportsHeadSize(c.target, call.v.shape[3]),
             "the head size must be one that the target supports");
+  c.require(call.v.shape[3] <= shape.headSize,
+            "the heads of v must be no wider than those of q");
   c.require(call.workspace.shape[0] >= workspaceWords(c.target, shape),
             "workspace must be large enough for these shapes");
 }
@@ -62,7 +65,8 @@ struct FlashMask {
       "if the query sees no key. `kv_heads` maps query heads to KV heads, with "
       "-1 for a padding head. With `noise`, `salts` and `dropout`, it drops "
       "attention weights after the softmax. A `soft_cap` c takes each scaled "
-      "score s to c × tanh(s / c).";
+      "score s to c × tanh(s / c). The heads of `v` may be narrower than those "
+      "of `q`.";
   static constexpr WorkUnit unit = WorkUnit::OperationsPerPair;
   static constexpr std::string_view maskOperand = "mask";
 
@@ -73,13 +77,13 @@ struct FlashMask {
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
     v.reads("k", self.k, "A:bs|kd");
-    v.reads("v", self.v, "A:bs|kd");
+    v.reads("v", self.v, "A:bs|ke");
     v.reads("kv_heads", self.kvHeads, "i:h");
     v.reads("mask", self.mask, "i:b5s");
     v.reads("tiles", self.tiles, "i:btf");
     v.reads("noise", self.noise, "i:bs", optional);
     v.reads("salts", self.salts, "i:h", optional);
-    v.writes("out", self.out, "A:bs|hd");
+    v.writes("out", self.out, "A:bs|he");
     v.writes("lse", self.lse, "f:bhs");
     v.workspace(self.workspace);
     v.scalar("scale", self.scale);
@@ -93,7 +97,7 @@ struct FlashMask {
 
   /// Two matrix products for each head.
   double work() const {
-    return 4 * static_cast<double>(q.shape[2] * q.shape[3]);
+    return 2 * static_cast<double>(q.shape[2] * (q.shape[3] + v.shape[3]));
   }
 };
 
@@ -113,18 +117,18 @@ struct FlashMaskGrad {
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
     v.reads("k", self.k, "A:bs|kd");
-    v.reads("v", self.v, "A:bs|kd");
+    v.reads("v", self.v, "A:bs|ke");
     v.reads("kv_heads", self.kvHeads, "i:h");
     v.reads("mask", self.mask, "i:b5s");
     v.reads("tiles", self.tiles, "i:btf");
-    v.reads("out", self.out, "A:bs|hd");
+    v.reads("out", self.out, "A:bs|he");
     v.reads("lse", self.lse, "f:bhs");
-    v.reads("dout", self.dout, "A:bs|hd");
+    v.reads("dout", self.dout, "A:bs|he");
     v.reads("noise", self.noise, "i:bs", optional);
     v.reads("salts", self.salts, "i:h", optional);
     v.writes("dq", self.dq, "A:bs|hd");
     v.writes("dk", self.dk, "A:bs|kd");
-    v.writes("dv", self.dv, "A:bs|kd");
+    v.writes("dv", self.dv, "A:bs|ke");
     v.workspace(self.workspace);
     v.scalar("scale", self.scale);
     v.scalar("dropout", self.dropout);
@@ -143,7 +147,8 @@ struct FlashMaskGrad {
 
   /// Five matrix products for each head, one of which recomputes the scores.
   double work() const {
-    return 10 * static_cast<double>(q.shape[2] * q.shape[3]);
+    return 2 *
+           static_cast<double>(q.shape[2] * (3 * q.shape[3] + 2 * v.shape[3]));
   }
 };
 

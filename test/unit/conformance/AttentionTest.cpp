@@ -20,6 +20,7 @@ struct Problem {
   int64_t kvHeads = 1;
   double dropout = 0;
   std::optional<double> softCap;
+  int64_t valueSize = headSize;
 
   int64_t heads() const { return std::ssize(kvHeadOf); }
 };
@@ -36,7 +37,8 @@ struct Inputs {
 struct Reference : Inputs {
   Reference(const Inputs &inputs, const Problem &problem, const Array &mask)
       : Inputs(inputs), problem(problem), size(problem.headSize),
-        out(q.values.size()), dq(out), dk(k.values.size()), dv(dk) {
+        valueSize(problem.valueSize), out(dout.values.size()),
+        dq(q.values.size()), dk(k.values.size()), dv(v.values.size()) {
     int64_t length = problem.length;
     for (int64_t token = 0; token < problem.rows * length; ++token) {
       int64_t row = token / length, query = token % length;
@@ -57,14 +59,17 @@ struct Reference : Inputs {
     }
   }
 
-  double dot(const Values &a, int64_t i, const Values &b, int64_t j) const {
-    return std::inner_product(&a[i], &a[i] + size, &b[j], 0.0);
+  /// In these two, i and j count vectors of `width` elements.
+  static double dot(const Values &a, int64_t i, const Values &b, int64_t j,
+                    int64_t width) {
+    return std::inner_product(&a[i * width], &a[i * width] + width,
+                              &b[j * width], 0.0);
   }
 
-  void addTo(Values &sum, int64_t i, double factor, const Array &x,
-             int64_t j) const {
-    for (int64_t d = 0; d < size; ++d)
-      sum[i + d] += factor * x[j + d];
+  static void addTo(Values &sum, int64_t i, double factor, const Array &x,
+                    int64_t j, int64_t width) {
+    for (int64_t d = 0; d < width; ++d)
+      sum[i * width + d] += factor * x[j * width + d];
   }
 
   double dropoutFactor(int64_t query, int64_t head, int64_t key) const {
@@ -78,7 +83,7 @@ struct Reference : Inputs {
 
   /// The softmax's input, and its derivative by the dot product.
   std::pair<double, double> score(int64_t i, int64_t j) const {
-    double scaled = scale * dot(q.values, i, k.values, j);
+    double scaled = scale * dot(q.values, i, k.values, j, size);
     if (!problem.softCap)
       return {scaled, scale};
     double tanh = std::tanh(scaled / *problem.softCap);
@@ -87,32 +92,33 @@ struct Reference : Inputs {
 
   /// Tokens are numbered through all the rows.
   void attend(int64_t query, int64_t head, const std::vector<int64_t> &keys) {
-    int64_t i = (query * problem.heads() + head) * size;
+    int64_t i = query * problem.heads() + head;
     auto kvHead = static_cast<int64_t>(problem.kvHeadOf[head]);
     std::vector<std::tuple<int64_t, double, double, double>> weights;
     double total = 0;
     for (int64_t key : keys) {
-      int64_t j = (key * problem.kvHeads + kvHead) * size;
+      int64_t j = key * problem.kvHeads + kvHead;
       auto [value, slope] = score(i, j);
       double weight = std::exp(value);
       weights.emplace_back(j, weight, slope, dropoutFactor(query, head, key));
       total += weight;
     }
     for (auto [j, weight, slope, factor] : weights)
-      addTo(out, i, factor * weight / total, v, j);
-    double delta = dot(dout.values, i, out, i);
+      addTo(out, i, factor * weight / total, v, j, valueSize);
+    double delta = dot(dout.values, i, out, i, valueSize);
     for (auto [j, weight, slope, factor] : weights) {
       double p = weight / total;
       double ds =
-          slope * p * (factor * dot(dout.values, i, v.values, j) - delta);
-      addTo(dv, j, factor * p, dout, i);
-      addTo(dq, i, ds, k, j);
-      addTo(dk, j, ds, q, i);
+          slope * p *
+          (factor * dot(dout.values, i, v.values, j, valueSize) - delta);
+      addTo(dv, j, factor * p, dout, i, valueSize);
+      addTo(dq, i, ds, k, j, size);
+      addTo(dk, j, ds, q, i, size);
     }
   }
 
   const Problem &problem;
-  int64_t size;
+  int64_t size, valueSize;
   Values out, dq, dk, dv;
 };
 
@@ -136,13 +142,14 @@ Array drawWords(Device &device, const Shape &shape, uint64_t seed) {
 }
 
 Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
-  const Shape wide = {p.rows, p.length, p.heads(), p.headSize};
-  const Shape narrow = {p.rows, p.length, p.kvHeads, p.headSize};
+  auto draw = [&](int64_t heads, int64_t size, int64_t gap) {
+    return device.random(dtype, {p.rows, p.length, heads, size}, gap);
+  };
   int64_t gap = isGpu(device.target) ? 8 : 2;
-  return {device.random(dtype, wide, gap),
-          device.random(dtype, narrow),
-          device.random(dtype, narrow, 2 * gap),
-          device.random(dtype, wide),
+  return {draw(p.heads(), p.headSize, gap),
+          draw(p.kvHeads, p.headSize, 0),
+          draw(p.kvHeads, p.valueSize, 2 * gap),
+          draw(p.heads(), p.valueSize, 0),
           drawWords(device, {p.rows, p.length}, 1),
           drawWords(device, {p.heads()}, 2)};
 }
@@ -165,7 +172,7 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
       .kvHeads = device.ints(p.kvHeadOf),
       .mask = mask,
       .tiles = tiles,
-      .out = like(inputs.q),
+      .out = like(inputs.dout),
       .lse = device.nans(DType::F32, {p.rows, p.heads(), p.length}),
       .dout = inputs.dout,
       .dq = like(inputs.q),
@@ -189,8 +196,8 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
 
 void checkAttention(Device &device, DType dtype, const Problem &problem,
                     const MaskRule &rule) {
-  SCOPED_TRACE(
-      fmt::format("head size {}, length {}", problem.headSize, problem.length));
+  SCOPED_TRACE(fmt::format("head sizes {} and {}, length {}", problem.headSize,
+                           problem.valueSize, problem.length));
   Array mask = makeMask(device, problem, rule);
   Inputs inputs = makeInputs(device, dtype, problem);
   auto call = runBothPasses(device, problem, inputs, mask);
@@ -218,7 +225,7 @@ std::pair<int64_t, int64_t> segmentOf(int64_t key,
 }
 
 TEST_P(Conformance, AttentionAtEachHeadSize) {
-  for (int64_t headSize : {2, 8, 22, 64, 80, 128, 200, 256})
+  for (int64_t headSize : {2, 8, 22, 64, 80, 128, 200, 256, 264, 512})
     if (supportsHeadSize(device.target, headSize))
       checkAttention(device, dtype, withOddHeads(headSize),
                      [](int64_t row, int64_t key) {
@@ -226,6 +233,41 @@ TEST_P(Conformance, AttentionAtEachHeadSize) {
                                          : segmentOf(key, {64, 65, 203}).second;
                        return Bounds{1, end, 203, 203, 203};
                      });
+}
+
+// On a GPU, 192 and 128 have kernels of their own, which smaller sizes also
+// take.
+TEST_P(Conformance, AttentionWithNarrowerValues) {
+  for (auto [headSize, valueSize] : {std::pair{22, 6},
+                                     {64, 40},
+                                     {128, 56},
+                                     {136, 8},
+                                     {192, 128},
+                                     {192, 136},
+                                     {512, 72}}) {
+    if (!supportsHeadSize(device.target, headSize))
+      continue;
+    Problem problem{headSize, 139, 1, {1, -1, 1}, 2};
+    problem.valueSize = valueSize;
+    checkAttention(device, dtype, problem, [](int64_t, int64_t key) {
+      return Bounds{1, segmentOf(key, {5, 139}).second, 139};
+    });
+  }
+}
+
+// Whole, partial and skipped blocks, and queries that see nothing.
+TEST_P(Conformance, AttentionWithWideHeadsInALongRow) {
+  static constexpr int64_t length = 400;
+  for (auto [headSize, valueSize] :
+       {std::pair{192, 128}, {256, 256}, {512, 512}}) {
+    Problem problem{headSize, length, 1, {0}};
+    problem.valueSize = valueSize;
+    checkAttention(device, dtype, problem, [](int64_t, int64_t key) {
+      if (key < 130)
+        return Bounds{0, 128, 384, 0, 3};
+      return Bounds{1, std::min(length, key + 9), length, 256, 384};
+    });
+  }
 }
 
 TEST_P(Conformance, AttentionAtEdgeLengths) {
@@ -318,7 +360,7 @@ TEST_P(Conformance, AttentionInAVeryLongRow) {
 }
 
 TEST_P(Conformance, AttentionWithDropoutAtEachHeadSize) {
-  for (int64_t headSize : {22, 64, 128, 200})
+  for (int64_t headSize : {22, 64, 128, 200, 264})
     if (supportsHeadSize(device.target, headSize))
       checkAttention(device, dtype, withOddHeads(headSize, 0.25),
                      [](int64_t row, int64_t key) {
@@ -336,7 +378,7 @@ TEST_P(Conformance, AttentionWithDropoutInALongRow) {
 }
 
 TEST_P(Conformance, AttentionWithASoftCap) {
-  for (int64_t headSize : {24, 128, 200}) {
+  for (int64_t headSize : {24, 128, 200, 264}) {
     Problem problem = withOddHeads(headSize);
     problem.softCap = 2.5;
     // The second row has whole tiles, and queries that see nothing.

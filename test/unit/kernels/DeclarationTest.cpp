@@ -65,7 +65,14 @@ constexpr std::pair<std::string_view, std::string_view> released[] = {
 
 /// Arguments that now take more than they did: the kernel, then and now.
 constexpr std::array<std::string_view, 3> widened[] = {
-    {"sum_rows", "x:A:r|w", "x:T:r|w"}, {"rope", "table:f:r|d", "table:f:r|t"}};
+    {"sum_rows", "x:A:r|w", "x:T:r|w"},
+    {"rope", "table:f:r|d", "table:f:r|t"},
+    {"flash_mask", "v:A:bs|kd", "v:A:bs|ke"},
+    {"flash_mask", ">out:A:bs|hd", ">out:A:bs|he"},
+    {"flash_mask_grad", "v:A:bs|kd", "v:A:bs|ke"},
+    {"flash_mask_grad", "out:A:bs|hd", "out:A:bs|he"},
+    {"flash_mask_grad", "dout:A:bs|hd", "dout:A:bs|he"},
+    {"flash_mask_grad", ">dv:A:bs|kd", ">dv:A:bs|ke"}};
 
 TEST(KernelDeclarations, KeepReleasedArgumentsAndAddOnlyOptionalOnes) {
   for (auto [name, arguments] : released) {
@@ -237,6 +244,18 @@ TEST(KernelWork, IsBytesUnlessDeclaredOtherwise) {
   EXPECT_EQ(
       workOf(launchOf(smallAttention(8, Target::Cpu)), /*visiblePairs=*/11),
       11 * 4 * 3 * 8);
+}
+
+TEST(KernelWork, FallsWithNarrowerValuesWhichMayNotBeWider) {
+  auto withValuesOf = [](int64_t size) {
+    FlashMask<Given> attention = smallAttention(8, Target::Cpu);
+    attention.v = bf16({2, 10, 1, size});
+    attention.out = bf16({2, 10, 3, size});
+    return launchOf(attention);
+  };
+  EXPECT_EQ(complaint(withValuesOf(2)), "");
+  EXPECT_EQ(workOf(withValuesOf(2), /*visiblePairs=*/11), 11 * 2 * 3 * (8 + 2));
+  EXPECT_THAT(complaint(withValuesOf(10)), testing::HasSubstr("no wider"));
 }
 
 TEST(KernelWork, CountsVisiblePairs) {

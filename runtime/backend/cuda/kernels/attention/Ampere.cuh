@@ -4,7 +4,7 @@
 #ifndef SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_AMPERE_CUH
 #define SPRUN_BACKEND_CUDA_KERNELS_ATTENTION_AMPERE_CUH
 
-#include "backend/cuda/kernels/attention/Fragment.cuh"
+#include "backend/cuda/kernels/attention/Steps.cuh"
 
 namespace sprun::cuda {
 
@@ -57,9 +57,10 @@ struct alignas(panelRowBytes) Tile {
 
   /// Starts to copy from token `start` on. What is past the row, or past the
   /// head's size, becomes zeros.
+  template <int Threads = ampereThreads>
   __device__ __forceinline__ void load(const Heads &from, int row, int start,
                                        int head, int length) {
-    constexpr int tokensAtOnce = ampereThreads / 8;
+    constexpr int tokensAtOnce = Threads / 8;
     int token = threadIdx.x / 8, chunk = threadIdx.x % 8;
     const Bf16 *source = from.at(row, start + token, head) + 8 * chunk;
     uint32_t target = sharedAddress(bytes) + swizzle(token, chunk);
@@ -131,37 +132,6 @@ addWeightedSums(Fragment<Columns> (&sums)[Count],
     }
   }
 }
-
-/// Which of 32 queries each key of a block is hidden from. A lane works out one
-/// key in 32, and the others take it from there.
-template <int Keys>
-class KeyMask {
-public:
-  __device__ KeyMask(const RowMask &mask, int top, WalkStep step)
-      : isPartial(step.isPartial) {
-    if (isPartial)
-#pragma unroll
-      for (int band = 0; band < Keys / warpLanes; ++band)
-        own[band] = mask.boundsOf(step.start + band * warpLanes + laneIndex())
-                        .hiddenFrom(top);
-  }
-
-  template <int Count>
-  __device__ __forceinline__ void apply(Fragment<Keys> (&scores)[Count]) const {
-    if (isPartial)
-#pragma unroll
-      for (int part = 0; part < Count; ++part)
-        hideKeys(scores[part], fragmentRows * part, [&](int group) {
-          int lane = group % 4 * 8 + ownColumn();
-          return uint2{__shfl_sync(allLanes, own[group / 4], lane),
-                       __shfl_sync(allLanes, own[group / 4], lane + 1)};
-        });
-  }
-
-private:
-  bool isPartial;
-  uint32_t own[Keys / warpLanes] = {};
-};
 
 struct AmpereArguments : Attention {
   WorkOrder order;

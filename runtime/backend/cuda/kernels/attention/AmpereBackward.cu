@@ -8,12 +8,12 @@ namespace sprun::cuda {
 namespace {
 
 /// A block keeps its own tokens' two operands, and streams the others' past.
-template <int Size, int Gradients, bool Drops>
+template <int Size, int ValueSize, int Gradients, bool Drops>
 struct Backward {
-  /// The gradients take up to 128 registers, so the widest heads take two
+  /// The gradients of heads of 256 would fill the registers, so those take two
   /// blocks.
-  static constexpr int columns = Size < 128 ? Size : 128;
-  static constexpr int splits = Size / columns;
+  static constexpr int splits = Size == 256 ? 2 : 1;
+  static constexpr int columns = Size / splits;
   static constexpr int parts = Size == 64 && (!Drops || Gradients == 1) ? 2 : 1;
   static constexpr int owned = ampereWarps * parts * fragmentRows;
   static constexpr int streamed = Size == 128 && Gradients == 1 ? 64 : 32;
@@ -29,8 +29,10 @@ struct Backward {
   };
 
   /// Q and dO, and K and V; which are owned depends on the kernel.
-  Tile<owned, Size> ownFirst, ownSecond;
-  Tile<streamed, Size> first, second;
+  Tile<owned, Size> ownFirst;
+  Tile<owned, ValueSize> ownSecond;
+  Tile<streamed, Size> first;
+  Tile<streamed, ValueSize> second;
   float shifts[streamed], deltas[streamed];
   uint32_t ownFactors[owned], factors[streamed];
 
@@ -39,10 +41,10 @@ struct Backward {
             factors};
   }
 
-  __device__ __forceinline__ void store(Fragment<columns> (&sums)[parts],
-                                        float scale, const Heads &to,
-                                        WorkOrder::Item item, Block block,
-                                        int length) {
+  template <int Columns>
+  __device__ __forceinline__ void
+  store(Fragment<Columns> (&sums)[parts], float scale, const Heads &to,
+        WorkOrder::Item item, Block block, int length) {
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       sums[part].scaleRows({scale, scale});
@@ -55,15 +57,17 @@ struct Backward {
   }
 };
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereQueryGradKernel(const __grid_constant__ AmpereArguments a) {
-  using Shared = Backward<Size, 1, Drops>;
+  using Shared = Backward<Size, ValueSize, 1, Drops>;
   constexpr int parts = Shared::parts, keys = Shared::streamed;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
   auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
-  auto &q = shared.ownFirst, &dout = shared.ownSecond;
-  auto &k = shared.first, &v = shared.second;
+  auto &q = shared.ownFirst;
+  auto &dout = shared.ownSecond;
+  auto &k = shared.first;
+  auto &v = shared.second;
 
   WorkOrder::Item item = a.order[blockIdx.x];
   RowMask mask = a.maskOf(item.row);
@@ -140,15 +144,17 @@ __global__ void __launch_bounds__(ampereThreads)
 }
 
 /// Its scores are transposed, so that they are the left operand as they lie.
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereKeyGradKernel(const __grid_constant__ AmpereArguments a) {
-  using Shared = Backward<Size, 2, Drops>;
+  using Shared = Backward<Size, ValueSize, 2, Drops>;
   constexpr int parts = Shared::parts, queries = Shared::streamed;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
   auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
-  auto &k = shared.ownFirst, &v = shared.ownSecond;
-  auto &q = shared.first, &dout = shared.second;
+  auto &k = shared.ownFirst;
+  auto &v = shared.ownSecond;
+  auto &q = shared.first;
+  auto &dout = shared.second;
 
   WorkOrder::Item item = a.order[blockIdx.x];
   RowMask mask = a.maskOf(item.row);
@@ -173,7 +179,8 @@ __global__ void __launch_bounds__(ampereThreads)
     return true;
   };
 
-  Fragment<Shared::columns> dk[parts] = {}, dv[parts] = {};
+  Fragment<Shared::columns> dk[parts] = {};
+  Fragment<ValueSize / Shared::splits> dv[parts] = {};
   bool hasNext = head >= 0 && loadNextGradients();
   if (hasNext) {
     k.load(a.k, item.row, block.start, item.head, a.length);
@@ -235,24 +242,25 @@ __global__ void __launch_bounds__(ampereThreads)
   shared.store(dv, Drops ? a.dropout.gain : 1, a.dv, item, block, a.length);
 }
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 void addKernels(const Attention &a, Launcher &launcher) {
-  using Queries = Backward<Size, 1, Drops>;
-  using Keys = Backward<Size, 2, Drops>;
+  using Queries = Backward<Size, ValueSize, 1, Drops>;
+  using Keys = Backward<Size, ValueSize, 2, Drops>;
   WorkOrder order = orderKeys(a, Keys::blocksPerTile, launcher);
-  launcher.add(ampereKeyGradKernel<Size, Drops, Caps>,
+  launcher.add(ampereKeyGradKernel<Size, ValueSize, Drops, Caps>,
                {order.count(), ampereThreads, sizeof(Keys)}, {a, order});
   order = orderQueries(a, Queries::blocksPerTile, launcher);
-  launcher.add(ampereQueryGradKernel<Size, Drops, Caps>,
+  launcher.add(ampereQueryGradKernel<Size, ValueSize, Drops, Caps>,
                {order.count(), ampereThreads, sizeof(Queries)}, {a, order});
 }
 
 } // namespace
 
 void addAmpereBackward(const Attention &a, Launcher &launcher) {
-  withVariant<maxHeadSize>(a, [&](auto size, auto drops, auto caps) {
-    addKernels<size(), drops(), caps()>(a, launcher);
-  });
+  withVariant<64, 256>(
+      a, [&](auto size, auto valueSize, auto drops, auto caps) {
+        addKernels<size(), valueSize(), drops(), caps()>(a, launcher);
+      });
 }
 
 } // namespace sprun::cuda

@@ -6,26 +6,27 @@
 namespace sprun::cuda {
 namespace {
 
-template <int Size>
+template <int Size, int ValueSize>
 struct Forward {
   /// A warp's fragments. Two halve the reads of K and V, where they fit.
-  static constexpr int parts = Size <= 128 ? 2 : 1;
+  static constexpr int parts = ValueSize <= 128 ? 2 : 1;
   static constexpr int queries = ampereWarps * parts * fragmentRows;
   /// As many as leave the scores room in the registers.
-  static constexpr int keys = Size == 128 ? 32 : 64;
+  static constexpr int keys = ValueSize == 128 ? 32 : 64;
   static constexpr int blocksPerTile = maskTile / queries;
 
   Tile<queries, Size> q;
-  Tile<keys, Size> k, v;
+  Tile<keys, Size> k;
+  Tile<keys, ValueSize> v;
   /// Here, they and what follows from them take no registers in the loop.
   int row, head, kvHead, top;
   uint32_t queryFactors[queries], keyFactors[keys];
 };
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 __global__ void __launch_bounds__(ampereThreads)
     ampereForwardKernel(const __grid_constant__ AmpereArguments a) {
-  using Shared = Forward<Size>;
+  using Shared = Forward<Size, ValueSize>;
   constexpr int parts = Shared::parts, keys = Shared::keys;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
   auto &shared = *reinterpret_cast<Shared *>(ampereMemory);
@@ -53,7 +54,7 @@ __global__ void __launch_bounds__(ampereThreads)
     return true;
   };
 
-  Fragment<Size> sums[parts] = {};
+  Fragment<ValueSize> sums[parts] = {};
   OnlineSoftmax softmax[parts];
   bool hasNext = kvHead >= 0 && advance();
   if (hasNext) {
@@ -113,10 +114,11 @@ __global__ void __launch_bounds__(ampereThreads)
 } // namespace
 
 void addAmpereForward(const Attention &a, Launcher &launcher) {
-  withVariant<maxHeadSize>(a, [&](auto size, auto drops, auto caps) {
-    using Shared = Forward<size()>;
+  withVariant<64, 256>(a, [&](auto size, auto valueSize, auto drops,
+                              auto caps) {
+    using Shared = Forward<size(), valueSize()>;
     WorkOrder order = orderQueries(a, Shared::blocksPerTile, launcher);
-    launcher.add(ampereForwardKernel<size(), drops(), caps()>,
+    launcher.add(ampereForwardKernel<size(), valueSize(), drops(), caps()>,
                  {order.count(), ampereThreads, sizeof(Shared)}, {a, order});
   });
 }

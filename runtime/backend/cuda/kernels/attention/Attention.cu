@@ -64,7 +64,8 @@ WorkOrder::WorkOrder(int rows, int heads, int blocks, int64_t bytes,
 
 WorkOrder orderQueries(const Attention &a, int blocksPerTile,
                        const Launcher &launcher) {
-  int64_t keysAndValues = int64_t{4} * a.length * a.k.size * a.k.count;
+  int64_t keysAndValues =
+      int64_t{2} * a.length * (a.k.size + a.v.size) * a.k.count;
   return {a.rows, a.q.count, a.tileCount * blocksPerTile,
           divideUp(keysAndValues, a.q.count), launcher.multiprocessors};
 }
@@ -94,7 +95,7 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
   if (query < a.length) {
     lse = a.lse[(int64_t{row} * a.q.count + head) * a.length + query];
 #pragma unroll 2
-    for (int at = first; at < a.q.size; at += lanesPerQuery * 8) {
+    for (int at = first; at < a.out.size; at += lanesPerQuery * 8) {
       Floats<8> out = load<8>(a.out.at(row, query, head) + at);
       Floats<8> dout = load<8>(a.dout.at(row, query, head) + at);
       for (int i = 0; i < 8; ++i)
@@ -131,7 +132,10 @@ void requireSupported(const kernels::FlashMask<Tensor> &call,
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher) {
   requireSupported(call, launcher);
   Attention a(call, launcher.target);
-  (a.usesHopper() ? addHopperForward : addAmpereForward)(a, launcher);
+  if (a.usesHopper())
+    addHopperForward(a, launcher);
+  else
+    (a.isSliced() ? addSlicedForward : addAmpereForward)(a, launcher);
 }
 
 void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher) {
@@ -142,7 +146,11 @@ void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher) {
       queryStatisticsKernel,
       {a.layout.queries() / queriesPerBlock, lanesPerQuery * queriesPerBlock},
       a);
-  (a.usesHopper() ? addHopperBackward : addAmpereBackward)(a, launcher);
+  if (a.usesHopper())
+    (a.layout.hasQuerySums() ? addHopperBackward : addWideBackward)(a,
+                                                                    launcher);
+  else
+    (a.isSliced() ? addSlicedBackward : addAmpereBackward)(a, launcher);
 }
 
 } // namespace sprun::cuda

@@ -34,8 +34,15 @@ struct Attention {
   int64_t kernelHeadSize() const {
     return std::max<int64_t>(layout.paddedHeadSize(), isCapped() ? 128 : 0);
   }
+  /// DeepSeek's sizes have kernels of their own, without dropout or a cap.
+  bool hasLatentSizes() const {
+    return kernelHeadSize() == 256 && q.size <= 192 && v.size <= 128 &&
+           !noise && !isCapped();
+  }
+  bool isSliced() const { return kernelHeadSize() == maxHeadSize; }
   bool usesHopper() const {
-    return layout.usesHopper() && kernelHeadSize() == layout.paddedHeadSize();
+    return layout.target == Target::Sm90 && !isSliced() &&
+           kernelHeadSize() == layout.paddedHeadSize();
   }
 
   __device__ RowMask maskOf(int row) const {
@@ -153,30 +160,39 @@ private:
   int kvHead;
 };
 
-/// Calls `body` with the head size that a call's kernels are built for,
-/// with whether they drop weights, and with whether they cap scores.
-template <int LargestSize, typename Body>
+/// Calls `body` with the sizes of keys and of values that a call's kernels are
+/// built for, with whether they drop weights, and with whether they cap scores.
+template <int SmallestSize, int LargestSize, typename Body>
 void withVariant(const Attention &a, Body body) {
   constexpr std::true_type yes;
   constexpr std::false_type no;
-  if constexpr (LargestSize > 64) {
+  Width<LargestSize> size;
+  if constexpr (LargestSize > SmallestSize)
     if (a.kernelHeadSize() < LargestSize)
-      return withVariant<LargestSize / 2>(a, body);
+      return withVariant<SmallestSize, LargestSize / 2>(a, body);
+  if constexpr (LargestSize == 256)
+    if (a.hasLatentSizes())
+      return body(Width<192>(), Width<128>(), no, no);
+  if constexpr (LargestSize > 64)
     if (a.isCapped())
-      return body(Width<LargestSize>(), no, yes);
-  }
+      return body(size, size, no, yes);
   if (a.noise)
-    body(Width<LargestSize>(), yes, no);
+    body(size, size, yes, no);
   else
-    body(Width<LargestSize>(), no, no);
+    body(size, size, no, no);
 }
 
-/// With mma.sync, for every GPU and head size.
+/// With mma.sync, for every GPU and heads of up to 256.
 void addAmpereForward(const Attention &a, Launcher &launcher);
 void addAmpereBackward(const Attention &a, Launcher &launcher);
-/// With wgmma and TMA, where `a.usesHopper()`.
+/// The same for wider heads.
+void addSlicedForward(const Attention &a, Launcher &launcher);
+void addSlicedBackward(const Attention &a, Launcher &launcher);
+/// With wgmma and TMA, where `a.usesHopper()`. The backward pass has one kernel
+/// for heads of up to 128, and two for wider ones.
 void addHopperForward(const Attention &a, Launcher &launcher);
 void addHopperBackward(const Attention &a, Launcher &launcher);
+void addWideBackward(const Attention &a, Launcher &launcher);
 
 } // namespace sprun::cuda
 

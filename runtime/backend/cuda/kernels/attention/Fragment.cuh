@@ -212,6 +212,32 @@ differentiateCappedColumns(Fragment<Columns> &grads, Fragment<Columns> &scores,
   });
 }
 
+/// What the backward pass knows of a lane's two queries, where those are rows.
+class RowStatistics {
+public:
+  /// The fragment starts at query `top`.
+  __device__ RowStatistics(const Attention &a, int row, int head, int top) {
+    int64_t at = a.paddedStart(row, head) + top + ownRow();
+    shifts = {a.shifts[at], a.shifts[at + 8]};
+    deltas = {a.deltas[at], a.deltas[at + 8]};
+  }
+
+  /// Turns scores into their gradients, given those of their weights.
+  template <bool Caps, int Columns>
+  __device__ __forceinline__ void
+  differentiate(Fragment<Columns> &scores, const Fragment<Columns> &weightGrads,
+                float exponentScale) const {
+    scores.forEach([&](float &x, int group, int half, int i) {
+      x = (Caps ? tanhSlope(x) : 1) *
+          fastExp2(fmaf(x, exponentScale, -shifts[half])) *
+          (weightGrads.values[group][2 * half + i] - deltas[half]);
+    });
+  }
+
+private:
+  Floats<2> shifts, deltas;
+};
+
 /// Which weights of a fragment dropout keeps, from lists of the factors of its
 /// rows and of its columns. Either may be the queries.
 class KeptWeights {

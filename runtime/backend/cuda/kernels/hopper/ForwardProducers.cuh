@@ -7,18 +7,18 @@
 
 namespace sprun::cuda::forward {
 
-template <int Size>
-__device__ __forceinline__ void plan(const Arguments &a, Shared<Size> &shared) {
+template <typename Memory>
+__device__ __forceinline__ void plan(const Arguments &a, Memory &shared) {
   uint32_t plans = 0;
   for (int number; (number = takeNumber(a.spare)) < a.order.count();) {
     WorkOrder::Item work = a.order[number];
     RowMask mask = a.maskOf(work.row);
     int tile = mask.tiles[work.place].heavyQueries;
     int top = tile * maskTile, kvHead = a.kvHeadOf(work.head);
-    Walk<maskTile> walk(mask.tiles[tile].keys);
+    Walk<Memory::keys> walk(mask.tiles[tile].keys);
     auto findNext = [&] {
       return walk.findNext([&](int left) {
-        return mask.classify(top, maskTile, left, maskTile);
+        return mask.classify(top, maskTile, left, Memory::keys);
       });
     };
     bool hasNext = kvHead >= 0 && findNext();
@@ -35,10 +35,10 @@ __device__ __forceinline__ void plan(const Arguments &a, Shared<Size> &shared) {
   shared.plan.write(plans, {IsFirst | IsEmpty | IsEnd});
 }
 
-template <int Size, bool Drops>
+template <typename Memory, bool Drops>
 class KeyLoader {
 public:
-  __device__ KeyLoader(const Arguments &a, Shared<Size> &shared)
+  __device__ KeyLoader(const Arguments &a, Memory &shared)
       : a(a), shared(shared) {}
 
   __device__ __forceinline__ void run() {
@@ -57,16 +57,16 @@ public:
 private:
   static constexpr int threads = KeyWarps * warpLanes;
 
-  /// Calls `body(index, token)` for this thread's share of a tile.
-  template <typename Body>
+  /// Calls `body(index, token)` for this thread's share of `Tokens`.
+  template <int Tokens, typename Body>
   static __device__ __forceinline__ void forOwnTokens(Body body) {
 #pragma unroll
-    for (int index = 0; index < maskTile / threads; ++index)
+    for (int index = 0; index < Tokens / threads; ++index)
       body(index, index * threads + static_cast<int>(threadIdx.x));
   }
 
   __device__ __forceinline__ void sendQueries(const Step &step) {
-    uint32_t stage = items % stages;
+    uint32_t stage = items % Memory::queryStages;
     Barrier &filled = shared.qRing.acquire(items);
     if (threadIdx.x == 0) {
       shared.firstSteps[stage] = step;
@@ -74,7 +74,7 @@ private:
         shared.q[stage].load(a.qMap, step.row, step.top, step.head, filled);
     }
     if constexpr (Drops)
-      forOwnTokens([&](int, int query) {
+      forOwnTokens<maskTile>([&](int, int query) {
         shared.queryFactors[items % (2 * stages)][query] =
             a.queryFactor(step.row, step.head, step.top + query);
       });
@@ -83,9 +83,9 @@ private:
   }
 
   __device__ __forceinline__ void sendKeys(const Step &step) {
-    KeyBounds bounds[maskTile / threads] = {};
-    uint32_t factors[maskTile / threads] = {};
-    forOwnTokens([&](int index, int key) {
+    KeyBounds bounds[Memory::keys / threads] = {};
+    uint32_t factors[Memory::keys / threads] = {};
+    forOwnTokens<Memory::keys>([&](int index, int key) {
       if (step.flags & IsPartial)
         bounds[index] = a.maskOf(step.row).boundsOf(step.left + key);
       if constexpr (Drops)
@@ -97,7 +97,7 @@ private:
       shared.k[stage].load(a.kMap, step.row, step.left, step.kvHead, filled);
       shared.flags[stage] = step.flags;
     }
-    forOwnTokens([&](int index, int key) {
+    forOwnTokens<Memory::keys>([&](int index, int key) {
       if constexpr (Drops)
         shared.keyFactors[steps % (2 * stages)][key] = factors[index];
       if (step.flags & IsPartial)
@@ -111,13 +111,12 @@ private:
   }
 
   const Arguments &a;
-  Shared<Size> &shared;
+  Memory &shared;
   uint32_t items = 0, steps = 0;
 };
 
-template <int Size>
-__device__ __forceinline__ void loadValues(const Arguments &a,
-                                           Shared<Size> &shared) {
+template <typename Memory>
+__device__ __forceinline__ void loadValues(const Arguments &a, Memory &shared) {
   for (uint32_t plans = 0, steps = 0;; ++plans) {
     Step step = shared.plan.read(plans);
     shared.plan.release(plans);

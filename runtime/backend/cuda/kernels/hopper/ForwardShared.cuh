@@ -17,19 +17,28 @@ struct Arguments : Attention {
   CUtensorMap qMap, kMap, vMap;
 };
 
-template <int Size>
+template <int Size, int ValueSize>
 struct Shared {
-  Panels<maskTile, Size> q[stages], k[stages], v[stages];
+  /// Wide heads leave less room for keys. The widest leave none for a second Q,
+  /// nor for one in the registers.
+  static constexpr int keys = Size <= 128 ? maskTile : 64;
+  static constexpr bool holdsQueries = Size < 256;
+  static constexpr int queryStages = holdsQueries ? stages : 1;
+
+  Panels<maskTile, Size> q[queryStages];
+  Panels<keys, Size> k[stages];
+  Panels<keys, ValueSize> v[stages];
   std::byte staging[consumerWarps][fragmentRows * panelRowBytes];
   /// With a partial tile of K: `hiddenFrom` for each band of queries and key.
-  uint32_t hidden[stages][maskTile / 32][maskTile];
+  uint32_t hidden[stages][maskTile / 32][keys];
   /// For dropout. They are read after their Q or K is released.
-  uint32_t queryFactors[2 * stages][maskTile], keyFactors[2 * stages][maskTile];
+  uint32_t queryFactors[2 * stages][maskTile], keyFactors[2 * stages][keys];
   /// With each Q, and with each K.
-  Step firstSteps[stages];
+  Step firstSteps[queryStages];
   int flags[stages];
   Plan<4> plan;
-  Ring<stages> qRing, kRing, vRing;
+  Ring<queryStages> qRing;
+  Ring<stages> kRing, vRing;
 };
 
 } // namespace sprun::cuda::forward

@@ -215,7 +215,7 @@ void addKernels(const Attention &a, Launcher &launcher) {
 } // namespace
 
 void addHopperBackward(const Attention &a, Launcher &launcher) {
-  withVariant<128>(a, [&](auto size, auto drops, auto caps) {
+  withVariant<64, 128>(a, [&](auto size, auto, auto drops, auto caps) {
     addKernels<size(), drops(), caps()>(a, launcher);
   });
 }

@@ -13,10 +13,13 @@ namespace {
 
 using namespace forward;
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 class Consumer {
+  using Memory = Shared<Size, ValueSize>;
+  static constexpr int keys = Memory::keys, queryStages = Memory::queryStages;
+
 public:
-  __device__ Consumer(const Arguments &a, Shared<Size> &shared, int warp)
+  __device__ Consumer(const Arguments &a, Memory &shared, int warp)
       : a(a), shared(shared), warp(warp), group(warp / groupWarps) {}
 
   __device__ __forceinline__ void run() {
@@ -26,7 +29,7 @@ public:
       if (flags & IsEmpty) {
         Corner corner = ownCorner();
         shared.qRing.release(items++);
-        Fragment<Size> zeros{};
+        Fragment<ValueSize> zeros{};
         store(zeros, finish(OnlineSoftmax(), corner), corner);
         flags = awaitQueries();
       } else {
@@ -48,23 +51,25 @@ private:
   /// Returns the flags of the tile's first step.
   __device__ int awaitQueries() {
     shared.qRing.await(items);
-    return uniform(shared.firstSteps[items % stages].flags);
+    return uniform(shared.firstSteps[items % queryStages].flags);
   }
 
   __device__ Corner ownCorner() const {
-    const Step &step = shared.firstSteps[items % stages];
+    const Step &step = shared.firstSteps[items % queryStages];
     return {step.row, step.top + warp * fragmentRows, step.head, 0};
   }
 
   /// In registers, Q takes none of shared memory's bandwidth from the GEMMs.
   __device__ __forceinline__ Corner takeQueries() {
-    const auto &from = shared.q[items % stages];
-    uint32_t origin =
-        sharedAddress(&from) +
-        swizzle(warp * fragmentRows + laneIndex() % 16, laneIndex() / 16);
+    if constexpr (Memory::holdsQueries) {
+      const auto &from = shared.q[items % queryStages];
+      uint32_t origin =
+          sharedAddress(&from) +
+          swizzle(warp * fragmentRows + laneIndex() % 16, laneIndex() / 16);
 #pragma unroll
-    for (int column = 0; column < Size; column += 16)
-      loadMatrices(q.pairs[column / 16], from.across(origin, column));
+      for (int column = 0; column < Size; column += 16)
+        loadMatrices(q.pairs[column / 16], from.across(origin, column));
+    }
     return ownCorner();
   }
 
@@ -73,31 +78,35 @@ private:
     return softmax.finish(a, corner.row, corner.head, corner.token);
   }
 
-  __device__ __forceinline__ void store(Fragment<Size> &sums, Floats<2> factors,
-                                        Corner corner) {
+  __device__ __forceinline__ void store(Fragment<ValueSize> &sums,
+                                        Floats<2> factors, Corner corner) {
     sums.scaleRows(factors);
     storeFragment(sums, shared.staging[warp], a.out, corner, a.length);
   }
 
   /// Returns the step's flags.
-  __device__ __forceinline__ int startScores(Fragment<maskTile> &scores) {
+  __device__ __forceinline__ int startScores(Fragment<keys> &scores) {
     shared.kRing.await(steps);
     int flags = shared.flags[steps % stages];
     awaitTurn();
-    startDotProducts(scores, q, shared.k[steps % stages]);
+    if constexpr (Memory::holdsQueries)
+      startDotProducts(scores, q, shared.k[steps % stages]);
+    else
+      startDotProducts(scores, shared.q[0], group * groupRows,
+                       shared.k[steps % stages]);
     return flags;
   }
 
   /// Turns scores into weights, and returns the softmax's factors.
-  __device__ __forceinline__ Floats<2>
-  weigh(Fragment<maskTile> &scores, int flags, OnlineSoftmax &softmax) {
+  __device__ __forceinline__ Floats<2> weigh(Fragment<keys> &scores, int flags,
+                                             OnlineSoftmax &softmax) {
     if constexpr (Caps)
       capScores(scores, a.tanhScale);
     if (flags & IsPartial) {
       const uint32_t *hidden =
           shared.hidden[steps % stages][warp / 2] + ownColumn();
-      hideKeys(scores, warp % 2 * fragmentRows, [&](int keys) {
-        return *reinterpret_cast<const uint2 *>(hidden + 8 * keys);
+      hideKeys(scores, warp % 2 * fragmentRows, [&](int eight) {
+        return *reinterpret_cast<const uint2 *>(hidden + 8 * eight);
       });
     }
     shared.kRing.release(steps);
@@ -113,9 +122,9 @@ private:
     return factors;
   }
 
-  __device__ __forceinline__ void startValues(Fragment<Size> &sums,
+  __device__ __forceinline__ void startValues(Fragment<ValueSize> &sums,
                                               Floats<2> factors,
-                                              Operand<maskTile> &weights,
+                                              Operand<keys> &weights,
                                               uint32_t step) {
     if (__any_sync(allLanes, factors[0] != 1 || factors[1] != 1))
       sums.scaleRows(factors);
@@ -123,7 +132,7 @@ private:
     startWeightedSums(sums, weights, shared.v[step % stages]);
   }
 
-  __device__ __forceinline__ void awaitValues(Fragment<Size> &sums,
+  __device__ __forceinline__ void awaitValues(Fragment<ValueSize> &sums,
                                               uint32_t step) {
     // Long over, but its loop keeps ptxas from waiting before the softmax.
     shared.vRing.await(step);
@@ -135,16 +144,16 @@ private:
   __device__ __forceinline__ int attend() {
     Corner corner = takeQueries();
     OnlineSoftmax softmax;
-    Fragment<maskTile> scores;
+    Fragment<keys> scores;
     int flags = startScores(scores);
     endTurn();
     flags = uniform(flags);
     awaitGemms<0>(scores);
     Floats<2> factors = weigh(scores, flags, softmax);
-    Operand<maskTile> weights = round(scores);
+    Operand<keys> weights = round(scores);
 
     for (;;) {
-      Fragment<Size> sums{};
+      Fragment<ValueSize> sums{};
       auto takeStep = [&](auto meanwhile) {
         uint32_t previous = steps++;
         int next = startScores(scores);
@@ -181,17 +190,17 @@ private:
   }
 
   const Arguments &a;
-  Shared<Size> &shared;
+  Memory &shared;
   int warp, group;
   Operand<Size> q;
   uint32_t items = 0, steps = 0;
 };
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 __global__ void __launch_bounds__(hopperThreads, 1)
     hopperForwardKernel(const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) std::byte hopperMemory[];
-  auto &shared = *reinterpret_cast<Shared<Size> *>(hopperMemory);
+  auto &shared = *reinterpret_cast<Shared<Size, ValueSize> *>(hopperMemory);
   if (threadIdx.x == 0) {
     shared.plan.initialise(KeyWarps + 1);
     shared.qRing.initialise(KeyWarps, consumerWarps);
@@ -208,32 +217,34 @@ __global__ void __launch_bounds__(hopperThreads, 1)
     else if (warp == ValueWarp)
       loadValues(a, shared);
     else
-      KeyLoader<Size, Drops>(a, shared).run();
+      KeyLoader<Shared<Size, ValueSize>, Drops>(a, shared).run();
   } else {
     takeRegisters<232>();
-    Consumer<Size, Drops, Caps>(a, shared, warp - groupWarps).run();
+    Consumer<Size, ValueSize, Drops, Caps>(a, shared, warp - groupWarps).run();
   }
 }
 
-template <int Size, bool Drops, bool Caps>
+template <int Size, int ValueSize, bool Drops, bool Caps>
 void addKernel(const Attention &a, Launcher &launcher) {
-  auto map = [&](const Heads &heads) {
-    return makeTensorMap(heads, a.rows, a.length, maskTile);
+  constexpr int keys = Shared<Size, ValueSize>::keys;
+  auto map = [&](const Heads &heads, int tokens) {
+    return makeTensorMap(heads, a.rows, a.length, tokens);
   };
   WorkOrder order = orderQueries(a, 1, launcher);
   launcher.addClear(a.spare, sizeof(int32_t));
-  launcher.add(hopperForwardKernel<Size, Drops, Caps>,
+  launcher.add(hopperForwardKernel<Size, ValueSize, Drops, Caps>,
                {std::min(order.count(), launcher.multiprocessors),
-                hopperThreads, sizeof(Shared<Size>)},
-               {a, order, map(a.q), map(a.k), map(a.v)});
+                hopperThreads, sizeof(Shared<Size, ValueSize>)},
+               {a, order, map(a.q, maskTile), map(a.k, keys), map(a.v, keys)});
 }
 
 } // namespace
 
 void addHopperForward(const Attention &a, Launcher &launcher) {
-  withVariant<128>(a, [&](auto size, auto drops, auto caps) {
-    addKernel<size(), drops(), caps()>(a, launcher);
-  });
+  withVariant<64, 256>(
+      a, [&](auto size, auto valueSize, auto drops, auto caps) {
+        addKernel<size(), valueSize(), drops(), caps()>(a, launcher);
+      });
 }
 
 } // namespace sprun::cuda

@@ -96,18 +96,19 @@ __device__ __forceinline__ void multiply(Fragment<Columns> &sums, uint64_t a,
                  : "l"(a), "l"(b), "n"(int{Adds}), "n"(int{IsTransposed}));
 }
 
-/// The same with `a` in registers.
-template <bool Adds, bool IsTransposed, int Columns>
+/// The same with `a` in registers, for up to 128 columns from `First` on.
+template <bool Adds, bool IsTransposed, int First = 0, int Columns>
 __device__ __forceinline__ void multiply(Fragment<Columns> &sums,
                                          const uint32_t (&a)[4], uint64_t b) {
-  if constexpr (Columns == 64)
+  if constexpr (Columns - First == 64)
     asm volatile(SPRUN_WGMMA_64 "{%32,%33,%34,%35}, %36, %37, 1, 1, %38;"
-                 : SPRUN_PANEL(sums, 0)
+                 : SPRUN_PANEL(sums, First / 8)
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),
                    "n"(int{Adds}), "n"(int{IsTransposed}));
   else
     asm volatile(SPRUN_WGMMA_128 "{%64,%65,%66,%67}, %68, %69, 1, 1, %70;"
-                 : SPRUN_PANEL(sums, 0), SPRUN_PANEL(sums, 8)
+                 : SPRUN_PANEL(sums, First / 8),
+                   SPRUN_PANEL(sums, First / 8 + 8)
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),
                    "n"(int{Adds}), "n"(int{IsTransposed}));
 }
@@ -179,9 +180,14 @@ startWeightedSums(Fragment<Size> &sums, Operand<Tokens> &weights,
   Descriptor right(b);
   beginGemms(sums, weights);
 #pragma unroll
-  for (int token = 0; token < Tokens; token += 16)
+  for (int token = 0; token < Tokens; token += 16) {
     multiply<true, true>(sums, weights.pairs[token / 16],
                          right.plus(token * panelRowBytes));
+    if constexpr (Size > 128)
+      multiply<true, true, 128>(
+          sums, weights.pairs[token / 16],
+          right.plus(2 * b.panelBytes + token * panelRowBytes));
+  }
   commitGemms();
 }
 
