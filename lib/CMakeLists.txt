@@ -108,9 +108,13 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/SpreadUpdate.cpp
   Dialect/Plan/Transforms/UnrollTiles.cpp
   Import/Bert.cpp
+  Import/BiasedMixture.cpp
   Import/Config.cpp
+  Import/DeepSeek.cpp
   Import/DeltaNet.cpp
   Import/Gemma.cpp
+  Import/Gemma4.cpp
+  Import/Gemma4Heads.cpp
   Import/Glm.cpp
   Import/Gpt2.cpp
   Import/GptOss.cpp

@@ -34,7 +34,7 @@ struct Family {
   /// What follows `className` in the name of that class, as in Gemma3Text.
   llvm::StringRef scoringInfix;
   bool hasSoftCaps = false, hasExperts = false;
-  bool hasRecurrentLayers = false;
+  bool hasRecurrentLayers = false, hasLatentAttention = false;
   std::optional<Nesting> nesting;
 };
 
@@ -43,6 +43,7 @@ DecoderBuilder buildLlama, buildMistral, buildQwen2, buildQwen3, buildGpt2,
     buildPhi3, buildSmolLm3, buildGlm4Moe, buildGptOss, buildMixtral,
     buildQwen3Moe;
 DecoderBuilder buildLfm2, buildQwen3Next, buildQwen35, buildQwen35Moe;
+DecoderBuilder buildDeepSeekV3, buildGemma4, buildGlm4MoeLite;
 EncoderBuilder buildMaskedBert, buildBertClassifier, buildMaskedRoberta,
     buildRobertaClassifier, buildMaskedModernBert, buildModernBertClassifier;
 

@@ -4,8 +4,6 @@
 // each type of layer.
 
 #include "Llama.h"
-#include "schema/kernels/Declaration.h"
-#include "support/Json.h"
 
 #include <cmath>
 
@@ -13,19 +11,6 @@ namespace spcc::import {
 namespace {
 
 using graph::Scalar;
-
-/// 0 for none. A missing key takes the default, but null means no cap.
-double readSoftCap(Config &config, const std::string &name,
-                   std::optional<double> fallback) {
-  Key key = {name + "?"};
-  sprun::Json cap =
-      config.read(key, fallback ? sprun::Json(*fallback) : sprun::Json());
-  if (cap.is_null())
-    return 0;
-  if (!cap.is_number() || !sprun::kernels::isSoftCap(cap.get<double>()))
-    throw config.refuse(key, "it must be null, or from 1e-6 to 1e6");
-  return cap.get<double>();
-}
 
 LlamaDefaults gemmaDefaults(int64_t vocab, RopeStyle rope,
                             std::optional<RopeStyle> slidingRope = {}) {

@@ -18,7 +18,8 @@ namespace {
 
 /// What no family has yet, by the keys that show it in a config.
 constexpr std::pair<const char *, StringRef> unbuiltFeatures[] = {
-    {"kv_lora_rank", "latent attention layers"},
+    {"index_topk", "sparse attention layers"},
+    {"attention_chunk_size", "chunked attention layers"},
     {"ssm_state_size|mamba_d_state", "Mamba layers"}};
 
 /// Says what an unknown model would need, as far as its config shows.
@@ -37,16 +38,19 @@ std::string readModelType(import::Config &config, ArrayRef<StringRef> known) {
   return config.choice("model_type", std::nullopt, known);
 }
 
-/// Phi's and GLM's configs still name the code that has since moved into
-/// transformers.
+/// Phi's, GLM's and DeepSeek's configs still name the code that has since moved
+/// into transformers.
 void checkRemoteCode(import::Config &config, StringRef type) {
   constexpr const char *key =
       "auto_map.AutoModelForCausalLM|AutoModelForMaskedLM|"
       "AutoModelForSequenceClassification|AutoModel";
   const sprun::Json *code = config.peek(key);
-  if ((type != "phi3" && type != "glm4_moe") ||
-      (code &&
-       !StringRef(code->dump()).contains(("modeling_" + type + ".").str())))
+  const std::map<StringRef, StringRef> moved = {
+      {"deepseek_v3", "modeling_deepseek."},
+      {"glm4_moe", "modeling_glm4_moe."},
+      {"phi3", "modeling_phi3."}};
+  if (!moved.contains(type) ||
+      (code && !StringRef(code->dump()).contains(moved.at(type))))
     config.forbid(key, "models with remote code are not supported");
   else
     config.editExport("auto_map", nullptr);
@@ -62,6 +66,11 @@ import::Family chooseFamily(import::Config &config) {
                                  .otherPrefix = "model.language_model."};
   const std::map<StringRef, Family> families = {
       {"bert", {"Bert", nullptr, buildMaskedBert, buildBertClassifier}},
+      {"deepseek_v3",
+       {.className = "DeepseekV3",
+        .decoder = buildDeepSeekV3,
+        .hasExperts = true,
+        .hasLatentAttention = true}},
       {"gemma2",
        {.className = "Gemma2", .decoder = buildGemma2, .hasSoftCaps = true}},
       {"gemma3_text",
@@ -69,11 +78,23 @@ import::Family chooseFamily(import::Config &config) {
         .decoder = buildGemma3,
         .scoringInfix = "Text",
         .hasSoftCaps = true}},
+      {"gemma4_text",
+       {.className = "Gemma4",
+        .decoder = buildGemma4,
+        .hasScoringClass = false,
+        .hasSoftCaps = true,
+        .hasExperts = true}},
       {"glm4_moe",
        {.className = "Glm4Moe",
         .decoder = buildGlm4Moe,
         .hasScoringClass = false,
         .hasExperts = true}},
+      {"glm4_moe_lite",
+       {.className = "Glm4MoeLite",
+        .decoder = buildGlm4MoeLite,
+        .hasScoringClass = false,
+        .hasExperts = true,
+        .hasLatentAttention = true}},
       {"gpt2", {"GPT2", buildGpt2, nullptr, nullptr, "LMHeadModel"}},
       {"gpt_oss",
        {.className = "GptOss", .decoder = buildGptOss, .hasExperts = true}},
@@ -142,6 +163,9 @@ import::Family chooseFamily(import::Config &config) {
   if (!family.hasRecurrentLayers)
     for (const char *key : {"linear_conv_kernel_dim", "conv_L_cache"})
       config.forbid(key, "recurrent layers are not supported in this family");
+  if (!family.hasLatentAttention)
+    config.forbid("kv_lora_rank",
+                  "latent attention layers are not supported in this family");
   if (!family.hasSoftCaps)
     config.forbid("attn_logit_softcapping|final_logit_softcapping",
                   "soft caps are not supported in this family");

@@ -63,7 +63,7 @@ void Llama::readAttentionBias() {
 Decoder Llama::build() {
   model.enter("model.rotary_emb");
   auto buildTable = [&](const RopeStyle &style) {
-    return model.rotaryTable(readRope(config, headSize.extent, style));
+    return model.rotaryTable(readRope(config, ropeHeadSize(style), style));
   };
   if (defaults.slidingRope)
     slidingRotaryTable = buildTable(*defaults.slidingRope);
@@ -126,10 +126,13 @@ Llama::Qkv Llama::projectHeads(const std::string &name, Value x) {
 
 Value Llama::normHeads(const std::string &, Value x) { return x; }
 
+Value Llama::rotaryTableOf(const Layer &layer) const {
+  return slidingRotaryTable && windows[layer.index] > 0 ? slidingRotaryTable
+                                                        : fullRotaryTable;
+}
+
 Llama::Qkv Llama::encodePositions(const Layer &layer, Qkv qkv) {
-  Value table = slidingRotaryTable && windows[layer.index] > 0
-                    ? slidingRotaryTable
-                    : fullRotaryTable;
+  Value table = rotaryTableOf(layer);
   return {model.rope(qkv.query, table), model.rope(qkv.key, table), qkv.value};
 }
 

@@ -60,6 +60,8 @@ protected:
   virtual Value normHeads(const std::string &name, Value x);
   /// Applies RoPE to Q and K.
   virtual Qkv encodePositions(const Layer &layer, Qkv qkv);
+  /// The size of the heads that one of the family's RoPEs is for.
+  virtual int64_t ropeHeadSize(const RopeStyle &) { return headSize.extent; }
   /// Null for none.
   virtual Value findSinks(const std::string &name);
   virtual Value projectOutput(const std::string &name, Value x);
@@ -68,6 +70,8 @@ protected:
   /// Returns the gate and the values that it multiplies.
   virtual std::pair<Value, Value> projectUp(const std::string &name, Value x);
   virtual Value gate(Value gate, Value up);
+
+  Value rotaryTableOf(const Layer &layer) const;
 
   /// Sets the biases of all four projections from attention_bias.
   void readAttentionBias();

@@ -7,8 +7,6 @@ using spcc::graph::Scalar;
 
 namespace spcc::import {
 
-constexpr int64_t maxExperts = 4096;
-
 Mixture::Mixture(Config &config, ModelBuilder &model,
                  LlamaDefaults familyDefaults, const MixtureDefaults &mixture)
     : Llama(config, model, std::move(familyDefaults)),
@@ -47,7 +45,7 @@ Value Mixture::feedForward(const Layer &layer, Value x) {
   return applyExperts(name, x, route(name, x));
 }
 
-Value Mixture::softmax(Value logits) {
+Value softmax(ModelBuilder &model, Value logits) {
   Value powers = model.map([](Scalar x, Scalar most) { return exp(x - most); },
                            logits, model.max(logits));
   return model.map(std::divides(), powers, model.sum(powers));
@@ -59,11 +57,11 @@ Value Mixture::computeLogits(const std::string &name, Value x) {
 }
 
 Mixture::Routing Mixture::route(const std::string &name, Value x) {
-  Value logits = computeLogits(name, x), probabilities = softmax(logits);
+  Value logits = computeLogits(name, x), probabilities = softmax(model, logits);
   Value choices = model.topK(logits, chosen);
   model.routerLoss(probabilities, choices);
   // Normalised, the weights are the softmax of the chosen logits alone.
-  return {choices, normalises ? softmax(model.take(logits, choices))
+  return {choices, normalises ? softmax(model, model.take(logits, choices))
                               : model.take(probabilities, choices)};
 }
 

@@ -7,6 +7,8 @@
 
 namespace spcc::import {
 
+constexpr int64_t maxExperts = 4096;
+
 /// A family's keys, and what their absence means.
 struct MixtureDefaults {
   const char *expertsKey = "num_local_experts|num_experts";
@@ -51,10 +53,10 @@ protected:
   std::vector<bool> isDense;
   /// Whether a token's weights add up to 1.
   bool normalises = true;
-
-private:
-  Value softmax(Value logits);
 };
+
+/// Over the last dimension.
+mlir::Value softmax(ModelBuilder &model, mlir::Value logits);
 
 } // namespace spcc::import
 

@@ -150,9 +150,10 @@ Value ModelBuilder::expertMatrices(const Twine &name, Dim experts,
       dims);
 }
 
-Value ModelBuilder::buffer(const Twine &name, Dim dim) {
+Value ModelBuilder::buffer(const Twine &name, Dim dim, double mean) {
   return declare({.name = builder.getStringAttr(nest(name)),
                   .shape = {dim.extent},
+                  .mean = attributeUnless(0, mean),
                   .buffer = true},
                  dim);
 }
@@ -275,6 +276,11 @@ Value ModelBuilder::regroup(Value input, ArrayRef<int64_t> features) {
   return RegroupOp::create(builder, loc, activation(features), input);
 }
 
+Value ModelBuilder::repeatHead(Value input, int64_t count) {
+  return MapOp::create(builder, loc, activation({count, lastDim(input).extent}),
+                       input, [](ArrayRef<Scalar> x) { return x.front(); });
+}
+
 Value ModelBuilder::dropout(Value input, double probability) {
   if (!hasDropout || probability == 0)
     return input;
@@ -330,8 +336,9 @@ Value ModelBuilder::rotaryTable(const Rope &rope) {
       isLong, rope.frequencies, longFrequencies, attributeUnless(1, rope.gain));
 }
 
-Value ModelBuilder::rope(Value input, Value table) {
-  return RopeOp::create(builder, loc, input.getType(), input, table);
+Value ModelBuilder::rope(Value input, Value table, bool isInterleaved) {
+  return RopeOp::create(builder, loc, input.getType(), input, table,
+                        /*inverse=*/false, isInterleaved);
 }
 
 Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
@@ -345,8 +352,9 @@ Value ModelBuilder::attention(Value query, Value key, Value value, double scale,
     extras.push_back(ids(InputRole::Noise));
   if (sinks)
     extras.push_back(sinks);
-  return AttentionOp::create(builder, loc, query.getType(), query, key, value,
-                             mask, extras, APFloat(scale),
+  return AttentionOp::create(builder, loc,
+                             withWidth(query, lastDim(value).extent), query,
+                             key, value, mask, extras, APFloat(scale),
                              drops ? builder.getF64FloatAttr(dropout) : nullptr,
                              attributeUnless(0, softCap));
 }

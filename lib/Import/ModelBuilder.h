@@ -64,6 +64,8 @@ struct Experts {
   mlir::Value gateUpBias, downBias;
   /// With a limit of 0, the unit is SwiGLU.
   double limit = 0, alpha = 0;
+  /// Whether it is GeGLU instead.
+  bool isGeglu = false;
 };
 
 /// A `name` is a module's path in transformers, such as "model.norm".
@@ -95,16 +97,16 @@ public:
                      const ExpertStorage &storage = {}) {
     return expertMatrices(name, experts, out, {}, storage);
   }
-  /// It starts as zeros.
-  Value vector(const llvm::Twine &name, Dim dim) {
-    return parameter(name, "", dim, {}, {});
+  /// Each element starts as `mean`.
+  Value vector(const llvm::Twine &name, Dim dim, double mean = 0) {
+    return parameter(name, "", dim, {}, {}, mean);
   }
   /// A number for each head, as [heads, 1], which starts as `mean`.
   Value headScalars(const llvm::Twine &name, Dim heads, double mean) {
     return parameter(name, "", {heads, {"one", 1}}, {}, {}, mean);
   }
   /// A vector that is loaded and exported, but never trained.
-  Value buffer(const llvm::Twine &name, Dim dim);
+  Value buffer(const llvm::Twine &name, Dim dim, double mean = 0);
 
   Value embed(Value table, graph::InputRole role,
               std::optional<int64_t> paddingIndex = {});
@@ -143,11 +145,13 @@ public:
   llvm::SmallVector<Value> split(Value input, llvm::ArrayRef<int64_t> widths);
   Value concat(llvm::ArrayRef<Value> parts);
   Value regroup(Value input, llvm::ArrayRef<int64_t> features);
+  /// Gives each of `count` heads a copy of the input's one.
+  Value repeatHead(Value input, int64_t count);
   Value dropout(Value input, double probability);
   /// Each token's place in its document, as an operand of a map.
   Value positions();
   Value rotaryTable(const Rope &rope);
-  Value rope(Value input, Value table);
+  Value rope(Value input, Value table, bool isInterleaved = false);
   /// A `window` or a `softCap` of 0 is none.
   Value attention(Value query, Value key, Value value, double scale,
                   double dropout, int64_t window = 0, double softCap = 0,

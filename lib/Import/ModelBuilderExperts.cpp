@@ -30,7 +30,8 @@ Value ModelBuilder::experts(Value input, Value choices, Value weights,
       builder, loc, input.getType(), input, choices, weights, experts.gateUp,
       experts.down, biases,
       /*adapter_dims=*/nullptr, /*adapter_scale=*/nullptr, limit,
-      limit ? builder.getF64FloatAttr(experts.alpha) : nullptr);
+      limit ? builder.getF64FloatAttr(experts.alpha) : nullptr,
+      experts.isGeglu);
 }
 
 void ModelBuilder::routerLoss(Value probabilities, Value choices) {

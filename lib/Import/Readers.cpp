@@ -1,5 +1,6 @@
 #include "Readers.h"
 
+#include "schema/kernels/Declaration.h"
 #include "support/Json.h"
 #include "support/Text.h"
 
@@ -51,6 +52,17 @@ graph::Function readActivation(Config &config, const Key &key,
       {"swish", Silu},        {"tanh", Tanh}};
   return functions.at(config.choice(
       key, fallback, llvm::to_vector(llvm::make_first_range(functions))));
+}
+
+double readSoftCap(Config &config, const std::string &name,
+                   std::optional<double> fallback) {
+  Key key = {name + "?"};
+  Json cap = config.read(key, fallback ? Json(*fallback) : Json());
+  if (cap.is_null())
+    return 0;
+  if (!cap.is_number() || !sprun::kernels::isSoftCap(cap.get<double>()))
+    throw config.refuse(key, "it must be null, or from 1e-6 to 1e6");
+  return cap.get<double>();
 }
 
 int64_t readWindowSize(Config &config, std::optional<int64_t> fallback) {

@@ -22,6 +22,10 @@ double readDropout(Config &config, const Key &key, double fallback);
 graph::Function readActivation(Config &config, const Key &key,
                                const std::string &fallback);
 
+/// 0 for none. A missing key takes the default, but null means no cap.
+double readSoftCap(Config &config, const std::string &name,
+                   std::optional<double> fallback);
+
 /// Each layer's sliding window, or 0 for full attention. Without `layer_types`,
 /// the layers that `slides` picks have `window`.
 std::vector<int64_t>

@@ -34,9 +34,13 @@ void applyLlama3(const RopeSection &section, std::vector<float> &frequencies,
   }
 }
 
+double computeYarnGain(double factor, double strength) {
+  return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+}
+
 double readYarnGain(const RopeSection &section, double factor) {
   auto gainAt = [&](double strength) {
-    return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+    return computeYarnGain(factor, strength);
   };
   double own = section.real("mscale", 0);
   double overall = section.real("mscale_all_dim", 0);
@@ -113,6 +117,14 @@ void applyLongRope(const RopeSection &section, Rope &rope,
       factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original)));
 }
 
+/// The lower frequencies become zero.
+void applyProportional(const RopeSection &section,
+                       std::vector<float> &frequencies) {
+  auto turning = static_cast<size_t>(section.share() *
+                                     static_cast<double>(frequencies.size()));
+  std::fill(frequencies.begin() + turning, frequencies.end(), 0);
+}
+
 /// The inverses of the frequencies before any scaling.
 std::vector<float> computePeriods(double theta, int64_t rotatedSize) {
   std::vector<float> periods;
@@ -126,6 +138,8 @@ std::vector<float> computePeriods(double theta, int64_t rotatedSize) {
 }
 
 int64_t readRotatedSize(const RopeSection &section, int64_t headSize) {
+  if (section.isProportional())
+    return headSize;
   auto size =
       static_cast<int64_t>(static_cast<double>(headSize) * section.share());
   if (size < 2 || size % 2 != 0)
@@ -167,8 +181,12 @@ Rope readRope(Config &config, int64_t headSize, const RopeStyle &style) {
   std::string type = section.type();
   double factor = type == "default" || type == "longrope"
                       ? 1
-                      : section.positive("factor", std::nullopt);
-  if (type == "linear") {
+                      : section.positive("factor", section.isProportional()
+                                                       ? std::optional(1.0)
+                                                       : std::nullopt);
+  if (section.isProportional())
+    applyProportional(section, rope.frequencies);
+  if (type == "linear" || section.isProportional()) {
     for (float &frequency : rope.frequencies)
       frequency /= static_cast<float>(factor);
     reach *= factor;
@@ -187,6 +205,17 @@ Rope readRope(Config &config, int64_t headSize, const RopeStyle &style) {
     throw config.refuse(section.key(), "its frequencies do not fit in f32");
   config.trainedLength = std::llround(std::clamp<double>(reach, 1, INT32_MAX));
   return rope;
+}
+
+double readScoreGain(Config &config, const RopeStyle &style) {
+  RopeSection section(config, style);
+  auto scope = config.readAs(section.isScalingOverridden() ? Matters::Never
+                                                           : Matters::Always);
+  if (section.type() == "default")
+    return 1;
+  return std::pow(computeYarnGain(section.positive("factor", std::nullopt),
+                                  section.real("mscale_all_dim", 0)),
+                  2);
 }
 
 } // namespace spcc::import

@@ -10,6 +10,10 @@ namespace spcc::import {
 /// length. With RoPE by layer type, read that of full attention last.
 Rope readRope(Config &config, int64_t headSize, const RopeStyle &style);
 
+/// What DeepSeek multiplies its attention scores by when RoPE is scaled. Read
+/// it after `readRope`.
+double readScoreGain(Config &config, const RopeStyle &style);
+
 } // namespace spcc::import
 
 #endif // SPCC_LIB_IMPORT_ROPE_H

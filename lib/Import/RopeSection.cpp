@@ -122,6 +122,11 @@ std::string RopeSection::type() const {
                        style.types);
 }
 
+bool RopeSection::isProportional() const {
+  return llvm::is_contained(style.types, "proportional") &&
+         type() == "proportional";
+}
+
 Key RopeSection::thetaKey() const {
   Key places = key("rope_theta");
   if (style.thetaKey && !defaults().contains("rope_theta"))
@@ -139,8 +144,8 @@ double RopeSection::theta() const {
 double RopeSection::share() const {
   Key places = key(shareKey);
   places.paths.emplace_back(shareKey);
-  double share = config.real(places, style.share);
-  if (share != 1 && !style.mayBePartial)
+  double share = config.real(places, defaultOf(shareKey, style.share));
+  if (share != 1 && !style.mayBePartial && !isProportional())
     throw config.refuse(places, "this family rotates the whole of each head");
   if (share > 1)
     throw config.refuse(places, "it must be at most 1");

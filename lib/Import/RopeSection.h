@@ -50,6 +50,8 @@ public:
   bool flag(const char *name, bool fallback) const;
   double positive(const char *name, std::optional<double> fallback) const;
   std::string type() const;
+  /// Gemma 4's kind, whose pairs span the whole head though only some turn.
+  bool isProportional() const;
   double theta() const;
   /// The share of a head that is rotated.
   double share() const;

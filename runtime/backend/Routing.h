@@ -5,6 +5,7 @@
 #define SPRUN_BACKEND_ROUTING_H
 
 #include "backend/Tensor.h"
+#include "schema/Activation.h"
 
 #include <algorithm>
 #include <bit>
@@ -59,15 +60,20 @@ struct ExpertRuns {
   int32_t experts, capacity;
 };
 
-/// y = g sigmoid(alpha g) (u + shift), with g and u clamped to `limit`.
+/// y = g sigmoid(alpha g + cubic g³) (u + shift), with g and u clamped to
+/// `limit`.
 struct GatedUnit {
-  GatedUnit(std::optional<double> givenLimit, std::optional<double> givenAlpha)
-      : limit(static_cast<float>(
-            givenLimit.value_or(std::numeric_limits<double>::infinity()))),
-        alpha(static_cast<float>(givenAlpha.value_or(1))),
-        shift(givenLimit ? 1 : 0) {}
+  template <typename Call>
+  static GatedUnit of(const Call &call) {
+    constexpr float none = std::numeric_limits<float>::infinity();
+    if (call.geglu.value_or(false))
+      return {none, geluLinear, geluCubic, 0};
+    return {static_cast<float>(call.limit.value_or(none)),
+            static_cast<float>(call.alpha.value_or(1)), 0,
+            call.limit ? 1.0F : 0.0F};
+  }
 
-  float limit, alpha, shift;
+  float limit, alpha, cubic, shift;
 };
 
 } // namespace sprun

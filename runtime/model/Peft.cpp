@@ -54,8 +54,10 @@ std::set<std::string> listTargets(const Plan &plan, const WeightSource &base) {
     if (parameter.checkpoint_shape.size() > 1 &&
         !adapters.contains(parameter.name))
       others.insert(lastName(moduleOf(parameter.name)));
+  // The match may be any module around a tensor, as in q_proj.linear.weight.
   for (const auto &[name, tensor] : base.carried)
-    others.insert(lastName(moduleOf(name)));
+    for (std::string_view module : split(name, '.'))
+      others.emplace(module);
   std::set<std::string> experts = listAdaptedExperts(plan);
   for (const auto &[tensor, adapter] : adapters)
     if (std::string module = moduleOf(tensor); !experts.contains(tensor))

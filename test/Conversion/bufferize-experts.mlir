@@ -65,10 +65,10 @@ graph.variable gradient @dd : !d
 // The backward pass computes the tile again. One rank sends nothing.
 // CHECK-LABEL: plan.program "trained"
 // CHECK-NOT: plan.collective
-// CHECK: plan.launch "grouped_glu"
+// CHECK: plan.launch "grouped_glu"{{.*}} geglu = 1.0
 // CHECK: plan.launch "combine_grad"
 // CHECK: plan.launch "grouped_weight_grad"
-// CHECK: plan.launch "grouped_glu_grad"
+// CHECK: plan.launch "grouped_glu_grad"{{.*}} geglu = 1.0
 // CHECK: plan.launch "grouped_weight_grad"
 // CHECK: plan.launch "combine"
 // CHECK-NOT: plan.launch
@@ -77,7 +77,7 @@ graph.program @trained {
   %u = graph.read @u : !u
   %d = graph.read @d : !d
   %c = graph.top_k %x : (!x) -> !c
-  %g:4 = graph.experts_grad %x, %x, %c, %x, %u, %d : (!x, !x, !c, !x, !u, !d) -> (!x, !x, !u, !d)
+  %g:4 = graph.experts_grad %x, %x, %c, %x, %u, %d {geglu} : (!x, !x, !c, !x, !u, !d) -> (!x, !x, !u, !d)
   graph.accumulate %g#2 into @du : !u
   graph.accumulate %g#3 into @dd : !d
   graph.output "dx" %g#0 : !x

@@ -38,6 +38,7 @@ graph.program @norms {
 // CHECK-LABEL: "token_wise_ops"
 // CHECK: plan.launch "rotary_table"
 // CHECK: plan.launch "rope"{{.*}} with {inverse = 1.0
+// CHECK: plan.launch "rope"{{.*}} with {interleaved = 1.0
 // CHECK: plan.launch "dropout"{{.*}} with {dropout = 2.5{{0*}}e-01
 // CHECK: plan.launch "activation_grad"
 // CHECK: plan.launch "add"
@@ -49,6 +50,7 @@ graph.program @token_wise_ops {
   %noise = graph.input noise : !ids
   %table = graph.rotary_table %positions {frequencies = array<f32: 1.0, 0.5>} : (!ids) -> !x
   %rotated = graph.rope %q, %table {inverse} : (!heads, !x) -> !heads
+  %paired = graph.rope %q, %table {interleaved} : (!heads, !x) -> !heads
   %0 = graph.dropout %x, %noise {dropout = 0.25} : (!x, !ids) -> !x
   %1 = graph.activation_grad gelu %x, %0 : (!x, !x) -> !x
   %2 = graph.add %x, %1 : (!x, !x) -> !x

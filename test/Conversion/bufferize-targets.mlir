@@ -31,7 +31,7 @@ graph.variable weight @q : !heads
 graph.program @p {
   %q = graph.read @q : !heads
   %mask = graph.input mask : tensor<1x5x8xi32>
-  // expected-error @+1 {{the head size is 6, and on a GPU it must be a multiple of 8, up to 256}}
+  // expected-error @+1 {{the head size is 6, and on a GPU it must be a multiple of 8, up to 512}}
   %y:2 = graph.flash_mask %q, %q, %q, %mask {scale = 0.5, kv_heads = array<i32: 0>}
       : (!heads, !heads, !heads, tensor<1x5x8xi32>) -> (!heads, tensor<1x1x8xf32>)
 }
@@ -41,4 +41,19 @@ graph.program @p {
 graph.program @p {
   // expected-error @+1 {{has no kernel; an earlier stage must remove it}}
   %w = graph.parameter <"w" [4]> ["embed"] : tensor<4xf32>
+}
+
+// -----
+
+!keys = tensor<1x8x1x8xbf16>
+!values = tensor<1x8x1x4xbf16>
+graph.variable weight @keys : !keys
+graph.variable weight @values : !values
+graph.program @p {
+  %k = graph.read @keys : !keys
+  %v = graph.read @values : !values
+  %mask = graph.input mask : tensor<1x5x8xi32>
+  // expected-error @+1 {{the head size is 4, and on a GPU it must be a multiple of 8}}
+  %y:2 = graph.flash_mask %k, %k, %v, %mask {scale = 0.5, kv_heads = array<i32: 0>}
+      : (!keys, !keys, !values, tensor<1x5x8xi32>) -> (!values, tensor<1x1x8xf32>)
 }

@@ -17,7 +17,7 @@ import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import decoders, experts, families, recurrent, reference
+from harness import decoders, experts, families, heads, recurrent, reference
 from harness.models import make_records
 from harness.programs import FALLBACKS, Training, flags, write_lines
 
@@ -37,7 +37,7 @@ class Case:
 
     @property
     def maker(self) -> ModuleType:
-        kinds = (families, decoders, experts, recurrent)
+        kinds = (families, decoders, experts, heads, recurrent)
         return next(kind for kind in kinds if self.family in kind.CONFIGS)
 
     def make_model(self, folder: Path) -> Path:
@@ -107,8 +107,19 @@ def list_cases(small: bool) -> list[Case]:
         Case(f"{size}-qwen3.5", widths | layers | state, 1, lengths, "qwen3_5_text"),
         Case(f"{size}-lfm2", widths | layers, 2, lengths, "lfm2"),
     ]
+    # Heads of 256 and 512, and of 192 with values of 128.
+    widest = [
+        Case(
+            f"{size}-{kind}",
+            {"vocab_size": 67, **heads.FOR_GPUS[kind]},
+            1,
+            lengths,
+            kind,
+        )
+        for kind in ("gemma4-small", "gemma4-experts", "deepseek_v3")
+    ]
     return [
-        *([] if small else hybrids),
+        *([] if small else hybrids + widest),
         *others[: 1 if small else None],
         *mixtures[: 1 if small else None],
         Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),

@@ -113,7 +113,8 @@ def load(folder, task="lm", **options):
     """Insists that the folder has just the tensors that the model has."""
     config = json.loads((folder / "config.json").read_text())
     is_wrapper = "vision_config" in config
-    if "num_experts_per_tok" in config.get("text_config", config):
+    text = config.get("text_config", config)
+    if "num_experts_per_tok" in text or text.get("enable_moe_block"):
         options["experts_implementation"] = "eager"  # it takes any widths
     if config["model_type"] == "gemma2":
         options["attn_implementation"] = "eager"  # the default leaves out the soft cap

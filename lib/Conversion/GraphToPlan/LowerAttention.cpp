@@ -20,8 +20,8 @@ View getMaskTiles(Lowering &l, Value mask) {
   });
 }
 
-LogicalResult checkHeadSize(FlashMaskOp op, Lowering &l) {
-  int64_t size = tensorType(op.getQuery()).getShape().back();
+LogicalResult checkHeadSize(FlashMaskOp op, Value heads, Lowering &l) {
+  int64_t size = tensorType(heads).getShape().back();
   sprun::TargetTraits target = traitsOf(l.getTarget());
   if (!target.isGpu || supportsHeadSize(l.getTarget(), size))
     return success();
@@ -40,7 +40,8 @@ LogicalResult checkSoftCap(FlashMaskOp op, Lowering &l) {
 }
 
 LogicalResult checkTarget(FlashMaskOp op, Lowering &l) {
-  return success(succeeded(checkHeadSize(op, l)) &&
+  return success(succeeded(checkHeadSize(op, op.getQuery(), l)) &&
+                 succeeded(checkHeadSize(op, op.getValue(), l)) &&
                  succeeded(checkSoftCap(op, l)));
 }
 

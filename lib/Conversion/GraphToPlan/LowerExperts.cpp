@@ -65,7 +65,8 @@ public:
         gradient(gradient ? l.view(gradient).tokens() : View()),
         gateUp{joinGateAndUp(l.view(op.getGateUp()))},
         down{l.view(op.getDown())}, limit(optionalScalar(op.getLimitAttr())),
-        alpha(optionalScalar(op.getAlphaAttr())) {
+        alpha(optionalScalar(op.getAlphaAttr())),
+        geglu(op.getGeglu() ? std::optional(true) : std::nullopt) {
     for (size_t first = 0; first < op.getAdapters().size(); first += 2)
       findAdapted(op, first).adapter.emplace(
           l, op.getAdapters()[first], op.getAdapters()[first + 1],
@@ -108,7 +109,8 @@ public:
                                          .dup = upOf(unitGrad),
                                          .limit = limit,
                                          .alpha = alpha,
-                                         .expectedRows = tile.expectedRows});
+                                         .expectedRows = tile.expectedRows,
+                                         .geglu = geglu});
       if (View rowsGrad = differentiate(tile, unitGrad, rows.input, gateUp,
                                         static_cast<bool>(inputGrad)))
         combine(tile, rowsGrad, /*factors=*/{}, inputGrad);
@@ -314,7 +316,8 @@ private:
                                    .y = rows.hidden,
                                    .limit = limit,
                                    .alpha = alpha,
-                                   .expectedRows = tile.expectedRows});
+                                   .expectedRows = tile.expectedRows,
+                                   .geglu = geglu});
     return rows;
   }
 
@@ -361,6 +364,7 @@ private:
   View input, choices, weights, gradient;
   ExpertLinear gateUp, down;
   std::optional<double> limit, alpha;
+  std::optional<bool> geglu;
 };
 
 LogicalResult checkExpertTiles(ExpertsOp op, Lowering &l) {

@@ -250,9 +250,13 @@ void lowerRope(RopeOp op, Lowering &l) {
   View from = vectors(l.view(op.getInput()));
   // Parts of heads have gaps between them, so each is then a group of its own.
   size_t unit = from.slice(0, 0, 1).isDense() ? 1 : 2;
-  l.rope(from.flatten(unit, unit),
-         vectors(l.allocateOver(op, op.getInput())).flatten(unit, unit),
-         l.view(op.getTable()), op.getInverse());
+  l.launch<kernels::Rope>(
+      {.x = from.flatten(unit, unit),
+       .table = l.view(op.getTable()).tokens(),
+       .y = vectors(l.allocateOver(op, op.getInput())).flatten(unit, unit),
+       .inverse = op.getInverse(),
+       .interleaved =
+           op.getInterleaved() ? std::optional(true) : std::nullopt});
 }
 
 void lowerSwiGlu(SwiGluOp op, Lowering &l) {

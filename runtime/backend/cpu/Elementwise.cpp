@@ -78,6 +78,39 @@ void rope(const kernels::Rope<Tensor> &call, Team &team) {
 }
 
 template <typename T>
+void interleavedRope(const kernels::Rope<Tensor> &call, Team &team) {
+  const Tensor &x = call.x, &y = call.y, &table = call.table;
+  int64_t heads = x.shape[2], turned = table.shape[1],
+          kept = x.shape[3] - turned;
+  float direction = call.inverse ? -1 : 1;
+  team.forEachPart(
+      x.shape[0], [&](int64_t begin, int64_t end, int part) HWY_ATTR {
+        // A factor for each element, and one for its neighbour.
+        float *own = team.scratch<float>(part), *other = own + turned;
+        for (int64_t row = begin; row < end; ++row) {
+          const float *angles = table.at<float>(row);
+          for (int64_t at = 0; at < turned; ++at) {
+            own[at] = angles[at / 2];
+            other[at] =
+                angles[(turned + at) / 2] * (at % 2 ? direction : -direction);
+          }
+          for (int64_t head = 0; head < x.shape[1] * heads; ++head) {
+            const T *from = x.at<T>(row, head / heads, head % heads);
+            T *to = y.at<T>(row, head / heads, head % heads);
+            if (to != from)
+              std::copy_n(from, kept, to);
+            for (Lanes at : over(turned)) {
+              Vec value = load(from + kept, at);
+              store(hn::MulAdd(hn::Reverse2(f32s, value), load(other, at),
+                               value * load(own, at)),
+                    to + kept, at);
+            }
+          }
+        }
+      });
+}
+
+template <typename T>
 void scale(const kernels::Scale<Tensor> &call, Team &team) {
   const Tensor &x = call.x, &y = call.y;
   auto factor = static_cast<float>(call.factor);
@@ -127,7 +160,11 @@ Task taskFor(const kernels::RotaryTable<Tensor> &call, Team &team) {
 }
 
 Task taskFor(const kernels::Rope<Tensor> &call, Team &team) {
-  return makeTask(call, team, rope<float>, rope<BFloat16>);
+  if (!call.interleaved.value_or(false))
+    return makeTask(call, team, rope<float>, rope<BFloat16>);
+  team.reserve(2 * call.table.shape[1] * sizeOf(DType::F32));
+  return makeTask(call, team, interleavedRope<float>,
+                  interleavedRope<BFloat16>);
 }
 
 Task taskFor(const kernels::Scale<Tensor> &call, Team &team) {

@@ -42,16 +42,18 @@ HWY_INLINE Vec clampSize(Vec x, Vec limit) {
 template <typename T>
 void groupedGlu(const kernels::GroupedGlu<Tensor> &call, Team &team) {
   const Tensor &y = call.y;
-  GatedUnit unit(call.limit, call.alpha);
+  auto unit = GatedUnit::of(call);
   team.forEach(
       ExpertRuns(call.offsets, y).usedRows(), [&](int64_t row) HWY_ATTR {
         const T *gates = call.gate.at<T>(row), *ups = call.up.at<T>(row);
         T *to = y.at<T>(row);
-        Vec limit = splat(unit.limit), alpha = splat(unit.alpha);
+        Vec limit = splat(unit.limit), alpha = splat(unit.alpha),
+            cubic = splat(unit.cubic);
         for (Lanes at : over(y.shape[1])) {
           Vec g = clampAbove(load(gates, at), limit);
           Vec u = clampSize(load(ups, at), limit) + splat(unit.shift);
-          store(g * sigmoid<T>(alpha * g) * u, to, at);
+          store(g * sigmoid<T>(hn::MulAdd(cubic * g, g, alpha) * g) * u, to,
+                at);
         }
       });
 }
@@ -59,19 +61,22 @@ void groupedGlu(const kernels::GroupedGlu<Tensor> &call, Team &team) {
 template <typename T>
 void groupedGluGrad(const kernels::GroupedGluGrad<Tensor> &call, Team &team) {
   const Tensor &dy = call.dy;
-  GatedUnit unit(call.limit, call.alpha);
+  auto unit = GatedUnit::of(call);
   team.forEach(
       ExpertRuns(call.offsets, dy).usedRows(), [&](int64_t row) HWY_ATTR {
         const T *gates = call.gate.at<T>(row), *ups = call.up.at<T>(row),
                 *dys = dy.at<T>(row);
         T *dgates = call.dgate.at<T>(row), *dups = call.dup.at<T>(row);
-        Vec limit = splat(unit.limit), alpha = splat(unit.alpha);
+        Vec limit = splat(unit.limit), alpha = splat(unit.alpha),
+            cubic = splat(unit.cubic);
         for (Lanes at : over(dy.shape[1])) {
           Vec gate = load(gates, at), up = load(ups, at), d = load(dys, at);
           Vec g = clampAbove(gate, limit);
           Vec u = clampSize(up, limit) + splat(unit.shift);
-          Vec s = sigmoid<T>(alpha * g), gated = g * s;
-          Vec slope = hn::MulAdd(alpha * gated, splat(1) - s, s);
+          Vec bend = cubic * g * g;
+          Vec s = sigmoid<T>((alpha + bend) * g), gated = g * s;
+          Vec rate = hn::MulAdd(splat(3), bend, alpha);
+          Vec slope = hn::MulAdd(rate * gated, splat(1) - s, s);
           store(hn::IfThenZeroElse(gate > limit, d * u * slope), dgates, at);
           store(hn::IfThenZeroElse(hn::Abs(up) > limit, d * gated), dups, at);
         }

@@ -109,18 +109,22 @@ struct Rope {
   static constexpr std::string_view name = "rope";
   static constexpr std::string_view summary =
       "Rotates element i of each head with element i + t/2, or backwards with "
-      "`inverse`, and copies the elements from t on. The heads are in groups "
+      "`inverse`, and copies the elements from t on. With `interleaved`, it "
+      "rotates the last t elements instead, each with its neighbour. The heads "
+      "are in groups "
       "with any stride, so it can also pack "
       "the buffer of an all-to-all.";
 
   Operand x, table, y;
   bool inverse;
+  std::optional<bool> interleaved;
 
   static void declare(auto &self, auto &v) {
     v.reads("x", self.x, "A:rg|hd");
     v.reads("table", self.table, "f:r|t");
     v.writes("y", self.y, "A:rg|hd");
     v.scalar("inverse", self.inverse);
+    v.scalar("interleaved", self.interleaved);
   }
 
   void check(Conditions &c) const {

@@ -32,11 +32,13 @@ inline void checkOffsets(const OperandLayout &offsets, int64_t experts,
             "offsets must have one more element than there are experts");
 }
 
-inline void checkClampedGlu(std::optional<double> limit,
-                            std::optional<double> alpha, Conditions &c) {
-  c.require(limit.has_value() == alpha.has_value(),
+template <typename Kernel>
+void checkGatedUnit(const Kernel &call, Conditions &c) {
+  c.require(call.limit.has_value() == call.alpha.has_value(),
             "limit and alpha go together");
-  c.require(!limit || *limit > 0, "limit must be positive");
+  c.require(!call.limit || *call.limit > 0, "limit must be positive");
+  c.require(!call.limit || !call.geglu.value_or(false),
+            "limit and geglu must not be given together");
 }
 
 template <typename Operand>
@@ -254,12 +256,14 @@ struct GroupedGlu {
   static constexpr std::string_view summary =
       "`swiglu` on sorted rows. With `limit` and `alpha`, it is `y = g × "
       "sigmoid(alpha × g) × (u + 1)`, where g is `gate` clamped from above to "
-      "`limit`, and u is `up` clamped to ±`limit`.";
+      "`limit`, and u is `up` clamped to ±`limit`. With `geglu`, it is "
+      "`gelu(gate) × up`, in GELU's tanh form.";
 
   Operand gate, up, offsets, y;
   std::optional<double> limit;
   std::optional<double> alpha;
   std::optional<int64_t> expectedRows;
+  std::optional<bool> geglu;
 
   static void declare(auto &self, auto &v) {
     v.reads("gate", self.gate, "A:n|w");
@@ -269,9 +273,10 @@ struct GroupedGlu {
     v.scalar("limit", self.limit);
     v.scalar("alpha", self.alpha);
     v.scalar("expected_rows", self.expectedRows);
+    v.scalar("geglu", self.geglu);
   }
 
-  void check(Conditions &c) const { checkClampedGlu(limit, alpha, c); }
+  void check(Conditions &c) const { checkGatedUnit(*this, c); }
   double work() const { return 3 * y.bytes() * usedShare(expectedRows, y); }
 };
 
@@ -285,6 +290,7 @@ struct GroupedGluGrad {
   std::optional<double> limit;
   std::optional<double> alpha;
   std::optional<int64_t> expectedRows;
+  std::optional<bool> geglu;
 
   static void declare(auto &self, auto &v) {
     v.reads("gate", self.gate, "A:n|w");
@@ -296,9 +302,10 @@ struct GroupedGluGrad {
     v.scalar("limit", self.limit);
     v.scalar("alpha", self.alpha);
     v.scalar("expected_rows", self.expectedRows);
+    v.scalar("geglu", self.geglu);
   }
 
-  void check(Conditions &c) const { checkClampedGlu(limit, alpha, c); }
+  void check(Conditions &c) const { checkGatedUnit(*this, c); }
   double work() const { return 5 * dy.bytes() * usedShare(expectedRows, dy); }
 };
 

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include <numbers>
+
 namespace sprun {
 namespace {
 
@@ -114,7 +116,8 @@ TEST_P(Conformance, DispatchCombineAndTheirGradients) {
 
 TEST_P(Conformance, GroupedGluAndItsGradient) {
   for (auto [rows, width, gap] : sizes) {
-    for (bool clamps : {false, true}) {
+    for (auto [clamps, geglu] :
+         {std::pair{false, false}, {true, false}, {false, true}}) {
       Sorted sorted(device, {0, static_cast<int>(rows)});
       // No bf16 equals this limit, so the slopes below cross no corner.
       auto limit = clamps ? std::optional(0.9) : std::nullopt;
@@ -128,7 +131,8 @@ TEST_P(Conformance, GroupedGluAndItsGradient) {
                                                 .offsets = sorted.offsets,
                                                 .y = y,
                                                 .limit = limit,
-                                                .alpha = alpha});
+                                                .alpha = alpha,
+                                                .geglu = geglu});
       device.launch(kernels::GroupedGluGrad<Tensor>{.gate = gate,
                                                     .up = up,
                                                     .dy = dy,
@@ -136,7 +140,8 @@ TEST_P(Conformance, GroupedGluAndItsGradient) {
                                                     .dgate = dgate,
                                                     .dup = dup,
                                                     .limit = limit,
-                                                    .alpha = alpha});
+                                                    .alpha = alpha,
+                                                    .geglu = geglu});
 
       auto unit = [&](int64_t i, double moveGate, double moveUp) {
         double g = gate[i] + moveGate, u = up[i] + moveUp;
@@ -144,6 +149,10 @@ TEST_P(Conformance, GroupedGluAndItsGradient) {
           g = std::min(g, *limit);
           u = std::clamp(u, -*limit, *limit) + 1;
         }
+        if (geglu)
+          return g * u / 2 *
+                 (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
+                                (g + 0.044715 * g * g * g)));
         return g * u / (1 + std::exp(-alpha.value_or(1) * g));
       };
       auto gradientBy = [&](double ofGate, double ofUp) {

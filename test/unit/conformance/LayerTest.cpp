@@ -174,6 +174,34 @@ TEST_P(Conformance, LongRopeOnPartOfAHead) {
   }
 }
 
+TEST_P(Conformance, InterleavedRopeOnTheEndOfAHead) {
+  constexpr int64_t rows = 3, groups = 2, heads = 2;
+  for (auto [width, half] :
+       {std::pair<int64_t, int64_t>{192, 32}, {32, 3}, {20, 10}}) {
+    for (bool inverse : {false, true}) {
+      Array table = device.random(DType::F32, {rows, 2 * half});
+      Array x = device.random(dtype, {rows, groups, heads, width});
+      Values expected = tabulate(std::ssize(x.values), [&](int64_t i) {
+        int64_t column = i % width - (width - 2 * half);
+        if (column < 0)
+          return x[i];
+        int64_t angle = i / (groups * heads * width) * 2 * half + column / 2;
+        double turned = column % 2 ? x[i - 1] : -x[i + 1];
+        return x[i] * table[angle] +
+               (inverse ? -turned : turned) * table[angle + half];
+      });
+      for (const Array &to : {device.nans(dtype, x.shape), x}) {
+        device.launch(kernels::Rope<Tensor>{.x = x,
+                                            .table = table,
+                                            .y = to,
+                                            .inverse = inverse,
+                                            .interleaved = true});
+        device.expectNear(to, expected);
+      }
+    }
+  }
+}
+
 TEST_P(Conformance, ScaleAndDropout) {
   Dropout rule(0.3);
   for (auto [rows, width, gap] : sizes) {

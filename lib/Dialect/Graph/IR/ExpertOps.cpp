@@ -70,6 +70,8 @@ LogicalResult ExpertsOp::verify() {
   if (!getLimit() != !getAlpha() ||
       (getLimit() && !(getLimit()->convertToDouble() > 0)))
     return emitOpError("must have a positive limit and an alpha, or neither");
+  if (getLimit() && getGeglu())
+    return emitOpError("cannot have both a limit and geglu");
   Sharding tokens = Sharding::of(getInput());
   for (Sharding experts = Sharding::of(getGateUp());
        Axis axis : experts.dims[0])
@@ -183,7 +185,7 @@ LogicalResult ExpertsOp::buildGradient(GradientBuilder &builder) {
   auto grad = builder.create<ExpertsGradOp>(
       types, builder.getGradient(getResult()), getInput(), getChoices(),
       getWeights(), getGateUp(), getDown(), getExtras(), getAdapterDimsAttr(),
-      getAdapterScaleAttr(), getLimitAttr(), getAlphaAttr());
+      getAdapterScaleAttr(), getLimitAttr(), getAlphaAttr(), getGegluAttr());
   for (auto [primal, term] : llvm::zip_equal(primals, grad->getResults()))
     builder.addGradient(primal, term);
   return success();

@@ -84,8 +84,13 @@ LogicalResult AttentionOp::verify() {
   if (heads < 1 || kvHeads < 1 || heads % kvHeads != 0)
     return emitOpError() << "has " << heads << " query heads, which " << kvHeads
                          << " KV heads cannot share evenly";
-  if (tensorType(getQuery()).getDimSize(3) % 2 != 0)
+  int64_t size = tensorType(getQuery()).getDimSize(3),
+          valueSize = tensorType(getValue()).getDimSize(3);
+  if (size % 2 != 0 || valueSize % 2 != 0)
     return emitOpError("must have an even head size");
+  if (valueSize > size)
+    return emitOpError() << "has values of size " << valueSize
+                         << ", which is more than its keys' " << size;
   if (getScale().convertToDouble() <= 0)
     return emitOpError("must have a positive scale");
   if (getSinks() && tensorType(getSinks()).getDimSize(0) != heads)

@@ -115,10 +115,10 @@ LogicalResult DropoutOp::buildGradient(GradientBuilder &builder) {
 LogicalResult RopeOp::buildGradient(GradientBuilder &builder) {
   if (builder.needsGradient(getTable()))
     return emitOpError("has no gradient through its table");
-  builder.addGradient(getInput(),
-                      builder.create<RopeOp>(getInput().getType(),
-                                             builder.getGradient(getResult()),
-                                             getTable(), !getInverse()));
+  builder.addGradient(
+      getInput(), builder.create<RopeOp>(
+                      getInput().getType(), builder.getGradient(getResult()),
+                      getTable(), !getInverse(), getInterleaved()));
   return success();
 }
 

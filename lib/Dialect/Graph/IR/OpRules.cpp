@@ -155,16 +155,16 @@ static std::string attentionExtras(OpType op) {
 }
 
 ShardingRule AttentionOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS" + attentionExtras(*this) + "->bShD";
+  return "bShD,bSh1D,bSh1V,bMS" + attentionExtras(*this) + "->bShV";
 }
 
 ShardingRule FlashMaskOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS" + attentionExtras(*this) + "->bShD,bhS";
+  return "bShD,bSh1D,bSh1V,bMS" + attentionExtras(*this) + "->bShV,bhS";
 }
 
 ShardingRule FlashMaskGradOp::getShardingRule() {
-  return "bShD,bSh1D,bSh1D,bMS,bShD,bhS,bShD" + attentionExtras(*this) +
-         "->bShD,bSh1D,bSh1D" + termIf(getSinks(), "K+bh");
+  return "bShD,bSh1D,bSh1V,bMS,bShV,bhS,bShV" + attentionExtras(*this) +
+         "->bShD,bSh1D,bSh1V" + termIf(getSinks(), "K+bh");
 }
 
 static ShardingRule headTableRule(uint64_t groups) {

@@ -23,8 +23,9 @@ bool isAdaptable(ParameterOp weight) {
 
 bool isInAttention(ParameterOp weight) {
   return llvm::any_of(
-      weight.getAxes().getAsValueRange<StringAttr>(),
-      [](StringRef axis) { return axis == "heads" || axis == "kv_heads"; });
+      weight.getAxes().getAsValueRange<StringAttr>(), [](StringRef axis) {
+        return axis == "heads" || axis == "kv_heads" || axis == "latent";
+      });
 }
 
 class Adapters {

@@ -21,7 +21,8 @@ void rotate(AllToAllOp op, unsigned index, RopeOp rope) {
 /// The forward pass: RoPE, and then an all-to-all that splits the heads.
 LogicalResult fuseIntoPacking(RopeOp rope, PatternRewriter &rewriter) {
   // Another user of the input might overwrite it before the all-to-all runs.
-  if (!rope->hasOneUse() || !rope.getInput().hasOneUse())
+  if (rope.getInterleaved() || !rope->hasOneUse() ||
+      !rope.getInput().hasOneUse())
     return failure();
   OpOperand &use = *rope->use_begin();
   auto exchange = dyn_cast<AllToAllOp>(use.getOwner());
@@ -39,8 +40,8 @@ LogicalResult fuseIntoUnpacking(RopeOp rope, PatternRewriter &rewriter) {
   auto received = cast<OpResult>(rope.getInput());
   auto exchange = dyn_cast<AllToAllOp>(received.getOwner());
   unsigned index = received.getResultNumber();
-  if (!exchange || exchange.getFrom() != headDim || !received.hasOneUse() ||
-      exchange.getRotations()[index].table ||
+  if (rope.getInterleaved() || !exchange || exchange.getFrom() != headDim ||
+      !received.hasOneUse() || exchange.getRotations()[index].table ||
       !DominanceInfo().properlyDominates(rope.getTable(), exchange))
     return failure();
   rewriter.modifyOpInPlace(exchange, [&] { rotate(exchange, index, rope); });

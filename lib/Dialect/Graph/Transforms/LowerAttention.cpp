@@ -38,10 +38,13 @@ DealAttr lower(AttentionOp op) {
   auto statistics =
       RankedTensorType::get({shape[rowDim], shape[headDim], shape[sequenceDim]},
                             builder.getF32Type());
+  SmallVector<int64_t> outputShape(shape);
+  outputShape.back() = tensorType(value).getShape().back();
   auto flashMask = FlashMaskOp::create(
-      builder, op.getLoc(), query.getType(), statistics, query, key, value,
-      op.getMask(), op.getExtras(), op.getScale(), deal->sharedSlots,
-      op.getDropoutAttr(), dealSalts(op, deal->heads), op.getSoftCapAttr(),
+      builder, op.getLoc(), tensorType(query).clone(outputShape), statistics,
+      query, key, value, op.getMask(), op.getExtras(), op.getScale(),
+      deal->sharedSlots, op.getDropoutAttr(), dealSalts(op, deal->heads),
+      op.getSoftCapAttr(),
       op.getSinks() ? builder.getDenseI32ArrayAttr(deal->heads) : nullptr);
   op.replaceAllUsesWith(gather(flashMask.getResult(), deal->outputs));
   op.erase();

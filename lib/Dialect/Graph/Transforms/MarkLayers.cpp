@@ -10,38 +10,87 @@ namespace spcc::graph {
 
 namespace {
 
-/// For each op, how many activations it is the last to use.
-DenseMap<Operation *, int> countLastUses(ArrayRef<Operation *> ops,
-                                         const DenseSet<Value> &activations) {
-  DenseMap<Operation *, int> lastUses;
-  DenseSet<Value> seen;
-  for (Operation *op : llvm::reverse(ops))
-    for (Value operand : op->getOperands())
-      if (activations.contains(operand) && seen.insert(operand).second)
-        ++lastUses[op];
-  return lastUses;
-}
+/// The activations that are live as a walk goes through a program's ops.
+class LiveActivations {
+public:
+  LiveActivations(ArrayRef<Operation *> ops,
+                  const DenseSet<Value> &activations) {
+    for (auto [index, op] : llvm::enumerate(ops)) {
+      if (isa<SequenceMixingOpInterface>(op))
+        mixers.push_back(index);
+      for (Value operand : op->getOperands())
+        if (activations.contains(operand))
+          uses[operand].push_back(index);
+    }
+  }
+
+  /// Steps past the op at `index`, and returns how many activations it makes.
+  size_t pass(Operation *op, size_t index) {
+    now = index;
+    llvm::erase_if(live,
+                   [&](const Life &life) { return life.uses.back() <= now; });
+    size_t before = live.size();
+    for (Value result : op->getResults())
+      if (auto found = uses.find(result); found != uses.end())
+        live.push_back({now, found->second});
+    return live.size() - before;
+  }
+
+  size_t count() const { return live.size(); }
+
+  /// Whether the next attention starts from one residual stream, and the other
+  /// activations only pass by on their way to later layers.
+  bool isBorderWithSideValues() const {
+    const size_t *next = llvm::upper_bound(mixers, now);
+    if (next == mixers.end())
+      return false;
+    auto isFromEarlierLayer = [&](const Life &life) {
+      return next != mixers.begin() && life.start < next[-1];
+    };
+    auto passesLayer = [&](const Life &life) {
+      return isFromEarlierLayer(life)
+                 ? life.uses.back() >= *next
+                 : next + 1 != mixers.end() && life.uses.back() > next[1];
+    };
+    auto streams = llvm::filter_to_vector(live, [&](const Life &life) {
+      return !isFromEarlierLayer(life) &&
+             *llvm::upper_bound(life.uses, now) <= *next;
+    });
+    return streams.size() == 1 && streams.front().uses.back() > *next &&
+           llvm::any_of(live, passesLayer);
+  }
+
+private:
+  /// The places of the op that makes a value, and of those that use it.
+  struct Life {
+    size_t start;
+    ArrayRef<size_t> uses;
+  };
+
+  SmallVector<size_t> mixers;
+  DenseMap<Value, SmallVector<size_t>> uses;
+  SmallVector<Life> live;
+  size_t now = 0;
+};
 
 /// The ops after which a layer starts, and whether that layer is an outer one.
 DenseMap<Operation *, bool> findCuts(ArrayRef<Operation *> ops,
                                      const DenseSet<Value> &activations) {
-  DenseMap<Operation *, int> lastUses = countLastUses(ops, activations);
+  LiveActivations live(ops, activations);
   DenseMap<Operation *, bool> cuts;
   // The latest possible cut in this layer, and the latest that is a sum.
   Operation *cut = nullptr, *sum = nullptr;
-  int live = 0;
-  for (Operation *op : ops) {
-    auto made = llvm::count_if(op->getResults(), [&](Value result) {
-      return activations.contains(result) && !result.use_empty();
-    });
-    live += static_cast<int>(made) - lastUses.lookup(op);
+  for (auto [index, op] : llvm::enumerate(ops)) {
+    size_t made = live.pass(op, index);
     if (isa<SequenceMixingOpInterface>(op) && cut) {
       cuts[cut] = false;
       cut = sum = nullptr;
-    } else if (made == 1 && live == 1) {
+    } else if (made == 1 && live.count() == 1) {
       cut = op;
       sum = isa<AddOp>(op) ? cut : sum;
-    } else if (live == 0 && cut) {
+    } else if (made > 0 && live.isBorderWithSideValues()) {
+      cut = op;
+    } else if (live.count() == 0 && cut) {
       cuts[sum ? sum : cut] = true;
       cut = sum = nullptr;
     }

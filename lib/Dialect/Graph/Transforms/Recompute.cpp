@@ -44,8 +44,12 @@ private:
       layerOf[&op] = index;
       for (Value operand : op.getOperands())
         if (activations.contains(operand) &&
-            operand.getParentBlock() != op.getBlock())
-          firstReaders.try_emplace(operand, &op);
+            operand.getParentBlock() != op.getBlock()) {
+          Operation *first =
+              firstReaders.try_emplace(operand, &op).first->second;
+          if (layerOf[first] != index)
+            readBySeveralLayers.insert(operand);
+        }
     }
   }
 
@@ -97,10 +101,12 @@ private:
     return OpBuilder::atBlockTerminator(backwardLayer.getBody());
   }
 
-  /// The last layer's input is not offloaded: it would be fetched at once.
+  /// The last layer's input is not offloaded: it would be fetched at once. Nor
+  /// is a value that several layers read, such as shared keys.
   Value fetch(Value value) {
     Operation *reader = firstReaders.lookup(value);
-    if (!options.offload || !reader || layerOf[reader] >= lastInner)
+    if (!options.offload || !reader || layerOf[reader] >= lastInner ||
+        readBySeveralLayers.contains(value))
       return value;
     Location loc = reader->getLoc();
     reach(layerOf[reader], loc);
@@ -137,7 +143,7 @@ private:
   ProgramOp program;
   const RecomputePassOptions &options;
   MeshAttr mesh;
-  DenseSet<Value> activations, insideMlps;
+  DenseSet<Value> activations, insideMlps, readBySeveralLayers;
   /// Those of the forward pass, which the indices below refer to.
   SmallVector<LayerOp> layers;
   DenseMap<Operation *, size_t> layerOf;

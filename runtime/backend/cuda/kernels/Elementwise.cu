@@ -104,16 +104,54 @@ struct Rope {
   }
 };
 
+/// The same arguments, where a column is a pair of neighbours.
+struct InterleavedRope : Rope {
+  template <int N>
+  __device__ void apply(int64_t row, int64_t column) const {
+    int64_t token = row / headsPerToken;
+    auto head = static_cast<uint32_t>(row - token * headsPerToken);
+    uint32_t group = head / headsPerGroup;
+    int64_t offset = 2 * (head % headsPerGroup * half + column);
+    const Bf16 *from = x[token] + group * xGroupStride + offset;
+    Bf16 *to = y[token] + group * yGroupStride + offset;
+    Floats<N> pairs[2] = {load<N>(from), load<N>(from + N)};
+    if (int64_t angle = column - (half - turned); angle >= 0) {
+      Floats<N> cosines = load<N>(table[token] + angle);
+      Floats<N> sines = load<N>(table[token] + turned + angle);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        float &even = pairs[2 * i / N][2 * i % N];
+        float &odd = pairs[(2 * i + 1) / N][(2 * i + 1) % N];
+        float sine = sines[i] * direction, first = even;
+        even = first * cosines[i] - odd * sine;
+        odd = odd * cosines[i] + first * sine;
+      }
+    }
+    store(to, pairs[0]);
+    store(to + N, pairs[1]);
+  }
+};
+
 void addLaunches(const kernels::Rope<Tensor> &call, Launcher &launcher) {
   const Tensor &x = call.x, &y = call.y, &table = call.table;
   auto heads = static_cast<uint32_t>(x.shape[1] * x.shape[2]);
   auto half = static_cast<uint32_t>(x.shape[3] / 2);
   auto turned = static_cast<uint32_t>(table.shape[1] / 2);
-  addMap(launcher, x.shape[0] * heads, half, {x, y, table},
-         Rope{Rows<Bf16>(x), Rows<Bf16>(y), x.strides[1], y.strides[1],
-              Rows<float>(table), heads, static_cast<uint32_t>(x.shape[2]),
-              half, turned, call.inverse ? -1.0F : 1.0F},
-         turned);
+  Rope rope{Rows<Bf16>(x),
+            Rows<Bf16>(y),
+            x.strides[1],
+            y.strides[1],
+            Rows<float>(table),
+            heads,
+            static_cast<uint32_t>(x.shape[2]),
+            half,
+            turned,
+            call.inverse ? -1.0F : 1.0F};
+  int64_t rows = x.shape[0] * heads;
+  if (call.interleaved.value_or(false))
+    addMap(launcher, rows, half, {x, y, table}, InterleavedRope{rope}, turned);
+  else
+    addMap(launcher, rows, half, {x, y, table}, rope, turned);
 }
 
 template <typename T>

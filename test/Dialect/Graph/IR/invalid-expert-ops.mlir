@@ -107,3 +107,17 @@ graph.program @row_weights {
   // expected-error @+1 {{row_weights must be a tensor<?x1xf32>}}
   %w = graph.input row_weights : tensor<2x8xf32>
 }
+
+// -----
+
+!x = tensor<1x8x4xf32>
+!c = tensor<1x8x4xi32>
+graph.variable weight @x : !x
+graph.program @two_units {
+  %x = graph.read @x : !x
+  %c = graph.top_k %x : (!x) -> !c
+  %u = graph.parameter <"u" [4, 12, 4]> ["experts", "parts", "mlp", "embed"] : tensor<4x2x6x4xf32>
+  %d = graph.parameter <"d" [4, 4, 6]> ["experts", "embed", "mlp"] : tensor<4x4x6xf32>
+  // expected-error @+1 {{cannot have both a limit and geglu}}
+  %y = graph.experts %x, %c, %x, %u, %d {limit = 7.0, alpha = 1.0, geglu} : (!x, !c, !x, tensor<4x2x6x4xf32>, tensor<4x4x6xf32>) -> !x
+}

@@ -320,3 +320,18 @@ graph.program @p {
   %y:2 = graph.flash_mask %heads, %heads, %heads, %mask {scale = 0.5, kv_heads = array<i32: 0, 1>, sink_indices = array<i32: 0, 1>}
       : (!heads, !heads, !heads, !mask) -> (!heads, tensor<1x2x8xf32>)
 }
+
+// -----
+
+!keys = tensor<1x8x2x4xf32>
+!values = tensor<1x8x2x6xf32>
+!mask = tensor<1x5x8xi32>
+graph.variable weight @keys : !keys
+graph.variable weight @values : !values
+graph.program @p {
+  %k = graph.read @keys : !keys
+  %v = graph.read @values : !values
+  %mask = graph.input mask : !mask
+  // expected-error @+1 {{has values of size 6, which is more than its keys' 4}}
+  %y = graph.attention %k, %k, %v, %mask {scale = 0.5} : (!keys, !keys, !values, !mask) -> !values
+}

@@ -86,7 +86,7 @@ module @token_wise_ops {
 // CHECK: %[[DY:.*]] = graph.linear_input_grad %[[DX]],
 // CHECK-NEXT: %[[DQ:.*]], %[[DK:.*]], %{{.*}} = graph.flash_mask_grad {{.*}}, %[[Y]], %[[LSE]], %[[DY]] {
 // CHECK: graph.scatter_heads %[[DK]] {groups = 1 : i64, table = array<i32: 1, 1>}
-// CHECK: graph.rope %[[DQ]], %{{.*}} {inverse}
+// CHECK: graph.rope %[[DQ]], %{{.*}} {interleaved, inverse}
 !s = tensor<f32>
 !x = tensor<1x8x4xf32>
 !h = tensor<1x8x2x2xf32>
@@ -102,7 +102,7 @@ module @attention_and_a_reward_head {
     %targets = graph.input targets : !targets
     %rankings = graph.input rankings : tensor<1x4x8xf32>
     %table = graph.rotary_table %positions {frequencies = array<f32: 1.0>} : (tensor<1x8xi32>) -> tensor<1x8x2xf32>
-    %q = graph.rope %h, %table : (!h, tensor<1x8x2xf32>) -> !h
+    %q = graph.rope %h, %table {interleaved} : (!h, tensor<1x8x2xf32>) -> !h
     %k = graph.gather_heads %h {groups = 1, table = array<i32: 1, 1>} : (!h) -> !h
     %y:2 = graph.flash_mask %q, %k, %h, %mask {scale = 0.5, kv_heads = array<i32: 0, 1>}
         : (!h, !h, !h, tensor<1x5x8xi32>) -> (!h, tensor<1x2x8xf32>)

@@ -66,6 +66,19 @@ module attributes {graph.mesh = #graph.mesh<sp = 2>} {
     graph.output "rotated" %rotated : !tokens
   }
 
+  // CHECK-LABEL: @an_all_to_all_cannot_interleave
+  // CHECK: graph.rope
+  // CHECK: graph.rope
+  graph.program @an_all_to_all_cannot_interleave {
+    %table = graph.read @table : !table
+    %x = graph.read @tokens : !tokens
+    %rotated = graph.rope %x, %table {interleaved} : (!tokens, !table) -> !tokens
+    %y = graph.all_to_all %rotated over <sp> from 1 to 2 : !tokens to !heads
+    %back = graph.all_to_all %y over <sp> from 2 to 1 : !heads to !tokens
+    %dx = graph.rope %back, %table {interleaved, inverse} : (!tokens, !table) -> !tokens
+    graph.output "dx" %dx : !tokens
+  }
+
   // CHECK-LABEL: @the_table_comes_too_late
   // CHECK: graph.rope
   graph.program @the_table_comes_too_late {

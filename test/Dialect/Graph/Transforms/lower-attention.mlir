@@ -148,3 +148,22 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
     %y = graph.attention %q, %q, %q, %mask {scale = 0.5} : (!q, !q, !q, tensor<1x5x8xi32>) -> !q
   }
 }
+
+// -----
+
+// CHECK-LABEL: module @narrower_values
+// CHECK: graph.flash_mask {{.*}} -> (tensor<1x8x4x2xf32>, tensor<1x4x8xf32>)
+// CHECK-NEXT: graph.gather_heads {{.*}} -> tensor<1x8x3x2xf32>
+!keys = tensor<1x8x3x6xf32>
+!values = tensor<1x8x3x2xf32>
+!mask = tensor<1x5x8xi32>
+module @narrower_values attributes {graph.mesh = #graph.mesh<sp = 2>} {
+  graph.variable weight @keys : !keys
+  graph.variable weight @values : !values
+  graph.program @p {
+    %k = graph.read @keys : !keys
+    %v = graph.read @values : !values
+    %mask = graph.input mask : !mask
+    %y = graph.attention %k, %k, %v, %mask {scale = 0.5} : (!keys, !keys, !values, !mask) -> !values
+  }
+}

@@ -179,6 +179,33 @@ module @mlp {
 
 // -----
 
+// Keys that several layers read are not offloaded: the last of those would fetch them first.
+// CHECK-LABEL: module @read_by_several_layers
+// OFFLOAD-NOT: graph.offload
+// CHECK: graph.output "keys"
+!x = tensor<1x8x4xf32>
+module @read_by_several_layers {
+  graph.variable weight @w : !x
+  graph.program @micro_batch {
+    %keys = graph.layer {
+      %w = graph.read @w : !x
+      %k = graph.scale %w {factor = 2.0} : (!x) -> !x
+      graph.yield %k : !x
+    } : !x
+    graph.layer {
+      %y = graph.scale %keys {factor = 3.0} : (!x) -> !x
+      graph.output "second" %y : !x
+    }
+    graph.layer {
+      %y = graph.scale %keys {factor = 4.0} : (!x) -> !x
+      graph.output "third" %y : !x
+    }
+    graph.output "keys" %keys : !x
+  }
+}
+
+// -----
+
 // CHECK-LABEL: module @no_layers
 // CHECK-NOT: graph.layer
 module @no_layers {

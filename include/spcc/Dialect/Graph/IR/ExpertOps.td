@@ -55,6 +55,7 @@ def Graph_ExpertsOp : Graph_ForwardOp<"experts", [
 
     The unit is SwiGLU. With `limit` and `alpha` it is g × sigmoid(alpha × g) ×
     (u + 1), where the gate g is at most `limit`, and u is within ±`limit`.
+    With `geglu` it is gelu(g) × u, in GELU's tanh form.
 
     The axes that split the experts must also split the tokens. The ranks along
     them gather each other's tokens, a tile at a time, and reduce-scatter the
@@ -65,7 +66,8 @@ def Graph_ExpertsOp : Graph_ForwardOp<"experts", [
                        Graph_Matrix:$down, Variadic<Graph_Matrix>:$extras,
                        OptionalAttr<StrArrayAttr>:$adapter_dims,
                        OptionalAttr<F64Attr>:$adapter_scale,
-                       OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha);
+                       OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha,
+                       UnitAttr:$geglu);
   let results = (outs Graph_Scores:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = Graph_ExpertExtraGetters # [{
@@ -83,7 +85,8 @@ def Graph_ExpertsGradOp : Graph_ComputeOp<"experts_grad", [
                        Variadic<Graph_Matrix>:$extras,
                        OptionalAttr<StrArrayAttr>:$adapter_dims,
                        OptionalAttr<F64Attr>:$adapter_scale,
-                       OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha);
+                       OptionalAttr<F64Attr>:$limit, OptionalAttr<F64Attr>:$alpha,
+                       UnitAttr:$geglu);
   let results = (outs Graph_Scores:$input_grad, Graph_PerChoice:$weights_grad,
                       Graph_Sum:$gate_up_grad, Graph_Sum:$down_grad,
                       Variadic<Graph_Sum>:$extra_grads);

@@ -123,9 +123,12 @@ def Graph_RopeOp : Graph_ForwardOp<"rope", [
     With a table of n frequencies, element i of a head pairs with element
     i + n, and any elements from 2n on stay as they are. The table is a
     constant: it gets no gradient.
+
+    With `interleaved`, as in DeepSeek, the last 2n elements of a head turn
+    instead, and each pairs with its neighbour.
   }];
   let arguments = (ins Graph_Heads:$input, Graph_PerToken:$table,
-                       UnitAttr:$inverse);
+                       UnitAttr:$inverse, UnitAttr:$interleaved);
   let results = (outs Graph_Heads:$result);
   let hasVerifier = 1;
 }
@@ -153,7 +156,8 @@ def Graph_AttentionOp : Graph_ComputeOp<"attention", [
   let description = [{
     Consecutive query heads share a KV head. A query that sees no key gives
     zero. `noise` and `dropout` go together, and drop softmax weights. A
-    `soft_cap` c takes each scaled score s to c × tanh(s / c).
+    `soft_cap` c takes each scaled score s to c × tanh(s / c). The heads of
+    `value`, and so of the result, may be narrower than those of `query`.
 
     After the mask come the optional `noise`, and then the optional `sinks`: a
     score for each query head, which joins each softmax and has no value.

@@ -360,6 +360,9 @@ def MarkLayersPass : GraphPass<"mark-layers"> {
     and the last layer ends with the last residual sum. The embedding and the
     head become `outer` layers.
 
+    Some models also hand values past whole layers: keys and values that later
+    layers reuse, or an embedding for each layer. Those do not prevent a cut.
+
     ```mlir
     %x0 = graph.embedding %table, %tokens
     %q = graph.linear %x0, %in

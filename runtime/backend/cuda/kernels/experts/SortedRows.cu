@@ -74,11 +74,12 @@ void addLaunches(const kernels::Dispatch<Tensor> &call, Launcher &launcher) {
 struct GluFactors {
   __device__ GluFactors(GatedUnit unit, float gate, float up)
       : clampsGate(gate > unit.limit), clampsUp(fabsf(up) > unit.limit),
-        g(clampsGate ? unit.limit : gate), s(sigmoid(unit.alpha * g)),
+        g(clampsGate ? unit.limit : gate), bend(unit.cubic * g * g),
+        s(sigmoid((unit.alpha + bend) * g)),
         u((clampsUp ? (up < 0 ? -unit.limit : unit.limit) : up) + unit.shift) {}
 
   bool clampsGate, clampsUp;
-  float g, s, u;
+  float g, bend, s, u;
 };
 
 struct GroupedGlu {
@@ -100,7 +101,7 @@ void addLaunches(const kernels::GroupedGlu<Tensor> &call, Launcher &launcher) {
   const Tensor &gate = call.gate, &up = call.up, &y = call.y;
   addMapOfUsedRows(launcher, call.offsets, {y, gate, up},
                    GroupedGlu{Rows<Bf16>(gate), Rows<Bf16>(up), Rows<Bf16>(y),
-                              GatedUnit(call.limit, call.alpha)});
+                              GatedUnit::of(call)});
 }
 
 struct GroupedGluGrad {
@@ -113,7 +114,8 @@ struct GroupedGluGrad {
     Floats<N> d = load<N>(dy[row] + column);
     for (int i = 0; i < N; ++i) {
       GluFactors x(unit, g[i], u[i]);
-      float gated = x.g * x.s, slope = unit.alpha * gated * (1 - x.s) + x.s;
+      float gated = x.g * x.s,
+            slope = (unit.alpha + 3 * x.bend) * gated * (1 - x.s) + x.s;
       g[i] = x.clampsGate ? 0 : d[i] * x.u * slope;
       u[i] = x.clampsUp ? 0 : d[i] * gated;
     }
@@ -129,8 +131,7 @@ void addLaunches(const kernels::GroupedGluGrad<Tensor> &call,
   addMapOfUsedRows(launcher, call.offsets, {dy, gate, up, dgate, dup},
                    GroupedGluGrad{Rows<Bf16>(gate), Rows<Bf16>(up),
                                   Rows<Bf16>(dy), Rows<Bf16>(dgate),
-                                  Rows<Bf16>(dup),
-                                  GatedUnit(call.limit, call.alpha)});
+                                  Rows<Bf16>(dup), GatedUnit::of(call)});
 }
 
 struct Combine {
