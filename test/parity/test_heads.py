@@ -9,7 +9,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from harness import adapters, families, reference
+from harness import adapters, expert_adapters, families, reference
 from harness.families import check, edit_config, load, make_data
 from harness.heads import CONFIGS, make_model
 from harness.models import make_records
@@ -94,6 +94,24 @@ def test_lora_and_the_merged_export(work: Workspace, kind: str) -> None:
 def test_expert_parallelism_with_rows_of_padding(work: Workspace, kind: str) -> None:
     folder = make_model(work.path("model"), kind)
     check(work, folder, records=make_records([9]), micro_batch=2, mesh="sp=4", ep=4)
+
+
+@pytest.mark.long
+def test_lora_on_gemmas_experts(work: Workspace) -> None:
+    base = make_model(work.path("model"), "gemma4-experts")
+    matrices = "experts.gate_up_proj,experts.down_proj"
+    expert_adapters.check(work, base, "lm", lora_rank=3, lora_parameters=matrices)
+
+
+@pytest.mark.parametrize("kind", quick_and_long())
+def test_one_document_changes_no_bit_of_another(work: Workspace, kind: str) -> None:
+    folder, lengths = make_model(work.path("model"), kind), [63, 2, 65, 64, 130]
+    plan = work.compile(folder, seq_len=512, dtype="bf16", mesh="sp=2")
+    records = make_records(lengths)
+    _, before = work.evaluate(plan, records)
+    records[2] = make_records(lengths, seed=1)[2]
+    _, after = work.evaluate(plan, records)
+    assert [index for index, own in enumerate(after) if own != before[index]] == [2]
 
 
 @pytest.mark.parametrize("task", ["lm", "dpo"])

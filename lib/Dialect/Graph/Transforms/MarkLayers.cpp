@@ -53,8 +53,7 @@ public:
                  : next + 1 != mixers.end() && life.uses.back() > next[1];
     };
     auto streams = llvm::filter_to_vector(live, [&](const Life &life) {
-      return !isFromEarlierLayer(life) &&
-             *llvm::upper_bound(life.uses, now) <= *next;
+      return !isFromEarlierLayer(life) && life.uses.front() <= *next;
     });
     return streams.size() == 1 && streams.front().uses.back() > *next &&
            llvm::any_of(live, passesLayer);

@@ -183,3 +183,37 @@ module @an_input_for_each_layer {
     graph.output "y" %x2 : !x
   }
 }
+
+// -----
+
+// The residual stream passes both attentions of this block, which is still one layer.
+// CHECK-LABEL: module @two_attentions_in_a_block
+// CHECK: graph.layer outer {
+// CHECK: graph.layer {
+// CHECK-NEXT: graph.scale
+// CHECK: graph.add
+// CHECK: graph.layer outer {
+!x = tensor<1x8x4xf32>
+!heads = tensor<1x8x2x2xf32>
+!in = tensor<2x2x4xf32>
+!out = tensor<4x2x2xf32>
+!mask = tensor<1x5x8xi32>
+module @two_attentions_in_a_block {
+  graph.program @forward {
+    %table = graph.parameter <"table" [7, 4]> ["vocab", "embed"] : tensor<7x4xf32>
+    %in = graph.parameter <"in" [4, 4]> ["heads", "size", "embed"] : !in
+    %out = graph.parameter <"out" [4, 4]> ["embed", "heads", "size"] : !out
+    %tokens = graph.input tokens : tensor<1x8xi32>
+    %mask = graph.input mask : !mask
+    %x0 = graph.embedding %table, %tokens : (tensor<7x4xf32>, tensor<1x8xi32>) -> !x
+
+    %normed = graph.scale %x0 {factor = 2.0} : (!x) -> !x
+    %q1 = graph.linear %normed, %in : (!x, !in) -> !heads
+    %a1 = graph.attention %q1, %q1, %q1, %mask {scale = 0.5} : (!heads, !heads, !heads, !mask) -> !heads
+    %q2 = graph.linear %normed, %in : (!x, !in) -> !heads
+    %a2 = graph.attention %q2, %a1, %a1, %mask {scale = 0.5} : (!heads, !heads, !heads, !mask) -> !heads
+    %y = graph.linear %a2, %out : (!heads, !out) -> !x
+    %x1 = graph.add %x0, %y : (!x, !x) -> !x
+    graph.output "y" %x1 : !x
+  }
+}
