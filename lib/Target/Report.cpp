@@ -63,6 +63,23 @@ Json describeMemory(const Report &report) {
   return memory;
 }
 
+/// The launches of a step with one micro-batch whose time is that of the bytes
+/// that they move: all but GEMMs, attention and the delta rule.
+Json describeTraffic(const Report &report) {
+  using namespace sprun::programs;
+  CostModel costs(report.module, report.request.hardware);
+  int64_t launches = 0;
+  double bytes = 0;
+  for (std::string_view name : {beginStep, microBatch, update})
+    for (auto op :
+         plan::findProgram(report.module, name).getOps<plan::LaunchOp>())
+      if (op.getDeclaration().unit == sprun::kernels::WorkUnit::Bytes) {
+        ++launches;
+        bytes += costs.workOf(op);
+      }
+  return {{"launches", launches}, {"bytes", std::llround(bytes)}};
+}
+
 /// "parameters 1.00 GiB, gradients 2.00 GiB, ...".
 std::string formatKinds(const Report &report) {
   std::vector<std::string> parts;
@@ -150,6 +167,7 @@ std::string formatJson(const Report &report) {
                        {"worst_case_bytes", findExpertBytes(report)},
                        {"assumed_routing", "even"}};
   json["memory"] = describeMemory(report);
+  json["traffic"] = describeTraffic(report);
   json["collectives"] = Json::array();
   for (const Report::Traffic &traffic : report.collectives)
     json["collectives"].push_back({{"kind", sprun::nameOf(traffic.kind)},

@@ -1,4 +1,4 @@
-"""Whole optimizer steps of sprun beside torch.compile, in one run.
+"""Whole optimizer steps of sprun beside eager and compiled PyTorch, in one run.
 
 Each runs in a process of its own, on all cores, from the same weights and tokens,
 and they take turns a step at a time. With a GPU as the --target, the jobs are
@@ -6,6 +6,7 @@ larger, and they run one after the other.
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -39,16 +40,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--layers", type=int, help="of SmolLM2's widths, for one job in place of two")
     add("--documents", type=int, nargs="+", help="the lengths in that job's row")
     add("--steps", type=int, default=8, help="that are timed (8)")
-    add("--eager", action="store_true", help="do not compile the peer")
+    add("--eager", action="store_true", help="leave out the compiled peer")
     add(
         "--peer-dtype",
         choices=["bf16", "f32"],
         default="bf16" if multiplies_bf16() else "f32",
         help="by default the faster: f32, unless the CPU has bf16 instructions",
     )
-    # The peer's compiler also computes element-wise ops again.
-    add("--recompute", default="cheap", help="of spcc's, on CPUs (cheap)")
-    add("--loss-tile", type=int, default=512, help="of spcc's, on CPUs (512)")
+    add("--recompute", help="of spcc's, on CPUs")
+    add("--loss-tile", type=int, help="of spcc's, on CPUs")
     add("--json", type=Path, help="also write the results here")
     add("--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's")
     gpu_steps.add_arguments(parser.add_argument_group("on a GPU"))
@@ -60,6 +60,7 @@ def compare(
 ) -> dict[str, dict]:
     model = make_llama(work.path("model"), num_hidden_layers=layers, **SMOLLM2_135M)
     savings = {"recompute": args.recompute, "loss_tile": args.loss_tile}
+    savings = {name: value for name, value in savings.items() if value}
     plan = work.compile(model, seq_len=sum(documents), dtype="bf16", **savings)
     data = work.data(make_records(documents, SMOLLM2_135M["vocab_size"]))
     job = flags(data=data, steps=ENDLESS, **OPTIMIZER)
@@ -67,22 +68,28 @@ def compare(
     ours = Trainer([BIN / "sprun", "train", plan, *job, *own])
     command = [sys.executable, "-m", "bench.pytorch_peer", model, *job]
     command += flags(dtype=args.peer_dtype)
-    command += [] if args.eager else flags(compile="inductor")
+    commands = {"eager": command}
+    if not args.eager:
+        commands["torch.compile"] = command + flags(compile="inductor")
     # With one thread, it leaves no pool of compilers behind.
     alone = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
-    # The peer is at its smallest if it frees memory, and at its fastest if not.
-    frugal, peer = Trainer(command, alone), Trainer(command, alone | KEEP_FREED_MEMORY)
-    take_turns([frugal], timed_steps=0)
-    take_turns([ours, peer], args.steps)
-    peer.peak_bytes = min(peer.peak_bytes, frugal.peak_bytes)
-    name = f"{'eager' if args.eager else 'torch.compile'}, {args.peer_dtype}"
+    # A peer is at its smallest if it frees memory, and at its fastest if not.
+    frugal = [Trainer(each, alone) for each in commands.values()]
+    peers = {
+        f"{name}, {args.peer_dtype}": Trainer(each, alone | KEEP_FREED_MEMORY)
+        for name, each in commands.items()
+    }
+    take_turns(frugal, timed_steps=0)
+    take_turns([ours, *peers.values()], args.steps)
+    for peer, twin in zip(peers.values(), frugal, strict=True):
+        peer.peak_bytes = min(peer.peak_bytes, twin.peak_bytes)
     return {
         name: {
             "tokens_per_second": side.rates(sum(documents)),
             "peak_bytes": side.peak_bytes,
             "losses": side.losses,
         }
-        for name, side in {"sprun, bf16": ours, name: peer}.items()
+        for name, side in {"sprun, bf16": ours, **peers}.items()
     }
 
 
@@ -94,10 +101,11 @@ def show(sides: dict[str, dict]) -> None:
             f"{side['peak_bytes'] / 2**30:<11.2f}"
             f"{side['losses'][0]:.4f} to {side['losses'][-1]:.4f}"
         )
-    ours, peer = sides.values()
-    speed = describe_ratio(ours["tokens_per_second"], peer["tokens_per_second"])
-    memory = ours["peak_bytes"] / peer["peak_bytes"]
-    print(f"{'ratio':22}{speed:28}{memory:.2f}", flush=True)
+    ours, *peers = sides.values()
+    fastest = max((peer["tokens_per_second"] for peer in peers), key=statistics.median)
+    speed = describe_ratio(ours["tokens_per_second"], fastest)
+    memory = ours["peak_bytes"] / min(peer["peak_bytes"] for peer in peers)
+    print(f"{'over the best peer':22}{speed:28}{memory:.2f}", flush=True)
 
 
 def main() -> None:

@@ -87,3 +87,13 @@ def test_a_measured_device_is_a_description(work, llama):
     assert json.loads(device.read_text())["rates"]["matmul"] > 0
     summary = run("spcc", llama, "-o", plan, seq_len=256, device=device).stdout
     assert f"predicted for {device}" in summary
+
+
+def test_traffic_counts_what_recomputation_adds(work):
+    """Each layer's two norms run again, and each reads and writes the stream."""
+    keys = {**LLAMA_8B, "num_hidden_layers": 2}
+    job = {"seq_len": 1024, "device": "h100"}
+    plain = report_on(work, keys, recompute="none", **job)["traffic"]
+    again = report_on(work, keys, recompute="layer", **job)["traffic"]
+    assert again["launches"] >= plain["launches"] + 4
+    assert again["bytes"] >= plain["bytes"] + 4 * 2 * (1024 * 4096 * 2)

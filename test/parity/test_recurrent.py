@@ -13,6 +13,7 @@ from harness.families import check, edit_config, load, make_data
 from harness.models import make_records
 from harness.programs import refused, run
 from harness.recurrent import CONFIGS, LENGTHS, make_model
+from harness.savings import report_on
 
 RECORDS = make_records(LENGTHS, ignored=0.3)
 MESHES = {
@@ -158,16 +159,13 @@ def test_a_records_own_mask_is_refused(work, mask):
 def test_the_27b_fits_eight_h100s_at_128k(work):
     sizes = {"hidden_size": 5120, "intermediate_size": 17408, "num_hidden_layers": 64}
     heads = {"num_attention_heads": 24, "linear_num_value_heads": 48}
-    config, report = work.path("config.json"), work.path("report.json")
-    config.write_text(json.dumps({"model_type": "qwen3_5_text", **sizes, **heads}))
-    run(
-        "spcc",
-        config,
-        seq_len=131072,
-        mesh="sp=8",
-        zero=3,
-        device="h100",
-        recompute="auto",
-        report=report,
+    job = {"seq_len": 131072, "mesh": "sp=8", "device": "h100", "overlap": 0}
+    savings = {"zero": 3, "recompute": "layer", "mlp_tile": 4096, "offload": True}
+    report = report_on(
+        work, {"model_type": "qwen3_5_text", **sizes, **heads}, **job, **savings
     )
-    assert json.loads(report.read_text())["parameters"] == 26_895_998_464
+    assert report["parameters"] == 26_895_998_464
+    assert (
+        report["memory"]["device_bytes"] + report["memory"]["reserve_bytes"]
+        < 79 * 2**30
+    )
