@@ -35,6 +35,8 @@ struct Backward {
   Tile<streamed, ValueSize> second;
   float shifts[streamed], deltas[streamed];
   uint32_t ownFactors[owned], factors[streamed];
+  /// Here, it and what follows from it take no registers in the keys' loop.
+  WorkOrder::Item item;
 
   __device__ KeptWeights keptIn(int part, Block block, Dropout dropout) const {
     return {dropout, ownFactors + block.warpStart + part * fragmentRows,
@@ -44,14 +46,14 @@ struct Backward {
   template <int Columns>
   __device__ __forceinline__ void
   store(Fragment<Columns> (&sums)[parts], float scale, const Heads &to,
-        WorkOrder::Item item, Block block, int length) {
+        WorkOrder::Item place, Block block, int length) {
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       sums[part].scaleRows({scale, scale});
       storeFragment(
           sums[part], ownFirst.bytes + block.warpStart * panelRowBytes, to,
-          {item.row, block.start + block.warpStart + part * fragmentRows,
-           item.head, block.firstPanel * panelColumns},
+          {place.row, block.start + block.warpStart + part * fragmentRows,
+           place.head, block.firstPanel * panelColumns},
           length);
     }
   }
@@ -156,19 +158,23 @@ __global__ void __launch_bounds__(ampereThreads)
   auto &q = shared.first;
   auto &dout = shared.second;
 
-  WorkOrder::Item item = a.order[blockIdx.x];
-  RowMask mask = a.maskOf(item.row);
-  int tile = mask.tiles[item.place / Shared::blocksPerTile].heavyKeys;
+  if (threadIdx.x == 0)
+    shared.item = a.order[blockIdx.x];
+  __syncthreads();
+  const WorkOrder::Item &item = shared.item;
+  int tile =
+      a.maskOf(item.row).tiles[item.place / Shared::blocksPerTile].heavyKeys;
   typename Shared::Block block(tile, item.place);
   HeadGroup group(a, item.head);
-  Walk<queries> walk(mask.tiles[tile].queries);
+  Walk<queries> walk(a.maskOf(item.row).tiles[tile].queries);
   WalkStep step;
   int head = group.last;
   auto loadNextGradients = [&] {
     if (head != group.last) {
       head = group.after(a, head);
     } else if (walk.findNext([&](int top) {
-                 return mask.classify(top, queries, block.start, Shared::owned);
+                 return a.maskOf(item.row).classify(top, queries, block.start,
+                                                    Shared::owned);
                })) {
       step = walk.take();
       head = group.first;
@@ -215,7 +221,8 @@ __global__ void __launch_bounds__(ampereThreads)
         capScores(scores[part], a.tanhScale);
       if (step.isPartial)
         hideQueries(scores[part], [&](int half, int band) {
-          return mask.boundsOf(key + 8 * half)
+          return a.maskOf(item.row)
+              .boundsOf(key + 8 * half)
               .hiddenFrom(step.start + 32 * band);
         });
       if constexpr (Caps) {

@@ -10,11 +10,12 @@ using namespace sliced;
 
 /// As few as the registers allow: a block then has more tokens of its own, and
 /// the others are read less often.
-constexpr int forwardSlices = 2, backwardSlices = 4;
-constexpr int forwardOwned = Part<forwardSlices>::owned,
-              backwardOwned = Part<backwardSlices>::owned;
+template <bool Drops>
+constexpr int forwardSlices = Drops ? 4 : 2;
+constexpr int backwardSlices = 4, backwardOwned = Part<backwardSlices>::owned;
+template <int Slices>
 using ForwardMemory =
-    Shared<forwardSlices, 1, KeySteps<forwardOwned, streamed>>;
+    Shared<Slices, 1, KeySteps<Part<Slices>::owned, streamed>>;
 using QueryGradMemory =
     Shared<backwardSlices, 2, KeySteps<backwardOwned, streamed>>;
 using KeyGradMemory =
@@ -25,9 +26,10 @@ static_assert(std::max(sizeof(QueryGradMemory), sizeof(KeyGradMemory)) <=
 template <bool Drops, bool Caps>
 __global__ void __launch_bounds__(threads)
     slicedForwardKernel(const __grid_constant__ AmpereArguments a) {
-  using Own = Part<forwardSlices>;
+  using Own = Part<forwardSlices<Drops>>;
   extern __shared__ __align__(panelRowBytes) std::byte ampereMemory[];
-  auto &shared = *reinterpret_cast<ForwardMemory *>(ampereMemory);
+  auto &shared =
+      *reinterpret_cast<ForwardMemory<forwardSlices<Drops>> *>(ampereMemory);
   auto &k = shared.first, &v = shared.second;
   shared.takeQueries(a);
   const OwnedTokens &own = shared.own;
@@ -211,9 +213,11 @@ __global__ void __launch_bounds__(threads)
 void addSlicedForward(const Attention &a, Launcher &launcher) {
   withVariant<maxHeadSize, maxHeadSize>(a, [&](auto, auto, auto drops,
                                                auto caps) {
-    WorkOrder order = orderQueries(a, maskTile / forwardOwned, launcher);
+    constexpr int slices = forwardSlices<drops()>;
+    WorkOrder order = orderQueries(a, maskTile / Part<slices>::owned, launcher);
     launcher.add(slicedForwardKernel<drops(), caps()>,
-                 {order.count(), threads, sizeof(ForwardMemory)}, {a, order});
+                 {order.count(), threads, sizeof(ForwardMemory<slices>)},
+                 {a, order});
   });
 }
 
