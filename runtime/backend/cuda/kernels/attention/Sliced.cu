@@ -134,6 +134,61 @@ __global__ void __launch_bounds__(threads)
   Own::store(a, dq[0], {scale, scale}, shared.terms[0], a.dq, own);
 }
 
+/// The keys' kernel has no registers for all of a step's scores. So each
+/// slice's warp takes 8 queries, and leaves their rounded weights and scores'
+/// gradients in place of a term that only it has read.
+template <bool Drops, bool Caps>
+__device__ __forceinline__ void
+shareOwnColumns(const Attention &a, KeyGradMemory &shared, WalkStep step) {
+  using Own = Part<backwardSlices>;
+  static_assert(8 * backwardSlices == streamed);
+  int first = 8 * Own::slice();
+  Fragment<8> scores = Own::addTerms<8>(shared.terms[0], Own::slice());
+  Fragment<8> grads = Own::addTerms<8>(shared.terms[1], Own::slice());
+  if constexpr (Caps)
+    capScores(scores, a.tanhScale);
+  if (step.isPartial)
+    scores.forEach([&](float &score, int, int half, int i) {
+      int key = shared.own.start + Own::top() + ownRow() + 8 * half;
+      uint32_t hidden =
+          a.maskOf(shared.own.row).boundsOf(key).hiddenFrom(step.start);
+      if (hidden >> (first + ownColumn() + i) & 1)
+        score = -INFINITY;
+    });
+  const float *shifts = shared.shifts + first, *deltas = shared.deltas + first;
+  if constexpr (Caps) {
+    differentiateCappedColumns(grads, scores, a.exponentScale, shifts, deltas);
+  } else {
+    exponentiateColumns(scores, a.exponentScale, shifts);
+    if constexpr (Drops)
+      shared.kept(a, first).negateOthers(scores);
+    differentiateColumns<Drops>(grads, scores, deltas);
+  }
+  auto pack = [](const Fragment<8> &x, int half) {
+    return __uint_as_float(
+        packBf16(x.values[0][2 * half], x.values[0][2 * half + 1]));
+  };
+  shared.terms[0].values[Own::warp()][Own::slice()][laneIndex()] = {
+      pack(scores, 0), pack(scores, 1), pack(grads, 0), pack(grads, 1)};
+}
+
+__device__ __forceinline__ void gatherColumns(const KeyGradMemory &shared,
+                                              Operand<streamed> &weights,
+                                              Operand<streamed> &scoreGrads) {
+  using Own = Part<backwardSlices>;
+#pragma unroll
+  for (int slice = 0; slice < backwardSlices; ++slice) {
+    float4 packed =
+        shared.terms[0]
+            .values[Own::warp() - Own::slice() + slice][slice][laneIndex()];
+    int depth = slice / 2, pair = slice % 2 * 2;
+    weights.pairs[depth][pair] = __float_as_uint(packed.x);
+    weights.pairs[depth][pair + 1] = __float_as_uint(packed.y);
+    scoreGrads.pairs[depth][pair] = __float_as_uint(packed.z);
+    scoreGrads.pairs[depth][pair + 1] = __float_as_uint(packed.w);
+  }
+}
+
 template <bool Drops, bool Caps>
 __global__ void __launch_bounds__(threads)
     slicedKeyGradKernel(const __grid_constant__ AmpereArguments a) {
@@ -175,27 +230,11 @@ __global__ void __launch_bounds__(threads)
     Own::writeTerm(shared.terms[0], k, q);
 
     __syncthreads();
-    Fragment<streamed> scores = Own::addTerms(shared.terms[0]);
-    if constexpr (Caps)
-      capScores(scores, a.tanhScale);
-    if (step.isPartial)
-      hideQueries(scores, [&](int half, int) {
-        return a.maskOf(own.row)
-            .boundsOf(own.start + Own::top() + ownRow() + 8 * half)
-            .hiddenFrom(step.start);
-      });
-    Fragment<streamed> grads = Own::addTerms(shared.terms[1]);
-    if constexpr (Caps) {
-      differentiateCappedColumns(grads, scores, a.exponentScale, shared.shifts,
-                                 shared.deltas);
-    } else {
-      exponentiateColumns(scores, a.exponentScale, shared.shifts);
-      if constexpr (Drops)
-        shared.kept(a).negateOthers(scores);
-      differentiateColumns<Drops>(grads, scores, shared.deltas);
-    }
-    Operand<streamed> weights[] = {round(scores)},
-                      scoreGrads[] = {round(grads)};
+    shareOwnColumns<Drops, Caps>(a, shared, step);
+
+    __syncthreads();
+    Operand<streamed> weights[1], scoreGrads[1];
+    gatherColumns(shared, weights[0], scoreGrads[0]);
     addWeightedSums(dv, weights, dout, Own::firstPanel());
 
     __syncthreads();

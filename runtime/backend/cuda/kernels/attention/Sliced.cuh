@@ -34,9 +34,10 @@ struct Part {
   static constexpr int owned = warps / Slices * fragmentRows;
 
   static __device__ int warp() { return threadIdx.x / warpLanes; }
+  static __device__ int slice() { return warp() % Slices; }
   static __device__ int top() { return warp() / Slices * fragmentRows; }
   static __device__ int firstPanel() {
-    return warp() % Slices * (columns / panelColumns);
+    return slice() * (columns / panelColumns);
   }
 
   /// What is past the row, or past the head's size, becomes zeros.
@@ -82,21 +83,23 @@ struct Part {
     }
   }
 
-  /// Every slice's warp adds in the same order, and so gets the same bits.
-  static __device__ __forceinline__ Fragment<streamed>
-  addTerms(const Terms &terms) {
-    Fragment<streamed> sum;
+  /// Adds up `Columns` columns, from group `first` on. Every slice's warp adds
+  /// in the same order, and so gets the same bits.
+  template <int Columns = streamed>
+  static __device__ __forceinline__ Fragment<Columns>
+  addTerms(const Terms &terms, int first = 0) {
+    Fragment<Columns> sum;
 #pragma unroll
     for (int group = 0; group < sum.groups; ++group) {
 #pragma unroll
-      for (int slice = 0; slice < Slices; ++slice) {
+      for (int other = 0; other < Slices; ++other) {
         float4 term =
-            terms.values[warp() / Slices * Slices + slice][group][laneIndex()];
+            terms.values[warp() - slice() + other][first + group][laneIndex()];
         const float parts[] = {term.x, term.y, term.z, term.w};
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           sum.values[group][i] =
-              slice == 0 ? parts[i] : sum.values[group][i] + parts[i];
+              other == 0 ? parts[i] : sum.values[group][i] + parts[i];
       }
     }
     return sum;
@@ -153,8 +156,8 @@ struct Shared {
   int kvHead;
   Walker<Steps> walker;
 
-  __device__ KeptWeights kept(const Attention &a) const {
-    return {a.dropout, ownFactors + Part<Slices>::top(), factors};
+  __device__ KeptWeights kept(const Attention &a, int firstColumn = 0) const {
+    return {a.dropout, ownFactors + Part<Slices>::top(), factors + firstColumn};
   }
 
   __device__ void takeQueries(const AmpereArguments &a) {

@@ -9,7 +9,8 @@
 namespace sprun::cuda {
 
 /// The tokens of one head that a thread block computes results for.
-struct OwnedTokens {
+/// It is padded, since nvcc reads it as 16 bytes.
+struct alignas(16) OwnedTokens {
   /// The tiles with the most work come first.
   template <int Count>
   static __device__ OwnedTokens find(const Attention &a, WorkOrder::Item item,
