@@ -2,8 +2,13 @@ leave_out_assertions()
 
 add_library(sprun_cuda_options INTERFACE)
 target_link_libraries(sprun_cuda_options INTERFACE sprun_support CUDA::cudart)
-# Uncompressed, the PTX can be read from the binary. A spill is a warning.
-set(flags --expt-relaxed-constexpr --no-compress -Xptxas=--warn-on-spills)
+# Uncompressed, the PTX can be read from the binary.
+set(flags --expt-relaxed-constexpr --no-compress)
+# A spill is a warning, and so may stop the build. The kernels are not tuned for
+# Blackwell, where some of attention's spill one register.
+if(NOT "100-real" IN_LIST CMAKE_CUDA_ARCHITECTURES)
+  list(APPEND flags -Xptxas=--warn-on-spills)
+endif()
 target_compile_options(sprun_cuda_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 

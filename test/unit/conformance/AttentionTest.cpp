@@ -11,8 +11,6 @@ namespace {
 using Bounds = std::array<int64_t, maskPlanes>;
 using MaskRule = std::function<Bounds(int64_t row, int64_t key)>;
 
-constexpr double scale = 0.3;
-
 struct Problem {
   int64_t headSize, length, rows = 1;
   /// For each query head; -1 is padding.
@@ -23,6 +21,9 @@ struct Problem {
   int64_t valueSize = headSize;
 
   int64_t heads() const { return std::ssize(kvHeadOf); }
+  /// The widest heads' scores would otherwise be so large that their rounding
+  /// in f32 showed.
+  double scale() const { return headSize > 256 ? 0.1 : 0.3; }
 };
 
 /// Query head 2 is padding, and no query reads KV head 1.
@@ -83,6 +84,7 @@ struct Reference : Inputs {
 
   /// The softmax's input, and its derivative by the dot product.
   std::pair<double, double> score(int64_t i, int64_t j) const {
+    double scale = problem.scale();
     double scaled = scale * dot(q.values, i, k.values, j, size);
     if (!problem.softCap)
       return {scaled, scale};
@@ -180,7 +182,7 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
       .dv = like(inputs.v),
       .workspace =
           device.nans(DType::F32, {forwardWorkspace(device.target, shape)}),
-      .scale = scale,
+      .scale = p.scale(),
       .softCap = p.softCap};
   if (p.dropout > 0) {
     call.noise = inputs.noise;

@@ -152,7 +152,8 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
 // -----
 
 // CHECK-LABEL: module @narrower_values
-// CHECK: graph.flash_mask {{.*}} -> (tensor<1x8x4x2xf32>, tensor<1x4x8xf32>)
+// CHECK-COUNT-3: graph.gather_heads
+// CHECK-NEXT: graph.flash_mask {{.*}} -> (tensor<1x8x4x2xf32>, tensor<1x4x8xf32>)
 // CHECK-NEXT: graph.gather_heads {{.*}} -> tensor<1x8x3x2xf32>
 !keys = tensor<1x8x3x6xf32>
 !values = tensor<1x8x3x2xf32>
