@@ -66,6 +66,8 @@ constexpr std::pair<std::string_view, std::string_view> released[] = {
 /// Arguments that now take more than they did: the kernel, then and now.
 constexpr std::array<std::string_view, 3> widened[] = {
     {"sum_rows", "x:A:r|w", "x:T:r|w"},
+    {"scale", "x:A:r|w", "x:T:r|w"},
+    {"scale", ">y:A:r|w", ">y:T:r|w"},
     {"rope", "table:f:r|d", "table:f:r|t"},
     {"flash_mask", "v:A:bs|kd", "v:A:bs|ke"},
     {"flash_mask", ">out:A:bs|hd", ">out:A:bs|he"},

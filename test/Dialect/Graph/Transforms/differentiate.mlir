@@ -162,10 +162,15 @@ graph.program @forward {
 
 // -----
 
+!x = tensor<1x8x4xf32>
+!targets = tensor<1x8x!graph.targets>
 // expected-error @+1 {{@forward has no parameter to train}}
 graph.program @forward {
-  %x = graph.parameter <"x" [1]> [] {frozen} : tensor<f32>
-  graph.output "loss" %x : tensor<f32>
+  %x = graph.parameter <"x" [32]> ["a", "b", "c"] {frozen} : !x
+  %w = graph.parameter <"w" [7, 4]> ["vocab", "embed"] {frozen} : tensor<7x4xf32>
+  %targets = graph.input targets : !targets
+  %loss:2 = graph.linear_cross_entropy %x, %w, %targets : (!x, tensor<7x4xf32>, !targets) -> (tensor<f32>, tensor<1x8xf32>)
+  graph.output "loss" %loss#0 : tensor<f32>
 }
 
 // -----
