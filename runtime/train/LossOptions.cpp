@@ -64,9 +64,11 @@ LossSettings chooseLossSettings(const DataOptions &options) {
 
 void checkLossOptions(const DataOptions &options, const BatchShape &shape) {
   for (const auto &[name, value, origin] : listGivenSettings(options)) {
-    // An unused --beta gets only a warning.
+    // An unused --beta gets only a warning, unless it may be meant for --kl,
+    // which TRL calls beta.
     if (shape.settings.contains(name) ||
-        (name == "beta" && options.beta.given()))
+        (name == "beta" && options.beta.given() &&
+         (shape.task.traits.usesBeta || !shape.settings.contains("kl"))))
       continue;
     throw badInput(
         "{} is no setting of this plan, whose task is {}. {}", origin,

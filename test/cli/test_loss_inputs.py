@@ -76,6 +76,7 @@ def test_a_record_is_refused_with_its_line(work, plans, task, change, named):
         ("rl", {"loss_settings": '{"k": 1}'}, "has: clip_high, clip_low, kl, temp"),
         ("rl", {"loss_settings": '{"kl": "1"}'}, 'kl must be a number, not "1"'),
         ("rl", {"loss_settings": '{"kl": 0}', "kl": 0}, "kl is also given as --kl"),
+        ("rl", {"beta": 0.04}, "--beta is no setting of this plan"),
         ("rl", {"clip_high": 1e39}, "too large for f32"),
         ("lm", {"temperature": 0.7}, "is no setting of this plan, whose task is lm"),
     ],
