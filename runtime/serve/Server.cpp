@@ -183,12 +183,13 @@ PackedCall Server::pack(std::shared_ptr<const Dataset> records,
 }
 
 std::string Server::forward(const Call &call) {
+  if (shape.task.traits.storeKind != defaultTask().traits.storeKind)
+    throw SharedError(
+        badInput("forward scores next tokens, and the plan's task is {}",
+                 shape.task.traits.name));
   if (!shape.canScoreTokens)
-    throw SharedError(badInput(
-        "forward needs a plan that predicts next tokens and gives their "
-        "log-probabilities. This one's task is {}, or an older spcc compiled "
-        "it.",
-        shape.task.traits.name));
+    throw SharedError(badInput("forward needs log-probabilities, which this "
+                               "plan does not give. Compile it again."));
   RecordRules reading = recordRules;
   reading.onlyScores = true;
   PackingRules packing = packingRules;

@@ -79,6 +79,7 @@ void feedKernels(uint8_t choice, const Path &data) {
   options.longRecords.set(static_cast<choice::LongRecords>(choice >> 3 & 3));
   options.skipBadRecords.set(choice >> 5 & 1);
   options.streaming.set(choice >> 6 & 1);
+  options.sharePrefixes.set(choice >> 7 & 1);
   options.window.set(2);
   const Plan &plan = seedPlan(plans[choice & 7]);
   std::unique_ptr<WeightSource> weights = makeRandomWeights(plan, /*seed=*/0);

@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import spcc
 from harness import adapters, experts, families, losses, reference
 from harness.serving import start
 from harness.trees import count_distinct_prefixes, make_rollouts, make_trees
@@ -97,6 +98,8 @@ def test_preferences_are_a_mean_over_all_pairs(work, llama):
     whole = work.train(plan, records, global_batch=4, lr=0)
     with start(plan, save_grads=work.folder / "gradients") as engine:
         engine.forward_backward(records[:1])
+        with pytest.raises(spcc.InputError, match="the plan's task is dpo"):
+            engine.forward(records)
         engine.forward_backward(records[1:])
         assert engine.optim_step()["pairs"] == whole.metrics[0]["pairs"]
     found = load_file(work.folder / "gradients")

@@ -229,6 +229,15 @@ TEST_P(Conformance, ScaleAndDropout) {
   }
 }
 
+TEST_P(Conformance, ScaleOfSumsInPlace) {
+  for (int64_t count : {1, 1031, 4096}) {
+    Array sums = device.random(DType::F32, {1, count});
+    device.launch(kernels::Scale<Tensor>{.x = sums, .y = sums, .factor = 0.3});
+    device.expectNear(
+        sums, tabulate(count, [&](int64_t i) { return 0.3 * sums[i]; }));
+  }
+}
+
 TEST_P(Conformance, DropoutOfARanksFeaturesIsPartOfTheWhole) {
   constexpr int64_t rows = 5, width = 48;
   Array noise = device.ints({11, -2, 3003, 4, 5});
