@@ -52,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--answer", type=int, default=256, help="tokens")
     add("--answers", type=int, default=8, help="to a prompt")
     add("--steps", type=int, default=5, help="that are timed")
+    add("--loss-tile", type=int, default=1024, help="of spcc's, at most")
     add("--eager", action="store_true", help="do not compile the peer")
     add("--peer-micro-batch", type=int, default=1, help="records")
     faster = "bf16" if multiplies_bf16() else "f32"
@@ -81,8 +82,9 @@ def train_in_turns(args: argparse.Namespace, work: Workspace) -> dict[str, Train
     job = flags(data=work.data(make_groups(args, prompts=1)), lr=1e-6)
 
     def make_side(shares: bool, row: int, rows: int) -> Trainer:
-        """Each layout gets rows that it fills exactly."""
-        plan = work.compile(model, row, "bf16", task="rl", loss_tile=args.answer)
+        """Each layout gets rows and tiles of the loss that it fills exactly."""
+        tile = min(args.answers * args.answer // rows, args.loss_tile)
+        plan = work.compile(model, row, "bf16", task="rl", loss_tile=tile)
         own = flags(out=work.path("out"), steps=ENDLESS, global_batch=rows)
         sharing = f"--share-prefixes={shares}"
         return Trainer([BIN / "sprun", "train", plan, *job, *own, sharing])
