@@ -16,9 +16,9 @@ int64_t SharedPath::limitByTargets(const Sequence &sequence,
   for (int64_t token = 0; token < shared; ++token) {
     const Sequence *other = labellers[token];
     if (other && hasTarget(sequence, token) &&
-        !(rules.mergesTargets &&
-          other->labels[token] == sequence.labels[token] &&
-          canMergeFields(rules.fields, other->sourceOf(token),
+        (!rules.mergesTargets ||
+         other->labels[token] != sequence.labels[token] ||
+         !canMergeFields(rules.fields, other->sourceOf(token),
                          sequence.sourceOf(token))))
       return token;
   }

@@ -12,7 +12,7 @@ namespace sprun {
 
 static Path readFolder(const Call &call) {
   Json folder = call.arguments.value("folder", Json());
-  if (!folder.is_string() || folder == "" ||
+  if (!folder.is_string() || folder.get<std::string>().empty() ||
       folder.get<std::string>().find('\0') != std::string::npos)
     throw SharedError(badInput("{} needs the path of a folder, and not {}",
                                call.name, excerpt(folder)));

@@ -17,7 +17,9 @@ CASES = [
 def test_loss_and_every_gradient(work, family, target):
     # With every expert chosen, rounding cannot change a router's choices.
     keys = {"num_experts_per_tok": 8} if family.endswith(("moe", "next")) else {}
-    folder = recurrent.make_model(work.path("model"), family, **keys)
+    folder = recurrent.make_model(
+        work.path("model"), family, **keys, **recurrent.FOR_BF16
+    )
     options = {"target": target, "mesh": "sp=2", "seq_len": 256, "global_batch": 2}
     records = make_records(recurrent.LENGTHS, ignored=0.3)
     families.check(work, folder, "lm", records, "bf16", {"arch": target}, **options)

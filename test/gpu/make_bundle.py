@@ -59,7 +59,8 @@ def copy_packages(toolchain: Path, deps: Path) -> dict[str, str]:
         package = json.loads(record.read_text())
         versions[name] = package["version"]
         for file in package["files"]:
-            if not file.startswith(PACKAGE_FOLDERS):
+            # Nothing asks for libstdc++ by its whole version.
+            if not file.startswith(PACKAGE_FOLDERS) or "libstdc++.so.6." in file:
                 continue
             (deps / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(toolchain / file, deps / file)

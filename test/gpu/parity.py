@@ -103,6 +103,7 @@ def list_cases(small: bool) -> list[Case]:
     ]
     layers = {"num_hidden_layers": 2}
     state = {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
+    state |= recurrent.FOR_BF16
     hybrids = [
         Case(f"{size}-qwen3.5", widths | layers | state, 1, lengths, "qwen3_5_text"),
         Case(f"{size}-lfm2", widths | layers, 2, lengths, "lfm2"),

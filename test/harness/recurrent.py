@@ -43,6 +43,9 @@ CONFIGS = {
         "conv_bias": True,
     },
 }
+# A head that forgets fast gives q·k times v, and the norm after it magnifies the rounding of
+# a product near 0. With the usual epsilon, transformers' own bf16 gradients are 15% off.
+FOR_BF16 = {"rms_norm_eps": 1e-2}
 # Around the size of a chunk, which is 64. They fill two rows of 256.
 LENGTHS = (200, 65, 64, 63, 2, 1, 37, 20)
 
@@ -65,6 +68,9 @@ def make_model(folder, family, task="lm", fastest_rate=16, **overrides):
             if name.endswith("A_log"):
                 weight.copy_(torch.linspace(-12, math.log(fastest_rate), len(weight)))
             elif name.endswith(("conv1d.weight", "conv.conv.weight")):
-                weight.normal_(0, 0.5)
+                weight.normal_(0, 1)
+        for module in model.modules():
+            if family != "lfm2" and type(module).__name__.endswith("RMSNorm"):
+                module.weight -= 1  # Its scale is 1 + w.
     model.save_pretrained(folder)
     return folder

@@ -54,9 +54,10 @@ std::vector<int64_t> listSeenKeys(std::span<const int32_t> planes,
   std::vector<int64_t> keys;
   for (int64_t key = 0; key < length; ++key) {
     auto at = [&](MaskPlane plane) { return planes[plane * length + key]; };
-    if (!(at(Causal) && query < key) &&
-        !(at(FirstStart) <= query && query < at(FirstEnd)) &&
-        !(at(SecondStart) <= query && query < at(SecondEnd)))
+    bool isMasked = (at(Causal) && query < key) ||
+                    (at(FirstStart) <= query && query < at(FirstEnd)) ||
+                    (at(SecondStart) <= query && query < at(SecondEnd));
+    if (!isMasked)
       keys.push_back(key);
   }
   return keys;

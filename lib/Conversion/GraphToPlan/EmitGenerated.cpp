@@ -107,12 +107,4 @@ void Emitter::launchMap(ArrayRef<View> views, graph::ScalarFunction function) {
   launchGenerated(region, domain, views);
 }
 
-void Emitter::scaleF32(const View &from, const View &to, double factor) {
-  auto asRow = [](const View &view) {
-    return view.flat().unflatten(0, {1, 1, view.size()});
-  };
-  launchMap({asRow(from), asRow(to)},
-            [&](ArrayRef<graph::Scalar> x) { return x[0] * factor; });
-}
-
 } // namespace spcc::lowering

@@ -153,6 +153,11 @@ void Emitter::zero(const View &view) {
       {.to = view.isDense() ? view.flat().matrix(0) : view.tokens()});
 }
 
+void Emitter::scale(const View &from, const View &to, double factor) {
+  launch<kernels::Scale>(
+      {.x = from.flat().matrix(0), .y = to.flat().matrix(0), .factor = factor});
+}
+
 void Emitter::addTo(const View &sum, const View &term) {
   launch<kernels::Add>(
       {.a = sum.matrix(0), .b = term.matrix(0), .sum = sum.matrix(0)});

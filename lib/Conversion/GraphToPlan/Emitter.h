@@ -106,8 +106,8 @@ public:
   /// The same for a function with one result, which goes to the last view. Each
   /// view has three dimensions, and stretches along those of extent 1.
   void launchMap(llvm::ArrayRef<View> views, graph::ScalarFunction function);
-  /// For dense views of f32, which the kernel `scale` does not take on a GPU.
-  void scaleF32(const View &from, const View &to, double factor);
+  /// For dense views.
+  void scale(const View &from, const View &to, double factor);
   void copy(const View &from, const View &to);
   void zero(const View &view);
   void addTo(const View &sum, const View &term);

@@ -1,7 +1,6 @@
 #include "ExpertAdapter.h"
 
 using namespace mlir;
-using namespace spcc::graph;
 
 namespace spcc::lowering {
 
@@ -29,7 +28,7 @@ View ExpertAdapter::reorder(const View &stored) const {
 
 void ExpertAdapter::applyScale(const View &view) {
   if (scale != 1)
-    l.launchMap({view, view}, [&](ArrayRef<Scalar> x) { return x[0] * scale; });
+    l.scale(view, view, scale);
 }
 
 void ExpertAdapter::beginGradients(Value downResult, Value upResult) {

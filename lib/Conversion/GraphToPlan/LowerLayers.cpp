@@ -209,8 +209,8 @@ void lowerActivationGrad(ActivationGradOp op, Lowering &l) {
 
 void lowerScale(ScaleOp op, Lowering &l) {
   if (tensorType(op).getRank() == 0)
-    return l.scaleF32(l.view(op.getInput()), l.allocate(op),
-                      op.getFactor().convertToDouble());
+    return l.scale(l.view(op.getInput()), l.allocate(op),
+                   op.getFactor().convertToDouble());
   l.launch<kernels::Scale>({.x = l.view(op.getInput()).tokens(),
                             .y = l.allocateOver(op, op.getInput()).tokens(),
                             .factor = op.getFactor().convertToDouble()});

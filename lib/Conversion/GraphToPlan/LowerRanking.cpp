@@ -61,7 +61,7 @@ void lowerRankingLossGrad(RankingLossGradOp op, Lowering &l) {
                                       .reference = l.view(op.getReference()),
                                       .gradient = gradient});
   if (std::optional<double> factor = optionalScalar(op.getFactorAttr()))
-    l.scaleF32(gradient, gradient, *factor);
+    l.scale(gradient, gradient, *factor);
 }
 
 } // namespace

@@ -87,7 +87,7 @@ void lowerLossGrad(LinearCrossEntropyGradOp op, Lowering &l) {
         View weights = tile.weights;
         if (std::optional<double> factor = optionalScalar(op.getFactorAttr())) {
           weights = l.temporary(l.f32(), tile.size());
-          l.scaleF32(tile.weights, weights, *factor);
+          l.scale(tile.weights, weights, *factor);
         }
         differentiateLosses(layer, tile, weights, factors, l);
       });

@@ -105,7 +105,7 @@ void checkDeltaRule(Device &device, DType dtype,
 
 // Key head 1 is shared, 2 is unused, and 3 has the head that forgets at once.
 TEST_P(Conformance, DeltaRuleInPackedRows) {
-  checkDeltaRule(device, dtype, {packedRows, {1, 0, 1, 3, -1}, 4, 24, 40});
+  checkDeltaRule(device, dtype, {packedRows(), {1, 0, 1, 3, -1}, 4, 24, 40});
 }
 
 TEST_P(Conformance, DeltaRuleWithWideHeads) {

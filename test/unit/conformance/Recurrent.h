@@ -16,8 +16,9 @@ using DocumentLengths = std::vector<std::vector<int64_t>>;
 
 /// Documents start at a chunk's first, second and last token and in its middle,
 /// one spans three chunks, and the last chunk is short.
-inline const DocumentLengths packedRows = {{1, 2, 61, 63, 64, 65, 13},
-                                           {65, 170, 1, 33}};
+inline DocumentLengths packedRows() {
+  return {{1, 2, 61, 63, 64, 65, 13}, {65, 170, 1, 33}};
+}
 
 /// Column 0 starts a document though it is not marked.
 inline Array markStarts(Device &device, const DocumentLengths &rows) {

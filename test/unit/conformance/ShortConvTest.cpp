@@ -109,7 +109,7 @@ TEST_P(Conformance, ShortConvInPackedRows) {
                               {40, 3, false, false},
                               {16, 2, false, true},
                               {8, 1, true, false}})
-    checkConv(device, dtype, packedRows, setting);
+    checkConv(device, dtype, packedRows(), setting);
 }
 
 TEST_P(Conformance, ShortConvAtEdgeSizes) {
