@@ -132,6 +132,15 @@ void CodeBuilder::prefetchPast(const Address &address) {
 }
 
 void CodeBuilder::store(Value value, const Address &address) {
+  // LLVM 21 splits a misaligned store that rounds to bf16 wrongly: it writes
+  // pieces of the f32s.
+  if (int64_t lanes = countLanes(value);
+      hasBf16 && address.element.isBF16() && address.alignment < 2 * lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      store(LLVM::ExtractElementOp::create(*this, value, index(lane)),
+            advance(address, index(lane), 1));
+    return;
+  }
   LLVM::StoreOp::create(*this, address.element.isBF16() ? toBf16(value) : value,
                         address.pointer, address.alignment);
 }

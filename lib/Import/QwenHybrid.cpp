@@ -103,8 +103,12 @@ struct HybridMixture : Hybrid<Mixture> {
     Value gates = project(".gate_proj", x, shared, embed);
     Value values = project(".up_proj", x, shared, embed);
     Value y = project(".down_proj", gate(gates, values), embed, shared);
-    return model.add(routed,
-                     applyGate(y, project("_gate", x, {"one", 1}, embed)));
+    // With two dimensions, the gate gets a GEMM of its own, and so leaves the
+    // rows of the others aligned.
+    Value logit =
+        model.linear(name + ".shared_expert_gate", x, {{"one", 1}, {"one", 1}},
+                     embed, /*hasBias=*/false);
+    return model.add(routed, applyGate(y, model.regroup(logit, 1)));
   }
 };
 

@@ -21,7 +21,7 @@ module @fields_and_settings_are_inputs {
 
 // CHECK-LABEL: module @sums_over_the_list_of_targets
 // CHECK: plan.launch "weighted_sum"
-// CHECK: plan.launch "generated"
+// CHECK: plan.launch "scale"
 // CHECK: plan.launch "scatter_add"
 // CHECK: plan.launch "gather"
 // CHECK: plan.launch "scatter_add"

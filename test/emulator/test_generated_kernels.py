@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from bench import generated_kernels
 
-from harness import primitives, scalar_ops
+from harness import families, primitives, recurrent, scalar_ops
 from harness.programs import BIN
 
 
@@ -54,3 +54,13 @@ def test_swiglu_and_rms_norm_at_real_sizes(tmp_path, target):
     # A single f32 is a row's scale. All else moves in 16 bytes.
     assert "v4.b32" in accesses and accesses <= {"b32", "v4.b32", "v2.b64"}
     assert not re.search(r"\b(atom|red|call)\b", ptx)
+
+
+def test_a_vector_is_stored_in_rows_that_are_not_aligned(work):
+    """The router's gradient is 8 columns of a matrix that has 58."""
+    keys = {"num_experts_per_tok": 8, "shared_expert_intermediate_size": 25}
+    layers = {"layer_types": ["full_attention"], "num_hidden_layers": 1}
+    folder = recurrent.make_model(
+        work.path("model"), "qwen3_5_moe_text", **keys, **layers
+    )
+    families.check(work, folder, dtype="bf16", gpu={}, target="sm_90", mesh="dp=1")
