@@ -43,8 +43,9 @@ CONFIGS = {
         "conv_bias": True,
     },
 }
-# A head that forgets fast gives q·k times v, and the norm after it magnifies the rounding of
-# a product near 0. With the usual epsilon, transformers' own bf16 gradients are 15% off.
+# A head that forgets fast gives q·k times v, and the norm after it magnifies the
+# rounding of a product near 0. With the usual epsilon, transformers' own bf16
+# gradients are 15% off.
 FOR_BF16 = {"rms_norm_eps": 0.1}
 # Around the size of a chunk, which is 64. They fill two rows of 256.
 LENGTHS = (200, 65, 64, 63, 2, 1, 37, 20)
