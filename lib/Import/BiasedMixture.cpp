@@ -73,14 +73,7 @@ Value BiasedMixture::applyExperts(const std::string &name, Value x,
   Value routed = Mixture::applyExperts(name, x, routing);
   Dim shared{"mlp",
              width.extent * config.count("n_shared_experts", 1, /*max=*/64)};
-  auto project = [&](const char *part, Value input, Dim out, Dim in) {
-    return model.linear(name + ".shared_experts." + part, input, out, in,
-                        /*hasBias=*/false);
-  };
-  Value gates = project("gate_proj", x, shared, embed);
-  Value values = project("up_proj", x, shared, embed);
-  return model.add(routed,
-                   project("down_proj", gate(gates, values), embed, shared));
+  return model.add(routed, gatedMlp(name + ".shared_experts", x, shared));
 }
 
 } // namespace spcc::import

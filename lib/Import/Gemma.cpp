@@ -10,8 +10,6 @@
 namespace spcc::import {
 namespace {
 
-using graph::Scalar;
-
 LlamaDefaults gemmaDefaults(int64_t vocab, RopeStyle rope,
                             std::optional<RopeStyle> slidingRope = {}) {
   return {.vocab = vocab,
@@ -51,9 +49,7 @@ struct Gemma : Llama {
   }
 
   Value norm(const std::string &name, Value x) override {
-    Value offsets = model.normWeight(name, x, /*mean=*/0);
-    return model.rmsNorm(x, model.map([](Scalar w) { return 1 + w; }, offsets),
-                         epsilon);
+    return normWithOffset(name, x);
   }
 
   Value buildLayer(const Layer &layer, Value x) override {

@@ -196,17 +196,14 @@ private:
   }
 
   Value feedForward(const Layer &layer, Value x) override {
-    std::string name = layer.name + ".mlp";
     bool isWide = layer.index >= firstSharing &&
                   config.flag("use_double_wide_mlp", false);
-    Dim width{mlp.axis, mlp.extent * (isWide ? 2 : 1)};
-    Value gates =
-        model.linear(name + ".gate_proj", x, width, embed, /*hasBias=*/false);
-    Value values =
-        model.linear(name + ".up_proj", x, width, embed, /*hasBias=*/false);
-    return model.linear(name + ".down_proj",
-                        model.gatedUnit(activation, gates, values), embed,
-                        width, /*hasBias=*/false);
+    return gatedMlp(layer.name + ".mlp", x,
+                    {mlp.axis, mlp.extent * (isWide ? 2 : 1)});
+  }
+
+  Value gate(Value gate, Value up) override {
+    return model.gatedUnit(activation, gate, up);
   }
 
   Value gateLayerInput(const std::string &name, Value x, Value input) {

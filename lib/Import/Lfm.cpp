@@ -97,14 +97,11 @@ struct Lfm2 : Llama {
   }
 
   Value feedForward(const Layer &layer, Value x) override {
-    auto project = [&](const char *part, Value input, Dim out, Dim in) {
-      return model.linear(layer.name + ".feed_forward." + part, input, out, in,
-                          /*hasBias=*/false);
-    };
-    Value gates = project("w1", x, width, embed);
-    Value values = project("w3", x, width, embed);
-    return project("w2", model.swiGlu(gates, values), embed, width);
+    return gatedMlp(layer.name + ".feed_forward", x, width, {"w1", "w3", "w2"});
   }
+
+  /// Its config has no hidden_act.
+  Value gate(Value gate, Value up) override { return model.swiGlu(gate, up); }
 
   const Dim width{"mlp", readWidth()};
   std::vector<bool> isRecurrent;

@@ -155,6 +155,22 @@ Value Llama::gate(Value gate, Value up) {
   return model.swiGlu(gate, up);
 }
 
+Value Llama::normWithOffset(const std::string &name, Value x) {
+  Value offsets = model.normWeight(name, x, /*mean=*/0);
+  return model.rmsNorm(
+      x, model.map([](graph::Scalar w) { return 1 + w; }, offsets), epsilon);
+}
+
+Value Llama::gatedMlp(const std::string &name, Value x, Dim width,
+                      std::array<const char *, 3> parts) {
+  auto project = [&](const char *part, Value input, Dim out, Dim in) {
+    return model.linear(name + "." + part, input, out, in, /*hasBias=*/false);
+  };
+  Value gates = project(parts[0], x, width, embed);
+  Value values = project(parts[1], x, width, embed);
+  return project(parts[2], gate(gates, values), embed, width);
+}
+
 Decoder buildLlama(Config &config, ModelBuilder &model) {
   return LlamaWithBiases(config, model).build();
 }

@@ -73,6 +73,14 @@ protected:
 
   Value rotaryTableOf(const Layer &layer) const;
 
+  /// An RMS norm whose scale is 1 + its weight.
+  Value normWithOffset(const std::string &name, Value x);
+  /// An MLP with `gate` as its unit and no biases. `parts` names its gate, up
+  /// and down projections.
+  Value gatedMlp(const std::string &name, Value x, Dim width,
+                 std::array<const char *, 3> parts = {"gate_proj", "up_proj",
+                                                      "down_proj"});
+
   /// Sets the biases of all four projections from attention_bias.
   void readAttentionBias();
 

@@ -38,9 +38,7 @@ struct Hybrid : Base {
   }
 
   Value norm(const std::string &name, Value x) override {
-    Value offsets = model.normWeight(name, x, /*mean=*/0);
-    return model.rmsNorm(x, model.map([](Scalar w) { return 1 + w; }, offsets),
-                         this->epsilon);
+    return this->normWithOffset(name, x);
   }
 
   Value buildLayer(const Base::Layer &layer, Value x) override {
@@ -96,13 +94,7 @@ struct HybridMixture : Hybrid<Mixture> {
                      Routing routing) override {
     Value routed = Mixture::applyExperts(name, x, routing);
     Dim shared{"mlp", config.count("shared_expert_intermediate_size", 512)};
-    auto project = [&](const char *part, Value input, Dim out, Dim in) {
-      return model.linear(name + ".shared_expert" + part, input, out, in,
-                          /*hasBias=*/false);
-    };
-    Value gates = project(".gate_proj", x, shared, embed);
-    Value values = project(".up_proj", x, shared, embed);
-    Value y = project(".down_proj", gate(gates, values), embed, shared);
+    Value y = gatedMlp(name + ".shared_expert", x, shared);
     // With two dimensions, the gate gets a GEMM of its own, and so leaves the
     // rows of the others aligned.
     Value logit =
