@@ -75,6 +75,13 @@ def measure_errors(actual, expected):
     return errors
 
 
+def assert_same_tensors(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert actual[name].dtype == tensor.dtype, name
+        assert torch.equal(actual[name], tensor), name
+
+
 def assert_tensors_close(actual, expected, tolerance):
     errors = measure_errors(actual, expected)
     assert not {name: e for name, e in errors.items() if not e <= tolerance}

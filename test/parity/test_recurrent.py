@@ -13,6 +13,7 @@ from harness.families import check, edit_config, load, make_data
 from harness.models import make_records
 from harness.programs import refused, run
 from harness.recurrent import CONFIGS, LENGTHS, make_model
+from harness.reference import assert_same_tensors
 from harness.savings import report_on
 
 RECORDS = make_records(LENGTHS, ignored=0.3)
@@ -32,11 +33,6 @@ CASES = [
     pytest.param(*case, marks=[] if case in QUICK else pytest.mark.long)
     for case in ((family, mesh) for family in CONFIGS for mesh in MESHES)
 ]
-
-
-def assert_same_tensors(actual, expected):
-    assert actual.keys() == expected.keys()
-    assert all(torch.equal(actual[name], expected[name]) for name in expected)
 
 
 @pytest.mark.parametrize(("family", "mesh"), CASES)

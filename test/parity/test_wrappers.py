@@ -10,14 +10,8 @@ from safetensors.torch import load_file, save_file
 from harness import adapters, families, reference, wrappers
 from harness.families import check, edit_config, load, make_data
 from harness.programs import refused, run
+from harness.reference import assert_same_tensors
 from harness.wrappers import make_wrapper, read_config
-
-
-def assert_same_tensors(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name, tensor in expected.items():
-        assert actual[name].dtype == tensor.dtype, name
-        assert torch.equal(actual[name], tensor), name
 
 
 @pytest.mark.parametrize("has_newer_names", [False, True])

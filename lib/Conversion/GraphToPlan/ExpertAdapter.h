@@ -7,8 +7,8 @@
 
 namespace spcc::lowering {
 
-/// PEFT has the experts last in B, so the GEMMs work on a copy, and sum its
-/// gradient in one.
+/// PEFT stores B with the experts as its last dimension. The GEMMs need them
+/// first, so B and its gradient each go through a reordered copy.
 class ExpertAdapter {
 public:
   /// `upDims` spells the dimensions of B, as graph.experts does.

@@ -124,14 +124,8 @@ struct DeltaRuleInputs {
     call.strength = byHead(l.view(op.getStrength()));
     call.starts = l.view(op.getStarts());
     call.scale = op.getScale().convertToDouble();
-    sprun::RecurrentShape shape{.rows = call.v.shape[rowDim],
-                                .length = call.v.shape[sequenceDim],
-                                .heads = call.v.shape[headDim],
-                                .keyHeads = call.k.shape[headDim],
-                                .keySize = call.k.shape.back(),
-                                .valueSize = call.v.shape.back(),
-                                .elementBytes =
-                                    plan::getElementBytes(call.v.element)};
+    sprun::RecurrentShape shape =
+        kernels::recurrentShapeOf(call, plan::getElementBytes(call.v.element));
     call.workspace = l.temporary(l.f32(), workspaceWords(l.getTarget(), shape),
                                  plan::BufferKind::Workspace);
     l.launch(call);

@@ -34,7 +34,7 @@ struct Attention {
   int64_t kernelHeadSize() const {
     return std::max<int64_t>(layout.paddedHeadSize(), isCapped() ? 128 : 0);
   }
-  /// DeepSeek's sizes have kernels of their own, without dropout or a cap.
+  /// Keys of 192 with values of 128 have kernels that lack dropout and caps.
   bool hasLatentSizes() const {
     return kernelHeadSize() == 256 && q.size <= 192 && v.size <= 128 &&
            !noise && !isCapped();
