@@ -16,8 +16,10 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/LowerAttention.cpp
   Conversion/GraphToPlan/LowerCollectives.cpp
   Conversion/GraphToPlan/LowerExperts.cpp
+  Conversion/GraphToPlan/LowerFp8.cpp
   Conversion/GraphToPlan/LowerLogProbs.cpp
   Conversion/GraphToPlan/LowerLayers.cpp
+  Conversion/GraphToPlan/LowerLinear.cpp
   Conversion/GraphToPlan/LowerMemory.cpp
   Conversion/GraphToPlan/LowerPrimitives.cpp
   Conversion/GraphToPlan/LowerRanking.cpp
@@ -37,6 +39,7 @@ add_library(spcc_compiler STATIC
   Cost/Reserve.cpp
   Dialect/Graph/IR/Derivatives.cpp
   Dialect/Graph/IR/ExpertOps.cpp
+  Dialect/Graph/IR/Fp8.cpp
   Dialect/Graph/IR/GraphDialect.cpp
   Dialect/Graph/IR/GraphOps.cpp
   Dialect/Graph/IR/LossGradients.cpp
@@ -66,8 +69,10 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/DataParallel.cpp
   Dialect/Graph/Transforms/DealRecurrentHeads.cpp
   Dialect/Graph/Transforms/Differentiate.cpp
+  Dialect/Graph/Transforms/Elements.cpp
   Dialect/Graph/Transforms/ExpertAdapters.cpp
   Dialect/Graph/Transforms/ExpertParallel.cpp
+  Dialect/Graph/Transforms/FuseHeads.cpp
   Dialect/Graph/Transforms/FuseMaps.cpp
   Dialect/Graph/Transforms/FuseResiduals.cpp
   Dialect/Graph/Transforms/FuseRope.cpp
@@ -78,6 +83,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/InsertCollectives.cpp
   Dialect/Graph/Transforms/InterleaveTokens.cpp
   Dialect/Graph/Transforms/LowerAttention.cpp
+  Dialect/Graph/Transforms/MarkFp8.cpp
   Dialect/Graph/Transforms/MarkLayers.cpp
   Dialect/Graph/Transforms/MergeLinears.cpp
   Dialect/Graph/Transforms/ModulePatterns.cpp
@@ -94,6 +100,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/TensorParallel.cpp
   Dialect/Graph/Transforms/TileMlp.cpp
   Dialect/Graph/Transforms/Ulysses.cpp
+  Dialect/Graph/Transforms/UseFp8.cpp
   Dialect/Graph/Transforms/Zero.cpp
   Dialect/Plan/IR/Launches.cpp
   Dialect/Plan/IR/PlanDialect.cpp
@@ -102,10 +109,12 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/Allocate.cpp
   Dialect/Plan/Transforms/FillWaits.cpp
   Dialect/Plan/Transforms/Liveness.cpp
+  Dialect/Plan/Transforms/MergeUpdate.cpp
   Dialect/Plan/Transforms/Packing.cpp
   Dialect/Plan/Transforms/Schedule.cpp
   Dialect/Plan/Transforms/SplitMatmuls.cpp
   Dialect/Plan/Transforms/SpreadUpdate.cpp
+  Dialect/Plan/Transforms/StartSums.cpp
   Dialect/Plan/Transforms/UnrollTiles.cpp
   Import/Bert.cpp
   Import/BiasedMixture.cpp

@@ -16,6 +16,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/DeltaRuleTest.cpp
   unit/conformance/Device.cpp
   unit/conformance/ExpertsTest.cpp
+  unit/conformance/Fp8Test.cpp
   unit/conformance/LayerTest.cpp
   unit/conformance/LogProbsTest.cpp
   unit/conformance/MovementTest.cpp

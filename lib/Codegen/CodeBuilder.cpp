@@ -74,7 +74,9 @@ Address CodeBuilder::advance(const Address &address, Value index,
   if (stride == 0)
     return address;
   int64_t bytes = address.element.getIntOrFloatBitWidth() / 8;
-  return {LLVM::GEPOp::create(*this, address.pointer.getType(), address.element,
+  // LLVM has no type for FP8.
+  Type element = bytes == 1 ? getI8Type() : address.element;
+  return {LLVM::GEPOp::create(*this, address.pointer.getType(), element,
                               address.pointer,
                               ValueRange(multiply(index, stride))),
           address.element, std::gcd(address.alignment, stride * bytes)};
@@ -83,7 +85,7 @@ Address CodeBuilder::advance(const Address &address, Value index,
 Value CodeBuilder::fromBf16(Value narrow) {
   int64_t lanes = countLanes(narrow);
   Type type = withLanes(getF32Type(), lanes);
-  if (hasBf16)
+  if (isGpu)
     return arith::ExtFOp::create(*this, type, narrow);
   Value bits =
       arith::ExtUIOp::create(*this, withLanes(getI32Type(), lanes), narrow);
@@ -93,7 +95,7 @@ Value CodeBuilder::fromBf16(Value narrow) {
 
 Value CodeBuilder::toBf16(Value wide) {
   int64_t lanes = countLanes(wide);
-  if (hasBf16)
+  if (isGpu)
     return arith::TruncFOp::create(*this, withLanes(getBF16Type(), lanes),
                                    wide);
   auto upperHalf = [&](Value bits) -> Value {
@@ -111,9 +113,56 @@ Value CodeBuilder::toBf16(Value wide) {
                                  upperHalf(bits));
 }
 
+/// As Fp8E4M3::nearest, for values that are within its range or NaN.
+Value CodeBuilder::toFp8OnCpu(Value wide) {
+  int64_t lanes = countLanes(wide);
+  Type integers = withLanes(getI32Type(), lanes);
+  auto mask = [&](Value bits, int32_t ones) -> Value {
+    return arith::AndIOp::create(*this, bits, integer(ones, lanes));
+  };
+  auto shift = [&](Value bits, int32_t count) -> Value {
+    return arith::ShRUIOp::create(*this, bits, integer(count, lanes));
+  };
+  Value bits = arith::BitcastOp::create(*this, integers, wide);
+  Value size = mask(bits, INT32_MAX);
+  auto isBelowBits = [&](int32_t bound) -> Value {
+    return arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, size,
+                                 integer(bound, lanes));
+  };
+  Value rebiased = add(size, integer(0x7FFFF - ((127 - 7) << 23), lanes));
+  Value normal = shift(add(rebiased, mask(shift(size, 20), 1)), 20);
+  // The last place of 2^14 is 2^-9, which is the subnormals' step.
+  Value counted = arith::AddFOp::create(
+      *this, arith::BitcastOp::create(*this, wide.getType(), size),
+      constant(0x1p14, lanes));
+  Value code = arith::SelectOp::create(
+      *this, isBelowBits((127 - 6) << 23),
+      arith::BitcastOp::create(*this, integers, counted), normal);
+  code = arith::SelectOp::create(*this, isBelowBits(0xFF << 23), code,
+                                 integer(0x7F, lanes));
+  return arith::TruncIOp::create(
+      *this, withLanes(getI8Type(), lanes),
+      arith::OrIOp::create(*this, code, mask(shift(bits, 24), 0x80)));
+}
+
+/// For an even number of lanes. The codes come two to an i16.
+Value CodeBuilder::toFp8OnGpu(Value wide) {
+  int64_t pairs = countLanes(wide) / 2;
+  auto take = [&](int64_t lane) -> Value {
+    return LLVM::ExtractElementOp::create(*this, wide, index(lane));
+  };
+  Value codes = LLVM::PoisonOp::create(*this, withLanes(getI16Type(), pairs));
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    Value both = call("llvm.nvvm.ff.to.e4m3x2.rn", getI16Type(),
+                      {take(2 * pair + 1), take(2 * pair)});
+    codes = LLVM::InsertElementOp::create(*this, codes, both, index(pair));
+  }
+  return codes;
+}
+
 Value CodeBuilder::load(const Address &address, int64_t lanes) {
   bool isBf16 = address.element.isBF16();
-  Type element = isBf16 && !hasBf16 ? getI16Type() : address.element;
+  Type element = isBf16 && !isGpu ? getI16Type() : address.element;
   Value stored = LLVM::LoadOp::create(*this, withLanes(element, lanes),
                                       address.pointer, address.alignment);
   if (isBf16)
@@ -135,14 +184,17 @@ void CodeBuilder::store(Value value, const Address &address) {
   // LLVM 21 splits a misaligned store that rounds to bf16 wrongly: it writes
   // pieces of the f32s.
   if (int64_t lanes = countLanes(value);
-      hasBf16 && address.element.isBF16() && address.alignment < 2 * lanes) {
+      isGpu && address.element.isBF16() && address.alignment < 2 * lanes) {
     for (int64_t lane = 0; lane < lanes; ++lane)
       store(LLVM::ExtractElementOp::create(*this, value, index(lane)),
             advance(address, index(lane), 1));
     return;
   }
-  LLVM::StoreOp::create(*this, address.element.isBF16() ? toBf16(value) : value,
-                        address.pointer, address.alignment);
+  if (address.element.isBF16())
+    value = toBf16(value);
+  else if (isa<Float8E4M3FNType>(address.element))
+    value = isGpu ? toFp8OnGpu(value) : toFp8OnCpu(value);
+  LLVM::StoreOp::create(*this, value, address.pointer, address.alignment);
 }
 
 Address CodeBuilder::reserve(int64_t count) {

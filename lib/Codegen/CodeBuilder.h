@@ -24,10 +24,10 @@ class CodeBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using Value = mlir::Value;
 
-  /// Without `hasBf16`, a bf16 is held as an i16 and converted by hand. LLVM
+  /// On a CPU, bf16 and FP8 are held as integers and converted by hand. LLVM
   /// would take such vectors apart.
-  CodeBuilder(mlir::Location loc, bool hasBf16)
-      : ImplicitLocOpBuilder(loc, loc.getContext()), hasBf16(hasBf16) {}
+  CodeBuilder(mlir::Location loc, bool isGpu)
+      : ImplicitLocOpBuilder(loc, loc.getContext()), isGpu(isGpu) {}
 
   Value index(int64_t number);
   Value add(Value a, Value b);
@@ -45,7 +45,7 @@ public:
 
   /// `stride` elements further for each step of `index`.
   Address advance(const Address &address, Value index, int64_t stride);
-  /// These two convert to and from f32.
+  /// These two convert to and from f32. FP8 is only stored.
   Value load(const Address &address, int64_t lanes);
   void store(Value value, const Address &address);
   /// Asks a CPU for the memory that a loop will come to soon. It cannot fault.
@@ -69,9 +69,11 @@ public:
 private:
   Value fromBf16(Value narrow);
   Value toBf16(Value wide);
+  Value toFp8OnCpu(Value wide);
+  Value toFp8OnGpu(Value wide);
   Value integer(int32_t number, int64_t lanes);
 
-  bool hasBf16;
+  bool isGpu;
 };
 
 } // namespace spcc::codegen

@@ -161,7 +161,7 @@ OwningOpRef<ModuleOp> buildEntries(ModuleOp source, const InstructionSet &set) {
   // A location would make the code depend on where the model's file is.
   Location nowhere = UnknownLoc::get(source.getContext());
   OwningOpRef<ModuleOp> module = ModuleOp::create(nowhere);
-  CodeBuilder b(nowhere, /*hasBf16=*/set.isGpu);
+  CodeBuilder b(nowhere, set.isGpu);
   for (auto declared : source.getOps<plan::KernelOp>()) {
     OwningOpRef<plan::KernelOp> kernel = declared.clone();
     kernel->walk([&](Operation *op) { op->setLoc(nowhere); });

@@ -30,7 +30,7 @@ inline const InstructionSet *InstructionSet::find(std::string_view name) {
       {avx2, x64, "x86-64", "+avx2,+fma"},
       {sse2, x64, "x86-64", "", /*isGpu=*/false, /*hasFmaAndFloor=*/false},
       {"sm_80", ptx, "sm_80", "+ptx80", /*isGpu=*/true},
-      {"sm_90", ptx, "sm_90", "+ptx80", /*isGpu=*/true}};
+      {"sm_90", ptx, "sm_90", "+ptx81", /*isGpu=*/true}};
   const auto *found = std::ranges::find(all, name, &InstructionSet::name);
   return found == std::end(all) ? nullptr : found;
 }

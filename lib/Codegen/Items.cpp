@@ -1,5 +1,7 @@
 #include "Items.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 
 namespace spcc::codegen {
@@ -28,7 +30,8 @@ ItemBuilder::ItemBuilder(CodeBuilder &builder, plan::KernelOp kernel,
       continue;
     operand.value = kernel.getBody()->back().getOperand(index - reads);
     int64_t share =
-        llvm::alignTo(schedule.segment, schedule.lanes * schedule.team) /
+        llvm::alignTo(schedule.segment,
+                      schedule.halves * schedule.lanes * schedule.team) /
         schedule.team;
     if (layout.getDimSize(0) != kernel.getDomain().front())
       operand.subtotals = b.reserve(operand.isWide() ? share : 1);
@@ -193,14 +196,28 @@ void ItemBuilder::forEachSum(
 
 /// The team takes the vectors in turn. A CPU's last one may be short.
 Values ItemBuilder::forEachChunk(Values carried, ChunkBody body) {
-  int64_t vectors = schedule.segment / schedule.lanes;
+  int64_t vectors = schedule.segment / schedule.halves / schedule.lanes;
   int64_t steps = vectors / schedule.team;
+  // Twins keep what they have loaded, so a result may overwrite an operand.
+  auto runHalves = [&](Chunk &first, const Values &before) {
+    if (schedule.halves == 1)
+      return body(first, before);
+    first.step = b.multiply(first.step, 2);
+    Chunk second{b.add(first.step, b.index(1)),
+                 b.add(first.position, b.index(vectors)),
+                 first.lanes,
+                 {},
+                 &first,
+                 /*isSecondHalf=*/true};
+    first.twin = &second;
+    return body(second, body(first, before));
+  };
   auto run = [&](Value step, const Values &before, int64_t lanes,
                  bool mayBePastEnd) {
     Chunk chunk{step, b.add(b.multiply(step, schedule.team), thread.rank),
                 lanes};
     return b.when(mayBePastEnd ? b.isBelow(chunk.position, vectors) : Value(),
-                  before, [&] { return body(chunk, before); });
+                  before, [&] { return runHalves(chunk, before); });
   };
   auto runWhole = [&](Value step, const Values &before) {
     return run(step, before, schedule.lanes, /*mayBePastEnd=*/false);
@@ -226,6 +243,8 @@ Value ItemBuilder::compute(Value value, Chunk &chunk) {
   } else if (auto argument = dyn_cast<BlockArgument>(value)) {
     vector =
         b.load(locate(operands[argument.getArgNumber()], &chunk), chunk.lanes);
+  } else if (auto rotation = value.getDefiningOp<graph::RotateOp>()) {
+    vector = rotate(rotation, chunk);
   } else {
     Values inputs;
     for (Value operand : value.getDefiningOp()->getOperands())
@@ -234,6 +253,22 @@ Value ItemBuilder::compute(Value value, Chunk &chunk) {
   }
   chunk.values.map(value, vector);
   return vector;
+}
+
+/// The table has the cosines in its first half, and the sines in its second.
+Value ItemBuilder::rotate(graph::RotateOp op, Chunk &chunk) {
+  auto multiply = [&](Chunk &side, bool bySine) -> Value {
+    Value input = compute(op.getInput(), side);
+    return arith::MulFOp::create(
+        b, input,
+        compute(op.getTable(),
+                bySine == chunk.isSecondHalf ? chunk : *chunk.twin));
+  };
+  Value kept = multiply(chunk, /*bySine=*/false);
+  Value turned = multiply(*chunk.twin, /*bySine=*/true);
+  if (chunk.isSecondHalf == op.getInverse())
+    return arith::SubFOp::create(b, kept, turned);
+  return arith::AddFOp::create(b, kept, turned);
 }
 
 Address ItemBuilder::locate(const Operand &operand, const Chunk *chunk) {

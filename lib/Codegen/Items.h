@@ -49,6 +49,9 @@ private:
     mlir::Value step, position;
     int64_t lanes;
     mlir::IRMapping values;
+    /// Under RoPE: the same place in the row's other half.
+    Chunk *twin = nullptr;
+    bool isSecondHalf = false;
   };
   using ChunkBody = llvm::function_ref<Values(Chunk &, const Values &)>;
 
@@ -63,6 +66,7 @@ private:
   forEachSum(llvm::function_ref<void(const Operand &, const Chunk *)> visit);
   Values forEachChunk(Values carried, ChunkBody body);
   mlir::Value compute(mlir::Value value, Chunk &chunk);
+  mlir::Value rotate(graph::RotateOp op, Chunk &chunk);
   Address locate(const Operand &operand, const Chunk *chunk);
   Address locateSubtotal(const Operand &write, const Chunk *chunk);
 

@@ -17,12 +17,15 @@ Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
   int64_t width = domain.back();
   // An elementwise CPU kernel takes two vectors at a time, to hide latency. A
   // reduction keeps one, since the lane count sets the order of its sum.
-  bool isElementwise = kernel.getOps<graph::AcrossOp>().empty();
-  Schedule schedule{.lanes = isGpu ? std::gcd(width, gpuLanes)
-                                   : cpuLanes * (isElementwise ? 2 : 1),
-                    .segment = width,
-                    .team = 1,
-                    .parts = domain.front()};
+  int64_t halves = kernel.getOps<graph::RotateOp>().empty() ? 1 : 2;
+  bool isElementwise = kernel.getOps<graph::AcrossOp>().empty() && halves == 1;
+  int64_t lanes = isGpu ? gpuLanes : cpuLanes * (isElementwise ? 2 : 1);
+  Schedule schedule{
+      .lanes = isGpu || halves > 1 ? std::gcd(width / halves, lanes) : lanes,
+      .segment = width,
+      .halves = halves,
+      .team = 1,
+      .parts = domain.front()};
   if (isElementwise) {
     schedule.prefetches = !isGpu;
     schedule.segment = std::min(width, isGpu ? schedule.lanes : cpuSegment);
@@ -30,7 +33,8 @@ Schedule Schedule::of(plan::KernelOp kernel, bool isGpu) {
       --schedule.segment;
   } else if (isGpu) {
     schedule.team = std::min<int64_t>(
-        std::bit_ceil<uint64_t>(width / schedule.lanes), mostBlockThreads);
+        std::bit_ceil<uint64_t>(width / halves / schedule.lanes),
+        mostBlockThreads);
   }
   if (isGpu)
     schedule.blockThreads =

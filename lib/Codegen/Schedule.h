@@ -25,6 +25,8 @@ struct Schedule {
 
   /// The elements in a vector, and in a segment.
   int64_t lanes, segment;
+  /// 2 under RoPE, where a thread takes a vector of each half of a row at once.
+  int64_t halves;
   /// The threads that share an item, a power of two.
   int64_t team;
   /// What the first dimension is summed down to. If nothing is, its extent.

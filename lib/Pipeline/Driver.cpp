@@ -30,10 +30,13 @@ namespace {
 class DiagnosticCollector {
 public:
   DiagnosticCollector(llvm::SourceMgr &sources, MLIRContext &context,
-                      std::vector<Compilation::Diagnostic> &collected)
+                      Compilation &result)
       : quoter(sources, &context, quoted),
-        handler(&context, [this, &collected](Diagnostic &diagnostic) {
-          collected.push_back(format(diagnostic));
+        handler(&context, [this, &result](Diagnostic &diagnostic) {
+          if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+            result.warnings.push_back(nameLayer(diagnostic));
+          else
+            result.diagnostics.push_back(format(diagnostic));
         }) {}
 
 private:
@@ -48,8 +51,16 @@ private:
       quoter.emitDiagnostic(diagnostic);
       return {std::exchange(text, {}), /*hasSourceLocation=*/true};
     }
+    return {nameLayer(diagnostic)};
+  }
+
+  static std::string nameLayer(Diagnostic &diagnostic) {
+    Location loc = diagnostic.getLocation();
+    if (auto line = dyn_cast<FileLineColLoc>(loc))
+      return fmt::format("{}:{}: {}", line.getFilename().str(), line.getLine(),
+                         diagnostic.str());
     auto layer = dyn_cast<NameLoc>(loc);
-    return {(layer ? layer.getName().str() + ": " : "") + diagnostic.str()};
+    return (layer ? layer.getName().str() + ": " : "") + diagnostic.str();
   }
 
   std::string text;
@@ -227,7 +238,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
-  DiagnosticCollector collector(sources, context, result.diagnostics);
+  DiagnosticCollector collector(sources, context, result);
   OwningOpRef<ModuleOp> &graph = products->graph;
   graph = readModel(options, sources, context);
   if (!graph)
@@ -265,7 +276,8 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
     result.warnings.push_back(fmt::format(
         "{} leaves the experts and their routers in {}, as bitsandbytes does. "
         "They are most of this model, so it saves little.",
-        options.quantizeBase.origin(), options.dtype.text()));
+        options.quantizeBase.origin(),
+        products->request.options.job.bf16 ? "bf16" : "f32"));
   if (*options.loraDropout > 0 && !hasDropout(*options.task))
     result.warnings.push_back(
         fmt::format("{} has no effect: --task {} trains with no dropout",

@@ -112,6 +112,10 @@ void checkPrecisionAndSize(const CompileOptions &options,
     throw badInput("{}: f32 is for --target cpu. GPUs compute in bf16, with "
                    "sums and weights in f32.",
                    options.dtype.origin());
+  if (*options.dtype == Dtype::Fp8 && !traitsOf(target).supportsFp8)
+    throw badInput("{}: fp8 is for --target sm_90, since only Hopper's GEMMs "
+                   "take a scale for each token. --target cpu rehearses it.",
+                   options.dtype.origin());
   constexpr int64_t maxTokens = int64_t{1} << 28;
   if (countTokens(options) > maxTokens)
     throw badInput("--seq-len times --micro-batch must be at most {}",
@@ -261,13 +265,14 @@ Request makeRequest(const CompileOptions &options, ModuleOp graph) {
   Request request{.options = {.task = options.task.text(),
                               .job = {.seqLen = *options.seqLen,
                                       .microBatch = *options.microBatch,
-                                      .bf16 = *options.dtype == Dtype::Bf16},
+                                      .bf16 = *options.dtype != Dtype::F32},
                               .lowering = {.target = options.target.text()}},
                   .hardware = chooseHardware(options),
                   .budget = options.memory.valueOr(INT64_MAX),
                   .globalBatch = options.globalBatch.valueOr(0),
                   .overlap = options.overlap.optional()};
   checkPrecisionAndSize(options, request.options.getTarget());
+  request.options.usesFp8 = *options.dtype == Dtype::Fp8;
   request.options.adapters = readAdapters(options);
   request.options.job.bidirectional = isBidirectional(*options.task);
   readMesh(options, request);

@@ -64,7 +64,10 @@ void addAnnotate(const StageContext &stage) {
 }
 
 void addPropagate(const StageContext &stage) {
-  stage.add(graph::createPropagatePass(), graph::createMergeLinearsPass());
+  stage.add(graph::createPropagatePass());
+  if (stage.options.usesFp8)
+    stage.add(graph::createMarkFp8Pass());
+  stage.add(graph::createMergeLinearsPass());
 }
 
 void addPartition(const StageContext &stage) {
@@ -100,9 +103,11 @@ void addCollectives(const StageContext &stage) {
 }
 
 void addFuse(const StageContext &stage) {
-  stage.add(graph::createFuseResidualsPass(), graph::createFuseRopePass(),
-            graph::createFuseRoundingPass(),
+  stage.add(graph::createFuseResidualsPass(), graph::createFuseHeadsPass(),
+            graph::createFuseRopePass(), graph::createFuseRoundingPass(),
             graph::createTileMlpPass({stage.options.getMlpTile()}));
+  if (stage.options.usesFp8)
+    stage.add(graph::createUseFp8Pass());
 }
 
 void addLocalise(const StageContext &stage) {
@@ -113,7 +118,7 @@ void addLocalise(const StageContext &stage) {
   lowering.expertTile = stage.options.getExpertTile();
   lowering.gathersAhead = stage.options.overlap > 0;
   stage.add(graph::createFuseMapsPass(), createBufferizePass(lowering),
-            plan::createUnrollTilesPass());
+            plan::createUnrollTilesPass(), plan::createStartSumsPass());
 }
 
 void addOverlap(const StageContext &stage) {
@@ -132,7 +137,7 @@ void addSchedule(const StageContext &stage) {
 }
 
 void addAllocate(const StageContext &stage) {
-  stage.add(plan::createAllocatePass());
+  stage.add(plan::createMergeUpdatePass(), plan::createAllocatePass());
 }
 
 struct Stage {

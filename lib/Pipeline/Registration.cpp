@@ -28,7 +28,7 @@ struct JobFlags : PassPipelineOptions<JobFlags> {
             .adapters = {.rank = loraRank, .alpha = 2.0 * loraRank},
             .job = {.seqLen = seqLen,
                     .microBatch = microBatch,
-                    .bf16 = bf16,
+                    .bf16 = bf16 || fp8,
                     .dp = dp,
                     .sp = std::max<int64_t>(sp, 1),
                     .tp = tp,
@@ -38,6 +38,7 @@ struct JobFlags : PassPipelineOptions<JobFlags> {
                          .target = target,
                          .expertTile = expertTile},
             .zero = zero,
+            .usesFp8 = fp8,
             .recompute = {.what = recompute,
                           .keptAttention = keepAttention,
                           .offload = offload},
@@ -50,6 +51,7 @@ struct JobFlags : PassPipelineOptions<JobFlags> {
   Option<int> microBatch{*this, "micro-batch", desc("As --micro-batch"),
                          init(1)};
   Option<bool> bf16{*this, "bf16", desc("Compute in bf16, and not in f32")};
+  Option<bool> fp8{*this, "fp8", desc("As --dtype fp8")};
   Option<bool> bidirectional{*this, "bidirectional",
                              desc("Masks are not causal, as in an encoder")};
   Option<int> dp{*this, "dp", desc("Data-parallel degree"), init(1)};

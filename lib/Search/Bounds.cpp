@@ -67,12 +67,12 @@ struct Load {
   }
 
   double getLeastSeconds(bool overlapsStreams) const {
-    auto [compute, communication, copy] = busy;
+    auto [compute, communication, copy, network] = busy;
     if (!overlapsStreams)
-      return compute + communication + copy;
+      return compute + communication + copy + network;
     // Beside a collective, the compute stream either waits or is slowed.
     double lost = communication * sharingSlowdown / (1 + sharingSlowdown);
-    return std::max({compute + lost, communication, copy});
+    return std::max({compute + lost, communication, copy, network});
   }
 
   std::array<double, plan::getMaxEnumValForStream() + 1> busy{};

@@ -75,7 +75,10 @@ public:
   /// plan must outlive the backend.
   virtual void loadCode(const Plan &plan) = 0;
   virtual Task prepare(const KernelCall &call, Stream stream) = 0;
-  /// The same, but leaves part of the device to a collective that runs
+  /// How many values of the call's `algorithm`, from 0 on, compute it in
+  /// different ways.
+  virtual int64_t countAlgorithms(const KernelCall &call) { return 1; }
+  /// As `prepare`, but leaves part of the device to a collective that runs
   /// meanwhile.
   virtual Task prepareBesideCollective(const KernelCall &call, Stream stream) {
     return prepare(call, stream);
@@ -126,6 +129,8 @@ struct BackendOptions {
   Target target;
   World &world;
   HostShare share;
+  /// Whether a GPU's copy engines carry all-gathers and all-to-alls.
+  bool usesCopyEngines = false;
 };
 
 /// Loads the module that runs plans for the target, and opens a device.

@@ -24,6 +24,13 @@ struct Tensor {
     ((offset += indices * strides[dim++]), ...);
     return reinterpret_cast<Element *>(data) + offset;
   }
+
+  Tensor slice(size_t dim, int64_t start, int64_t length) const {
+    Tensor part = *this;
+    part.data += start * strides[dim] * sizeOf(dtype);
+    part.shape[dim] = length;
+    return part;
+  }
 };
 
 /// Queues prepared work on its stream, and allocates nothing.

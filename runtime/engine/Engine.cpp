@@ -147,7 +147,7 @@ void Engine::finishParts(const OpenStep &step) {
   device->runLastCollectives(programs::microBatch);
   if (float weight = 1 / static_cast<float>(countTerms(step.totals));
       weight != step.weight)
-    device->scaleSums(programs::beginStep, double{weight} / step.weight);
+    device->scaleSums(double{weight} / step.weight);
 }
 
 StepResult Engine::update(const UpdateSettings &optimizer) {

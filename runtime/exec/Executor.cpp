@@ -2,6 +2,7 @@
 
 #include "plan/LaunchArguments.h"
 #include "plan/Work.h"
+#include "schema/Contract.h"
 #include "support/Stopwatch.h"
 #include "support/Text.h"
 
@@ -67,29 +68,37 @@ void Executor::combineLaunches(std::span<Step> steps) {
   constexpr size_t mostLaunches = 64;
   while (!steps.empty()) {
     const Instruction &first = *steps.front().instruction;
-    std::vector<Task> tasks, sharing;
-    for (const Step &step : steps.first(std::min(steps.size(), mostLaunches))) {
-      const Instruction &next = *step.instruction;
+    size_t length = 0;
+    for (; length < std::min(steps.size(), mostLaunches); ++length) {
+      const Instruction &next = *steps[length].instruction;
       if (!next.action.AsLaunch() || next.stream != first.stream ||
           next.min_targets != first.min_targets ||
           next.beside_collective != first.beside_collective ||
-          (step.followsPause && !tasks.empty()))
+          (steps[length].followsPause && length > 0))
         break;
-      tasks.push_back(step.task);
-      if (step.taskBesideCollective)
-        sharing.push_back(step.taskBesideCollective);
     }
-    auto combine = [&](std::span<const Task> run) {
-      return run.empty() ? Task() : backend->combine(run, first.stream);
-    };
-    if (Task task = combine(tasks), shared = combine(sharing);
-        task && (shared || sharing.empty()))
-      steps.front().combined = {
-          std::move(task), std::move(shared), tasks.size(),
-          fmt::format("{} to {}", first.location,
-                      steps[tasks.size() - 1].instruction->location)};
-    steps = steps.subspan(std::max<size_t>(tasks.size(), 1));
+    if (length > 0)
+      steps.front().combined = combine(steps.first(length));
+    steps = steps.subspan(std::max<size_t>(length, 1));
   }
+}
+
+std::optional<Executor::Combined> Executor::combine(std::span<Step> run) {
+  const Instruction &first = *run.front().instruction;
+  Combined combined{.length = run.size(),
+                    .name = fmt::format("{} to {}", first.location,
+                                        run.back().instruction->location)};
+  for (Forms::Choice form : Forms::all) {
+    if (std::ranges::none_of(run,
+                             [&](Step &step) { return !!step.forms[form]; }))
+      continue;
+    std::vector<Task> tasks;
+    for (const Step &step : run)
+      tasks.push_back(step.forms.find(form));
+    if (!(combined.forms[form] = backend->combine(tasks, first.stream)))
+      return std::nullopt;
+  }
+  return combined;
 }
 
 /// All ones is NaN in both f32 and bf16, so a read before a write shows.
@@ -119,23 +128,48 @@ KernelCall Executor::resolve(const Launch &launch) const {
   return call;
 }
 
+void Executor::prepareLaunch(const Launch &launch, Step &step) {
+  Stream stream = step.instruction->stream;
+  KernelCall call = resolve(launch);
+  auto prepareForms = [&](bool startsSum) {
+    if (const auto *matmul = std::get_if<kernels::Matmul<Tensor>>(&call))
+      if (std::optional<RowSplit> split = RowSplit::of(*matmul))
+        (startsSum ? step.startingParts : step.parts)
+            .emplace(*matmul, *split, *backend, stream);
+    step.forms[{startsSum, false}] = backend->prepare(call, stream);
+    if (!step.instruction->beside_collective.empty())
+      step.forms[{startsSum, true}] =
+          backend->prepareBesideCollective(call, stream);
+  };
+  prepareForms(/*startsSum=*/false);
+  std::visit(
+      [&](auto &kernel) {
+        if constexpr (requires { kernel.startsSum; }) {
+          if (kernel.startsSum.value_or(false)) {
+            kernel.accumulate = false;
+            step.sum = kernel.c;
+          }
+        }
+      },
+      call);
+  if (!step.sum)
+    return;
+  prepareForms(/*startsSum=*/true);
+  step.clearSum =
+      backend->prepare(kernels::Zero<Tensor>{.to = step.sum}, stream);
+}
+
 Executor::Step Executor::prepare(const Instruction &instruction,
                                  std::string_view program) {
   Stream stream = instruction.stream;
-  Step step{{}, &instruction};
+  Step step{&instruction};
+  Task &task = step.forms[{}];
   if (const Launch *launch = instruction.action.AsLaunch()) {
-    KernelCall call = resolve(*launch);
-    if (const auto *matmul = std::get_if<kernels::Matmul<Tensor>>(&call))
-      if (std::optional<RowSplit> split = RowSplit::of(*matmul))
-        step.parts.emplace(*matmul, *split, *backend, stream);
-    step.task = backend->prepare(call, stream);
-    if (!instruction.beside_collective.empty())
-      step.taskBesideCollective =
-          backend->prepareBesideCollective(call, stream);
+    prepareLaunch(*launch, step);
     step.label = launch->kernel;
   } else if (const Collective *collective = instruction.action.AsCollective()) {
     step.label = nameOf(collective->kind);
-    step.task = backend->prepare(
+    task = backend->prepare(
         CollectiveCall{collective->kind, mesh.groupOf(rank, collective->axes),
                        resolve(*collective->send),
                        resolve(*collective->receive),
@@ -148,16 +182,14 @@ Executor::Step Executor::prepare(const Instruction &instruction,
               *from = host + transfer->host_offset;
     if (transfer->to_host)
       std::swap(to, from);
-    step.task = backend->prepare(
-        TransferCall{to, from, byteCount(*transfer->view)}, stream);
+    task = backend->prepare(TransferCall{to, from, byteCount(*transfer->view)},
+                            stream);
     step.label = "transfer";
   } else if (const auto *record = instruction.action.AsRecordEvent()) {
-    step.task = [this, record, stream] {
-      backend->record(record->event, stream);
-    };
+    task = [this, record, stream] { backend->record(record->event, stream); };
   } else {
     const auto *wait = instruction.action.AsWaitEvent();
-    step.task = [this, wait, stream] { backend->wait(wait->event, stream); };
+    task = [this, wait, stream] { backend->wait(wait->event, stream); };
   }
   return step;
 }
@@ -180,24 +212,25 @@ void Executor::run(std::string_view program, BatchFill fill,
       backend->catchUp();
       pause(instruction);
     }
-    if (fill.targets < instruction.min_targets || !place.runs(instruction))
-      continue;
-    if (step.label.empty()) {
-      step.task();
+    if (fill.targets < instruction.min_targets || !place.runs(instruction)) {
+      if (step.sum && place.isFirst)
+        step.clearSum();
       continue;
     }
-    bool isBesideCollective =
-        step.taskBesideCollective && place.isBesideCollective(instruction);
+    if (step.label.empty()) {
+      step.forms.find({})();
+      continue;
+    }
+    Forms::Choice form{place.isFirst, place.isBesideCollective(instruction)};
     if (step.combined && !queuesOneByOne) {
       layer.emplace(*backend, step.combined->name);
-      (isBesideCollective ? step.combined->taskBesideCollective
-                          : step.combined->task)();
+      step.combined->forms.find(form)();
       index += step.combined->length - 1;
       continue;
     }
     if (!layer || layer->name != instruction.location)
       layer.emplace(*backend, instruction.location);
-    queue(step, name, fill, isBesideCollective);
+    queue(step, name, fill, form);
   }
 }
 
@@ -208,34 +241,42 @@ void Executor::runLastCollectives(std::string_view program) {
   for (const Step &step : programs.at(program))
     if (const Collective *collective = step.instruction->action.AsCollective();
         collective && collective->micro_batches == schema::MicroBatches::Last)
-      step.task();
+      step.forms.find({})();
   backend->synchronize();
 }
 
-void Executor::scaleSums(std::string_view clearing, double factor) {
-  for (const Step &step : programs.at(clearing)) {
+void Executor::scaleSums(double factor) {
+  auto scale = [&](const Tensor &sum) {
+    backend->prepare(
+        kernels::Scale<Tensor>{.x = sum, .y = sum, .factor = factor},
+        Stream::Compute)();
+  };
+  for (const Step &step : programs.at(programs::beginStep)) {
     const Launch *launch = step.instruction->action.AsLaunch();
     if (!launch)
       continue;
     auto zero = matchLaunch<kernels::Zero>(*launch);
     if (!zero || zero->to->dtype != DType::F32)
-      throw failure("the plan's {} does more than clear sums in f32", clearing);
-    Tensor sum = resolve(*zero->to);
-    backend->prepare(
-        kernels::Scale<Tensor>{.x = sum, .y = sum, .factor = factor},
-        Stream::Compute)();
+      throw failure("the plan's {} does more than clear sums in f32",
+                    programs::beginStep);
+    scale(resolve(*zero->to));
   }
+  for (const Step &step : programs.at(programs::microBatch))
+    if (step.sum)
+      scale(step.sum);
 }
 
 void Executor::queue(const Step &step, std::string_view program, BatchFill fill,
-                     bool isBesideCollective) {
+                     Forms::Choice form) {
   Stopwatch stopwatch;
   if (trace)
     backend->stamp(step.instruction->stream);
-  if (step.parts && step.skipsRows(fill))
-    step.parts->queue(fill);
+  const std::optional<RowParts> &parts =
+      form.startsSums && step.sum ? step.startingParts : step.parts;
+  if (parts && step.skipsRows(fill))
+    parts->queue(fill);
   else
-    (isBesideCollective ? step.taskBesideCollective : step.task)();
+    step.forms.find(form)();
   if (trace) {
     backend->stamp(step.instruction->stream);
     trace->push_back({step.label, program, step.instruction});

@@ -49,8 +49,8 @@ public:
   /// Runs the collectives that a program keeps for a step's last micro-batch,
   /// after micro-batches of which none was known to be the last.
   void runLastCollectives(std::string_view program);
-  /// Multiplies all that the program `clearing` sets to zero.
-  void scaleSums(std::string_view clearing, double factor);
+  /// Multiplies all that a step's micro-batches add to.
+  void scaleSums(double factor);
 
   /// Writes from the start of a dense view.
   void write(const View &view, std::span<const std::byte> bytes);
@@ -78,24 +78,46 @@ public:
   std::vector<Span> finishTrace();
 
 private:
+  /// The ways in which a launch can run. Each is empty if it is no different
+  /// from the way without its last condition.
+  struct Forms {
+    struct Choice {
+      bool startsSums = false, isBesideCollective = false;
+    };
+    static constexpr Choice all[] = {
+        {false, false}, {false, true}, {true, false}, {true, true}};
+
+    Task &operator[](Choice form) {
+      return tasks[form.startsSums][form.isBesideCollective];
+    }
+    const Task &find(Choice form) const {
+      const auto &own = tasks[form.startsSums && tasks[1][0]];
+      return own[form.isBesideCollective && own[1]];
+    }
+
+    Task tasks[2][2];
+  };
+
   /// Consecutive launches that the backend queues as one.
   struct Combined {
-    Task task, taskBesideCollective;
+    Forms forms;
     size_t length;
     std::string name;
   };
 
   struct Step {
-    Task task;
     const Instruction *instruction;
+    Forms forms;
     /// Empty for an event.
     std::string_view label;
     bool followsPause = false;
     /// If set, it runs this step and the next `length - 1`.
     std::optional<Combined> combined;
-    std::optional<RowParts> parts;
-    /// Only for a launch that is beside a collective in some micro-batch.
-    Task taskBesideCollective;
+    /// As it usually runs, and as it starts its sum.
+    std::optional<RowParts> parts, startingParts;
+    /// Only for a launch that starts a sum. If it is skipped, `clearSum` runs.
+    Tensor sum;
+    Task clearSum;
 
     bool skipsRows(BatchFill fill) const {
       return parts && parts->split.skipsAny(fill);
@@ -103,11 +125,14 @@ private:
   };
 
   void queue(const Step &step, std::string_view program, BatchFill fill,
-             bool isBesideCollective);
+             Forms::Choice form);
   Tensor resolve(const View &view) const;
   KernelCall resolve(const Launch &launch) const;
   Step prepare(const Instruction &instruction, std::string_view program);
+  void prepareLaunch(const Launch &launch, Step &step);
   void combineLaunches(std::span<Step> steps);
+  /// Nothing if the backend cannot.
+  std::optional<Combined> combine(std::span<Step> run);
   void poisonArena();
   /// The address of a view on the host, once no copy is using it.
   std::byte *awaitHost(const View &view);

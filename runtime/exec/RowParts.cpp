@@ -9,13 +9,13 @@ RowParts::RowParts(const kernels::Matmul<Tensor> &whole, RowSplit split,
     kernels::Matmul<Tensor> call = whole;
     auto narrow = [&](Tensor &matrix, size_t dim) {
       int64_t tokens = matrix.shape[dim] / split.rows;
-      matrix.data +=
-          first * tokens * matrix.strides[dim] * sizeOf(matrix.dtype);
-      matrix.shape[dim] =
-          std::min(split.partRows(), split.rows - first) * tokens;
+      matrix =
+          matrix.slice(dim, first * tokens,
+                       std::min(split.partRows(), split.rows - first) * tokens);
     };
     narrow(call.a, split.isDepth ? 1 : 0);
     narrow(split.isDepth ? call.b : call.c, 0);
+    call.accumulate |= split.isDepth && first > 0;
     Part &part = parts.emplace_back(Part{first, backend.prepare(call, stream)});
     if (!call.accumulate)
       part.clear = backend.prepare(kernels::Zero<Tensor>{.to = call.c}, stream);

@@ -1,8 +1,8 @@
 #include "formats/Safetensors.h"
 
-#include "formats/Fp8.h"
 #include "support/BFloat16.h"
 #include "support/Error.h"
+#include "support/Fp8.h"
 #include "support/Json.h"
 #include "support/Text.h"
 

@@ -35,8 +35,10 @@ private:
   bool matchesType(char letter, DType dtype) {
     if (letter == 'f' || letter == 'i')
       return dtype == (letter == 'f' ? DType::F32 : DType::I32);
+    if (letter == 'e')
+      return dtype == DType::F8;
     return letter == '*' ||
-           (dtype != DType::I32 &&
+           ((dtype == DType::F32 || dtype == DType::BF16) &&
             types.try_emplace(letter, dtype).first->second == dtype);
   }
 

@@ -45,6 +45,8 @@ inline int64_t hostBytesOf(const Plan &plan) {
 /// In bytes.
 inline int64_t sizeOf(DType dtype) {
   switch (dtype) {
+  case DType::F8:
+    return 1;
   case DType::BF16:
     return 2;
   case DType::F32:

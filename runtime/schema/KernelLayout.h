@@ -14,6 +14,7 @@ namespace sprun {
 /// `headSize` is that of Q and K. Narrower values take as much room.
 struct AttentionShape {
   int64_t rows, length, heads, kvHeads, headSize, elementBytes;
+  int64_t algorithm = 0;
 };
 
 namespace cpu {
@@ -67,6 +68,9 @@ constexpr int64_t maxHeadSize = traitsOf(Target::Sm80).maxHeadSize;
 
 constexpr int64_t scratchWords = traitsOf(Target::Sm80).scratchWords;
 
+/// The backward pass on `mma.sync` that computes no product twice.
+constexpr int64_t fiveProducts = 1;
+
 struct AttentionWorkspace : AttentionShape {
   Target target;
 
@@ -79,7 +83,8 @@ struct AttentionWorkspace : AttentionShape {
   }
   /// Whether the backward pass sums the queries' gradients in the workspace.
   constexpr bool hasQuerySums() const {
-    return target == Target::Sm90 && paddedHeadSize() <= 128;
+    return (target == Target::Sm90 || algorithm == fiveProducts) &&
+           paddedHeadSize() <= 128;
   }
   constexpr int64_t queries() const {
     return rows * heads * maskTileCount(length) * maskTile;

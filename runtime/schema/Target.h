@@ -23,6 +23,8 @@ struct TargetTraits {
   bool overlapsStreams;
   /// Whether activations may be f32. Every target has bf16.
   bool supportsF32;
+  /// Whether it has GEMMs in FP8 with a scale for each row.
+  bool supportsFp8;
   /// Attention's head size is a multiple of the first, and at most the second.
   int64_t headSizeMultiple, maxHeadSize;
   /// Attention skips or masks tiles of this many queries and keys.
@@ -37,13 +39,14 @@ struct TargetTraits {
 };
 
 constexpr TargetTraits traitsOf(Target target) {
-  auto gpu = [](std::string_view name, std::string_view usualDevice) {
+  auto gpu = [&](std::string_view name, std::string_view usualDevice) {
     return TargetTraits{
         .name = name,
         .usualDevice = usualDevice,
         .isGpu = true,
         .overlapsStreams = true,
         .supportsF32 = false,
+        .supportsFp8 = target == Target::Sm90,
         .headSizeMultiple = 8,
         .maxHeadSize = 512,
         .maskTile = 128,
@@ -61,11 +64,12 @@ constexpr TargetTraits traitsOf(Target target) {
             .isGpu = false,
             .overlapsStreams = false,
             .supportsF32 = true,
+            .supportsFp8 = true,
             .headSizeMultiple = 2,
             .maxHeadSize = INT64_MAX,
             .maskTile = 64,
             .scratchWords = 0,
-            .lossTile = 1024,
+            .lossTile = 512,
             .workPerTenthSecond = 2e10};
   case Target::Sm80:
     return gpu("sm_80", "a100");

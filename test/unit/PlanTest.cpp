@@ -222,7 +222,7 @@ TEST(PlanChecker, RefusesWhatNoCompilerWrites) {
        [](Plan &p) { firstMatmul(p).reads[0].view->strides = {2, 1}; }},
       {"do not fit together", [](Plan &p) { markRows(p, "rows_in_m", 3); }},
       {"do not fit together", [](Plan &p) { markRows(p, "rows_in_m", 0.5); }},
-      {"do not fit together", [](Plan &p) { markRows(p, "rows_in_k", 2); }},
+      {"do not fit together", [](Plan &p) { markRows(p, "rows_in_k", 3); }},
       {"tokens are not rows",
        [](Plan &p) {
          Shard &tokens = tokensOf(p);

@@ -25,6 +25,8 @@ struct Hardware {
   /// For each rate that was not measured on this device, "estimated" or
   /// "borrowed from" somewhere.
   std::map<std::string, std::string, std::less<>> doubts;
+  /// By launch, the candidate that `sprun measure` found fastest.
+  std::map<std::string, int64_t, std::less<>> winners;
   /// The maker's figure for dense bf16, in operations per second, or 0.
   double peak = 0;
   int64_t devicesPerNode = 8;

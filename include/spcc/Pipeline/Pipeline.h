@@ -19,7 +19,11 @@ struct PipelineOptions {
   int64_t zero = 0;
   /// Above 0, ZeRO shards state only among the ranks of a node of this size.
   int64_t zeroNodeSize = 0;
+  /// Under ZeRO 3, how many layers keep their gathered weights for a whole
+  /// step.
+  int64_t keptGathered = 0;
   bool quantisesBase = false, offloadsOptimizer = false;
+  bool usesFp8 = false, sendsBf16Gradients = false;
   graph::RecomputePassOptions recompute;
   /// The tokens in a tile of an MLP, or 0 for no tiling. If it is not set, only
   /// long rows under recomputation by layer are tiled.

@@ -14,6 +14,8 @@ namespace {
 lowering::LoweringRules collectRules() {
   lowering::LoweringRules rules;
   addStateRules(rules);
+  addLinearRules(rules);
+  addFp8Rules(rules);
   addLayerRules(rules);
   addPrimitiveRules(rules);
   addAttentionRules(rules);

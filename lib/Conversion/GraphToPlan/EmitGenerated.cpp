@@ -91,6 +91,17 @@ void Emitter::launchGenerated(Region &body, ArrayRef<int64_t> domain,
 }
 
 void Emitter::launchMap(ArrayRef<View> views, graph::ScalarFunction function) {
+  launchMaps(views.drop_back(), views.back(), [&](ArrayRef<graph::Scalar> x) {
+    return SmallVector<graph::Scalar>{function(x)};
+  });
+}
+
+void Emitter::launchMaps(
+    ArrayRef<View> reads, ArrayRef<View> writes,
+    function_ref<SmallVector<graph::Scalar>(ArrayRef<graph::Scalar>)>
+        function) {
+  SmallVector<View, 4> views(reads);
+  llvm::append_range(views, writes);
   Shape domain(3, 1);
   for (const View &view : views)
     for (auto [extent, own] : llvm::zip_equal(domain, view.shape))
@@ -98,12 +109,15 @@ void Emitter::launchMap(ArrayRef<View> views, graph::ScalarFunction function) {
   Region region;
   Block &body = region.emplaceBlock();
   SmallVector<graph::Scalar> arguments;
-  while (arguments.size() + 1 < views.size())
+  while (arguments.size() < reads.size())
     arguments.emplace_back(body.addArgument(f32(), loc));
-  Value result = function(arguments).materialise(body, loc);
+  auto results =
+      llvm::map_to_vector(function(arguments), [&](graph::Scalar result) {
+        return result.materialise(body, loc);
+      });
   OpBuilder atEnd(loc.getContext());
   atEnd.setInsertionPointToEnd(&body);
-  plan::YieldOp::create(atEnd, loc, result);
+  plan::YieldOp::create(atEnd, loc, results);
   launchGenerated(region, domain, views);
 }
 

@@ -144,8 +144,21 @@ Value Emitter::materialiseArgument(const kernels::OperandSpec &operand,
   return materialise(builder, scratch);
 }
 
+/// FP8 codes move four to a word.
+static View asCopied(View view) {
+  if (plan::getElementBytes(view.element) > 1)
+    return view;
+  view.element = IntegerType::get(view.element.getContext(), 32);
+  for (int64_t &stride : MutableArrayRef(view.strides).drop_back())
+    stride /= 4;
+  for (int64_t *count :
+       {&view.shape.back(), &view.offset, &view.shift, &view.step})
+    *count /= 4;
+  return view;
+}
+
 void Emitter::copy(const View &from, const View &to) {
-  launch<kernels::Copy>({.from = from, .to = to});
+  launch<kernels::Copy>({.from = asCopied(from), .to = asCopied(to)});
 }
 
 void Emitter::zero(const View &view) {

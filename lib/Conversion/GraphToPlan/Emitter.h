@@ -106,6 +106,11 @@ public:
   /// The same for a function with one result, which goes to the last view. Each
   /// view has three dimensions, and stretches along those of extent 1.
   void launchMap(llvm::ArrayRef<View> views, graph::ScalarFunction function);
+  /// Likewise, for a function with a result for each of `writes`.
+  void launchMaps(llvm::ArrayRef<View> reads, llvm::ArrayRef<View> writes,
+                  llvm::function_ref<llvm::SmallVector<graph::Scalar>(
+                      llvm::ArrayRef<graph::Scalar>)>
+                      function);
   /// For dense views.
   void scale(const View &from, const View &to, double factor);
   void copy(const View &from, const View &to);

@@ -1,4 +1,4 @@
-// The ops that treat each token alone, and their gradients.
+// The ops that treat each token alone, other than GEMMs, and their gradients.
 
 #include "Lowering.h"
 #include "schema/Dropout.h"
@@ -8,88 +8,6 @@ using namespace spcc::graph;
 
 namespace spcc::lowering {
 namespace {
-
-/// A weight, or its gradient, as [out, in] for a layer that reads `input`.
-View weightMatrix(const View &weight, Value input) {
-  return weight.matrix(weight.shape.size() + tokenDims -
-                       tensorType(input).getRank());
-}
-
-View joinWeights(Lowering &l, ValueRange weights, Value input) {
-  return l.join(llvm::map_to_vector<4>(weights,
-                                       [&](Value weight) {
-                                         return weightMatrix(l.view(weight),
-                                                             input);
-                                       }),
-                0);
-}
-
-View joinFeatures(Lowering &l, ValueRange values) {
-  return l.join(
-      llvm::map_to_vector<4>(
-          values, [&](Value value) { return l.view(value).tokens(); }),
-      1);
-}
-
-/// The rows of a micro-batch that a GEMM over `activation` has, if the runtime
-/// may skip the empty ones. A tile counts as one row.
-std::optional<int64_t> countSkippableRows(Lowering &l, Value activation) {
-  int64_t rows = l.localShape(activation)[rowDim];
-  if (rows == 1 || !l.mayZeroEmptyRows || isInterleaved(activation))
-    return std::nullopt;
-  return rows;
-}
-
-LogicalResult placeLinear(LinearOp op, Lowering &l) {
-  l.requestSideBySide(op.getOutputs());
-  return success();
-}
-
-void lowerLinear(LinearOp op, Lowering &l) {
-  View weights = joinWeights(l, op.getWeights(), op.getInput());
-  for (Value output : op.getOutputs())
-    l.allocate(output);
-  l.launch<kernels::Matmul>({.a = l.view(op.getInput()).tokens(),
-                             .b = weights.transposed(),
-                             .c = joinFeatures(l, op.getOutputs()),
-                             .rowsInM = countSkippableRows(l, op.getInput())});
-}
-
-LogicalResult placeLinearInputGrad(LinearInputGradOp op, Lowering &l) {
-  l.requestSideBySide(op.getGradients());
-  return success();
-}
-
-void lowerLinearInputGrad(LinearInputGradOp op, Lowering &l) {
-  l.launch<kernels::Matmul>({.a = joinFeatures(l, op.getGradients()),
-                             .b = joinWeights(l, op.getWeights(), op),
-                             .c = l.allocate(op).tokens(),
-                             .rowsInM = countSkippableRows(l, op)});
-}
-
-void lowerLinearWeightGrad(LinearWeightGradOp op, Lowering &l) {
-  View gradients = joinFeatures(l, op.getGradients()).transposed();
-  // One GEMM for each run of accumulators that follow each other in memory.
-  SmallVector<View, 4> runs;
-  for (Value output : op.getOutputs()) {
-    View sum = weightMatrix(l.accumulator(output), op.getInput());
-    if (!runs.empty() && runs.back().isFollowedBy(sum, 0))
-      runs.back().shape[0] += sum.shape[0];
-    else
-      runs.push_back(sum);
-  }
-  int64_t start = 0;
-  for (const View &run : runs) {
-    plan::LaunchOp matmul = l.launch<kernels::Matmul>(
-        {.a = gradients.slice(0, start, run.shape[0]),
-         .b = l.view(op.getInput()).tokens(),
-         .c = run,
-         .accumulate = true,
-         .rowsInK = countSkippableRows(l, op.getInput())});
-    matmul.setDeferrable(true);
-    start += run.shape[0];
-  }
-}
 
 void lowerAdd(AddOp op, Lowering &l) {
   size_t split = std::min(tokenDims, tensorType(op).getRank());
@@ -276,11 +194,6 @@ void lowerSwiGluGrad(SwiGluGradOp op, Lowering &l) {
 } // namespace
 
 void addLayerRules(LoweringRules &rules) {
-  rules.addPreparation(placeLinear);
-  rules.add(lowerLinear);
-  rules.addPreparation(placeLinearInputGrad);
-  rules.add(lowerLinearInputGrad);
-  rules.add(lowerLinearWeightGrad);
   rules.add(lowerAdd);
   rules.add(lowerAddBias);
   rules.add(lowerBiasGrad);

@@ -75,6 +75,9 @@ LogicalResult noteSingularities(FusedOp op, Lowering &l) {
     l.lossValues.insert_range(op.getOutputs());
     return success();
   }
+  // The norms that graph-fuse-heads takes have an epsilon.
+  if (!op.getOps<RotateOp>().empty())
+    return success();
   for (Operation &inner : *op.getBody())
     if (!isa<AcrossOp, YieldOp, arith::AddFOp, arith::CmpFOp, arith::ConstantOp,
              arith::ExtFOp, arith::MulFOp, arith::NegFOp, arith::SelectOp,

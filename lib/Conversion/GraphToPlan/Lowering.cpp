@@ -188,10 +188,14 @@ View Lowering::accumulator(Value result) {
 }
 
 View Lowering::derive(Value value, function_ref<View()> build) {
-  View &view = derived[value];
-  if (!view)
-    view = build();
-  return view;
+  return deriveAll(value, [&] { return SmallVector<View, 2>{build()}; })[0];
+}
+
+ArrayRef<View> Lowering::deriveAll(Value value,
+                                   function_ref<SmallVector<View, 2>()> build) {
+  if (!derived.contains(value))
+    derived.try_emplace(value, build());
+  return derived.at(value);
 }
 
 } // namespace spcc::lowering

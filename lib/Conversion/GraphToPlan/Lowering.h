@@ -102,6 +102,9 @@ public:
 
   /// What several ops derive from one value is built once.
   View derive(mlir::Value value, llvm::function_ref<View()> build);
+  llvm::ArrayRef<View>
+  deriveAll(mlir::Value value,
+            llvm::function_ref<llvm::SmallVector<View, 2>()> build);
 
   /// The offset in the host's memory of each offloaded value.
   llvm::DenseMap<mlir::Value, int64_t> hostPlaces;
@@ -121,7 +124,8 @@ private:
   const LoweringRules &rules;
   BufferizePassOptions options;
   llvm::StringMap<View> variables;
-  llvm::DenseMap<mlir::Value, View> views, reserved, derived;
+  llvm::DenseMap<mlir::Value, View> views, reserved;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<View, 2>> derived;
   /// Of the values that were pinned or reset.
   llvm::DenseMap<mlir::Value, Shape> shapes;
   llvm::DenseSet<mlir::Value> shared;
@@ -140,6 +144,8 @@ void forEachMember(
         declare);
 
 void addStateRules(LoweringRules &rules);
+void addLinearRules(LoweringRules &rules);
+void addFp8Rules(LoweringRules &rules);
 void addLayerRules(LoweringRules &rules);
 void addPrimitiveRules(LoweringRules &rules);
 void addAttentionRules(LoweringRules &rules);

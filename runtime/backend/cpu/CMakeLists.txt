@@ -7,6 +7,8 @@ leave_out_assertions()
 add_library(sprun_cpu MODULE
   Collectives.cpp
   CpuBackend.cpp
+  Fp8.cpp
+  FusedMatmul.cpp
   GeneratedCode.cpp
   MaskTiles.cpp
   Matmul.cpp

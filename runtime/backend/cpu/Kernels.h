@@ -14,6 +14,9 @@ namespace sprun::cpu {
 Task prepareKernel(const kernels::MovementKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::ElementwiseKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::Matmul<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::FusedMatmulKernel<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::Fp8Matmul<Tensor> &call, Team &team);
+Task prepareKernel(const kernels::Fp8Transpose<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::NormKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::ActivationKernel<Tensor> &call, Team &team);
 Task prepareKernel(const kernels::MaskTiles<Tensor> &call, Team &team);

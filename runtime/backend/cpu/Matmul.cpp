@@ -23,9 +23,8 @@ dnnl::memory::desc describe(const Tensor &matrix) {
 }
 
 bool sumsOuterProducts(const kernels::Matmul<Tensor> &call) {
-  return call.accumulate && call.c.dtype == DType::F32 &&
-         call.a.dtype == DType::BF16 && call.a.strides[0] == 1 &&
-         call.b.strides[1] == 1;
+  return call.c.dtype == DType::F32 && call.a.dtype == DType::BF16 &&
+         call.a.strides[0] == 1 && call.b.strides[1] == 1;
 }
 
 /// Empty if oneDNN has no fast code for it on this CPU.

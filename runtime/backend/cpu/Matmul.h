@@ -9,8 +9,8 @@ inline bool isRowMajor(const Tensor &matrix) {
   return matrix.strides[1] == 1 && matrix.strides[0] >= matrix.shape[1];
 }
 
-/// For bf16 operands whose slow dimension is the depth, added to f32, as in a
-/// weight's gradient. Empty on a CPU where oneDNN is as fast.
+/// For bf16 operands whose slow dimension is the depth, with a result in f32,
+/// as in a weight's gradient. Empty on a CPU where oneDNN is as fast.
 Task prepareOuterProducts(const kernels::Matmul<Tensor> &call, Team &team);
 
 /// For any GEMM. It is used where oneDNN has only reference code.

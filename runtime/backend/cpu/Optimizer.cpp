@@ -34,6 +34,7 @@ void squareRoot(const kernels::Sqrt<Tensor> &call, Team &) {
   *call.y.at<float>() = std::sqrt(*call.x.at<float>());
 }
 
+/// For the elements of `call.master` alone.
 template <typename T>
 void adamW(const kernels::AdamW<Tensor> &call, Team &team) {
   OptimizerSettings settings = *call.settings.at<OptimizerSettings>();
@@ -49,8 +50,8 @@ void adamW(const kernels::AdamW<Tensor> &call, Team &team) {
   float *first = call.first.at<float>(), *second = call.second.at<float>();
   T *rounded = call.rounded.at<T>();
 
-  team.forEachPart(gradient.shape[0], [&](int64_t begin, int64_t end,
-                                          int) HWY_ATTR {
+  team.forEachPart(call.master.shape[0], [&](int64_t begin, int64_t end,
+                                             int) HWY_ATTR {
     const float *grads = gradient.at<float>();
     Vec clip = splat(clipping), kept = splat(1 - decay);
     Vec firstRate = splat(settings.firstRate);
@@ -83,7 +84,24 @@ Task taskFor(const kernels::Sqrt<Tensor> &call, Team &team) {
 }
 
 Task taskFor(const kernels::AdamW<Tensor> &call, Team &team) {
-  return makeTask(call, team, adamW<float>, adamW<BFloat16>);
+  Task matrices = makeTask(call, team, adamW<float>, adamW<BFloat16>);
+  if (!call.vectors)
+    return matrices;
+  auto rest = [&](const Tensor &all) {
+    return all.slice(0, call.master.shape[0], call.vectors.shape[0]);
+  };
+  return [matrices, vectors = taskFor(
+                        kernels::AdamW<Tensor>{.gradient = rest(call.gradient),
+                                               .norm = call.norm,
+                                               .loss = call.loss,
+                                               .settings = call.settings,
+                                               .master = call.vectors,
+                                               .first = rest(call.first),
+                                               .second = rest(call.second)},
+                        team)] {
+    matrices();
+    vectors();
+  };
 }
 
 Task taskForOptimizer(const kernels::OptimizerKernel<Tensor> &any, Team &team) {

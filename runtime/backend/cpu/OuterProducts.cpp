@@ -1,5 +1,5 @@
-// c += a * b in bf16 where the depth is the slow dimension of both operands, as
-// in a weight's gradient, which sums over tokens.
+// c = a * b, or c += a * b, in bf16 where the depth is the slow dimension of
+// both operands, as in a weight's gradient, which sums over tokens.
 //
 // oneDNN transposes `a` for this, and on AMD's cores loses speed. But `a` is
 // only ever broadcast, so it can be packed just as `b` is: by interleaving
@@ -56,7 +56,8 @@ void packPanels(Factor from, int64_t begin, int64_t end, int64_t depth,
 }
 
 HWY_INLINE void addProducts(BFloat16 *a, BFloat16 *b, int64_t depth,
-                            Matrix<float> c, int64_t rows, int64_t columns) {
+                            Matrix<float> c, int64_t rows, int64_t columns,
+                            bool overwrites) {
   HWY_UNROLL(8) for (int64_t row = 0; row < microRows; ++row) {
     HWY_UNROLL(4) for (int64_t part = 0; part < microVectors; ++part) {
       hwy::Prefetch(c[std::min(row, rows - 1)] + part * laneCount);
@@ -66,12 +67,12 @@ HWY_INLINE void addProducts(BFloat16 *a, BFloat16 *b, int64_t depth,
       Factor{a, 2}, Factor{b, 2 * microColumns}, hwy::RoundUpTo(depth, 2),
       [&](int64_t row, int64_t column, Vec sums) HWY_ATTR {
         if (Lanes at{column, columns}; row < rows && column < columns)
-          store(load(c[row], at) + sums, c[row], at);
+          store(overwrites ? sums : load(c[row], at) + sums, c[row], at);
       });
 }
 
 void addBlock(BFloat16 *a, BFloat16 *b, Matrix<float> c, int64_t rows,
-              int64_t columns, int64_t depth) {
+              int64_t columns, int64_t depth, bool overwrites) {
   for (int64_t column = 0; column < columns; column += microColumns)
     for (int64_t k = 0; k < depth; k += panelDepth)
       for (int64_t row = 0; row < rows; row += microRows) {
@@ -79,7 +80,7 @@ void addBlock(BFloat16 *a, BFloat16 *b, Matrix<float> c, int64_t rows,
         addProducts(a + (row - lane) * blockDepth + k * laneCount + 2 * lane,
                     b + column * blockDepth + k * microColumns,
                     std::min(panelDepth, depth - k), c.from(row, column),
-                    rows - row, columns - column);
+                    rows - row, columns - column, overwrites && k == 0);
       }
 }
 
@@ -109,7 +110,8 @@ void addOuterProducts(const kernels::Matmul<Tensor> &call, Team &team) {
         BFloat16 *packedA =
             packedB + (blockColumns + thread * blockRows) * blockDepth;
         packPanels<laneCount>(a.from(k, row), 0, depth, depth, rows, packedA);
-        addBlock(packedA, packedB, c.from(row, column), rows, columns, depth);
+        addBlock(packedA, packedB, c.from(row, column), rows, columns, depth,
+                 !call.accumulate && k == 0);
       });
     }
   }

@@ -12,8 +12,9 @@ endif()
 target_compile_options(sprun_cuda_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 
-# wgmma and setmaxnreg exist on this one architecture.
+# wgmma and setmaxnreg exist on this one architecture, which alone runs FP8 too.
 add_library(sprun_cuda_hopper OBJECT
+  kernels/hopper/Fp8Transpose.cu
   kernels/hopper/HopperBackward.cu
   kernels/hopper/HopperForward.cu
   kernels/hopper/HopperProduct.cu
@@ -48,6 +49,7 @@ add_library(sprun_cuda MODULE
   kernels/attention/MaskTiles.cu
   kernels/attention/Sliced.cu
   kernels/experts/AmpereProduct.cu
+  kernels/experts/FusedMatmul.cu
   kernels/experts/GroupedProduct.cu
   kernels/experts/Routing.cu
   kernels/experts/SortedRows.cu

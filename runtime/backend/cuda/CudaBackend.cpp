@@ -177,11 +177,13 @@ private:
     return paced(std::visit(prepareOne, call), stream);
   }
 
-  Task prepareKernel(const kernels::Matmul<Tensor> &call, int multiprocessors,
+  template <typename Kernel>
+    requires std::constructible_from<Product, Kernel>
+  Task prepareKernel(const Kernel &call, int multiprocessors,
                      cudaStream_t stream) {
     return matmuls.prepare(
-        call, multiprocessors < gpu.multiprocessors ? multiprocessors : 0,
-        stream);
+        Product(call),
+        multiprocessors < gpu.multiprocessors ? multiprocessors : 0, stream);
   }
 
   template <typename Kernel>
@@ -227,7 +229,8 @@ private:
   Graphs graphs;
   /// Communication goes first when both have blocks to start, as peers wait. It
   /// pre-empts nothing, which is why some kernels leave room for it.
-  std::array<Queue, 3> queues = {Queue(false), Queue(true), Queue(false)};
+  std::array<Queue, 4> queues = {Queue(false), Queue(true), Queue(false),
+                                 Queue(true)};
   std::map<uint32_t, Event> events;
   std::vector<Event> stamps;
   Event lastCatchUp = makeEvent();

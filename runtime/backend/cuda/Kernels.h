@@ -12,6 +12,9 @@ namespace sprun::cuda {
 void addKernel(const kernels::MovementKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::ElementwiseKernel<Tensor> &call,
                Launcher &launcher);
+void addKernel(const kernels::FusedMatmulKernel<Tensor> &call,
+               Launcher &launcher);
+void addKernel(const kernels::Fp8Transpose<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::NormKernel<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::ActivationKernel<Tensor> &call,
                Launcher &launcher);

@@ -23,34 +23,66 @@ bool isRowMajor(const Tensor &matrix) {
          (matrix.strides[0] >= matrix.shape[1] || matrix.shape[0] == 1);
 }
 
+cudaDataType_t libraryTypeOf(const Tensor &matrix) {
+  return matrix.dtype == DType::F8    ? CUDA_R_8F_E4M3
+         : matrix.dtype == DType::F32 ? CUDA_R_32F
+                                      : CUDA_R_16BF;
+}
+
 /// The stride of a dimension of extent 1 is arbitrary, and the leading
 /// dimension must span the other one.
 Layout describe(const Tensor &matrix) {
   size_t fast = isRowMajor(matrix) ? 1 : 0, slow = 1 - fast;
   cublasLtMatrixLayout_t layout = nullptr;
   check(cublasLtMatrixLayoutCreate(
-            &layout, matrix.dtype == DType::F32 ? CUDA_R_32F : CUDA_R_16BF,
-            matrix.shape[fast], matrix.shape[slow],
+            &layout, libraryTypeOf(matrix), matrix.shape[fast],
+            matrix.shape[slow],
             std::max(matrix.strides[slow], matrix.shape[fast])),
         "describing a matrix");
   return Layout(layout);
 }
 
-Operation describeProduct(const Tensor &left, const Tensor &right,
-                          int32_t multiprocessors) {
+void setAttribute(const Operation &operation,
+                  cublasLtMatmulDescAttributes_t name, auto value) {
+  check(cublasLtMatmulDescSetAttribute(operation.get(), name, &value,
+                                       sizeof value),
+        "describing a product");
+}
+
+void describeScales(const Operation &operation, const Product &call) {
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+               call.bScales.data);
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
+               call.aScales.data);
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM,
+               int8_t{call.fastAccumulation});
+  if (!call.hasScalesByRow())
+    return;
+#if CUBLAS_VERSION >= 120900
+  for (auto mode :
+       {CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_MODE})
+    setAttribute(operation, mode,
+                 int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+#else
+  throw badInput("a plan in FP8 needs a sprun that was built with CUDA 12.9 "
+                 "or newer");
+#endif
+}
+
+Operation describeProduct(const Product &call, int32_t multiprocessors) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F),
         "describing a product");
   Operation operation(created);
-  auto set = [&](cublasLtMatmulDescAttributes_t name, int32_t value) {
-    check(cublasLtMatmulDescSetAttribute(created, name, &value, sizeof value),
-          "describing a product");
+  auto transposeOf = [](const Tensor &matrix) -> int32_t {
+    return isRowMajor(matrix) ? CUBLAS_OP_N : CUBLAS_OP_T;
   };
-  set(CUBLASLT_MATMUL_DESC_TRANSA,
-      isRowMajor(left) ? CUBLAS_OP_N : CUBLAS_OP_T);
-  set(CUBLASLT_MATMUL_DESC_TRANSB,
-      isRowMajor(right) ? CUBLAS_OP_N : CUBLAS_OP_T);
-  set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, multiprocessors);
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, transposeOf(call.b));
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSB, transposeOf(call.a));
+  setAttribute(operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET,
+               multiprocessors);
+  if (call.aScales)
+    describeScales(operation, call);
   return operation;
 }
 
@@ -61,10 +93,13 @@ uint32_t alignmentOf(const Tensor &matrix) {
 }
 
 struct Gemm {
-  Gemm(const kernels::Matmul<Tensor> &call, int multiprocessors)
+  Gemm(const Product &call, int multiprocessors)
       : left(call.b), right(call.a), result(call.c), scratch(call.scratch.data),
         scratchBytes(call.scratch.shape[0] * sizeof(float)),
-        beta(call.accumulate ? 1 : 0), multiprocessors(multiprocessors) {}
+        beta(call.accumulate ? 1 : 0), multiprocessors(multiprocessors),
+        hasScalesByRow(call.hasScalesByRow()),
+        fastAccumulation(call.fastAccumulation),
+        operation(describeProduct(call, multiprocessors)) {}
 
   Preference describeLimits() const {
     cublasLtMatmulPreference_t created = nullptr;
@@ -89,7 +124,8 @@ struct Gemm {
   /// All that the choice of an algorithm depends on.
   std::vector<int64_t> signature() const {
     std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes),
-                                  multiprocessors};
+                                  multiprocessors, hasScalesByRow,
+                                  fastAccumulation, beta != 0};
     for (const Tensor *matrix : {&left, &right, &result})
       facts.insert(facts.end(),
                    {matrix->shape[0], matrix->shape[1], matrix->strides[0],
@@ -125,9 +161,10 @@ struct Gemm {
   size_t scratchBytes;
   float beta;
   int multiprocessors;
+  bool hasScalesByRow, fastAccumulation;
   std::string name = fmt::format("a product of {}x{} and {}x{}", right.shape[0],
                                  right.shape[1], left.shape[0], left.shape[1]);
-  Operation operation = describeProduct(left, right, multiprocessors);
+  Operation operation;
   Layout leftLayout = describe(left), rightLayout = describe(right),
          resultLayout = describe(result);
   cublasLtMatmulAlgo_t algorithm{};
@@ -135,9 +172,8 @@ struct Gemm {
 
 /// cuBLASLt has had faults on matrices that span 2³¹ elements, as a row of 4M
 /// tokens does. Returns the halves of a product that has such a matrix.
-std::optional<std::array<kernels::Matmul<Tensor>, 2>>
-halveIfHuge(const kernels::Matmul<Tensor> &call) {
-  using Call = kernels::Matmul<Tensor>;
+std::optional<std::array<Product, 2>> halveIfHuge(const Product &call) {
+  using Call = Product;
   struct Side {
     Tensor Call::*matrix;
     size_t dim;
@@ -158,15 +194,19 @@ halveIfHuge(const kernels::Matmul<Tensor> &call) {
     if (std::ranges::none_of(sides, isTooLong))
       continue;
     std::array halves = {call, call};
-    for (auto [matrix, dim] : sides) {
-      Tensor &first = halves[0].*matrix, &second = halves[1].*matrix;
+    auto cut = [&](Tensor Call::*operand, size_t dim) {
+      const Tensor &whole = call.*operand;
       // A power of two keeps both halves aligned.
-      first.shape[dim] = std::bit_floor<uint64_t>(first.shape[dim] - 1);
-      second.shape[dim] -= first.shape[dim];
-      second.data +=
-          first.shape[dim] * first.strides[dim] * sizeOf(first.dtype);
-    }
-    halves[1].accumulate |= sides[1].matrix != &Call::c;
+      int64_t first = std::bit_floor<uint64_t>(whole.shape[dim] - 1);
+      halves[0].*operand = whole.slice(dim, 0, first);
+      halves[1].*operand = whole.slice(dim, first, whole.shape[dim] - first);
+    };
+    for (auto [matrix, dim] : sides)
+      cut(matrix, dim);
+    if (sides[1].matrix != &Call::c)
+      halves[1].accumulate = true;
+    else if (call.hasScalesByRow())
+      cut(sides[0].matrix == &Call::a ? &Call::aScales : &Call::bScales, 0);
     return halves;
   }
   return std::nullopt;
@@ -174,13 +214,26 @@ halveIfHuge(const kernels::Matmul<Tensor> &call) {
 
 } // namespace
 
+Product::Product(const kernels::Fp8Matmul<Tensor> &call)
+    : Matmul{.a = call.a,
+             .b = {call.b.data,
+                   call.b.dtype,
+                   {call.b.shape[1], call.b.shape[0]},
+                   {1, call.b.strides[0]}},
+             .c = call.c,
+             .scratch = call.scratch,
+             .accumulate = call.accumulate,
+             .algorithm = call.algorithm},
+      aScales(call.aScales), bScales(call.bScales),
+      fastAccumulation(call.fastAccumulation) {}
+
 Matmuls::Matmuls() {
   cublasLtHandle_t created = nullptr;
   check(cublasLtCreate(&created), "starting up");
   handle.reset(created);
 }
 
-Task Matmuls::prepare(const kernels::Matmul<Tensor> &call, int multiprocessors,
+Task Matmuls::prepare(const Product &call, int multiprocessors,
                       cudaStream_t stream) {
   if (auto halves = halveIfHuge(call))
     return [first = prepare(halves->front(), multiprocessors, stream),

@@ -5,6 +5,7 @@
 
 #include "backend/Tensor.h"
 #include "backend/cuda/Check.h"
+#include "schema/kernels/Fp8.h"
 #include "schema/kernels/Matmul.h"
 
 #include <cublasLt.h>
@@ -13,6 +14,18 @@
 
 namespace sprun::cuda {
 
+/// Either kind of GEMM.
+struct Product : kernels::Matmul<Tensor> {
+  explicit Product(const Matmul &call) : Matmul(call) {}
+  explicit Product(const kernels::Fp8Matmul<Tensor> &call);
+
+  bool hasScalesByRow() const { return bScales && bScales.shape[0] > 1; }
+
+  /// Only in FP8.
+  Tensor aScales, bScales;
+  bool fastAccumulation = false;
+};
+
 class Matmuls {
 public:
   Matmuls();
@@ -20,8 +33,7 @@ public:
   /// Takes the library's first choice of algorithm, once for each shape. Timing
   /// the candidates would let two runs round differently. It plans for that
   /// many `multiprocessors`, or with 0 for all.
-  Task prepare(const kernels::Matmul<Tensor> &call, int multiprocessors,
-               cudaStream_t stream);
+  Task prepare(const Product &call, int multiprocessors, cudaStream_t stream);
 
 private:
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;

@@ -4,8 +4,17 @@ namespace sprun::cuda {
 namespace {
 
 ncclDataType_t typeOf(const Tensor &tensor) {
-  constexpr ncclDataType_t types[] = {ncclFloat32, ncclBfloat16, ncclInt32};
-  return types[static_cast<size_t>(tensor.dtype)];
+  switch (tensor.dtype) {
+  case DType::F32:
+    return ncclFloat32;
+  case DType::BF16:
+    return ncclBfloat16;
+  case DType::I32:
+    return ncclInt32;
+  case DType::F8:
+    return ncclUint8;
+  }
+  std::abort();
 }
 
 /// From 2.28 NCCL has an all-to-all of its own. It makes these same calls,

@@ -7,6 +7,8 @@
 #include "schema/kernels/Attention.h"
 #include "schema/kernels/Elementwise.h"
 #include "schema/kernels/Experts.h"
+#include "schema/kernels/Fp8.h"
+#include "schema/kernels/FusedMatmul.h"
 #include "schema/kernels/Generated.h"
 #include "schema/kernels/LogProbs.h"
 #include "schema/kernels/Loss.h"
@@ -34,7 +36,8 @@ struct Joined<std::variant<First...>, std::variant<Second...>, Rest...>
 template <typename Operand>
 using AnyKernel = typename Joined<
     MovementKernel<Operand>, ElementwiseKernel<Operand>, MatmulKernel<Operand>,
-    NormKernel<Operand>, ActivationKernel<Operand>, AttentionKernel<Operand>,
+    FusedMatmulKernel<Operand>, Fp8Kernel<Operand>, NormKernel<Operand>,
+    ActivationKernel<Operand>, AttentionKernel<Operand>,
     ShortConvKernel<Operand>, DeltaRuleKernel<Operand>, RoutingKernel<Operand>,
     SortedRowsKernel<Operand>, GroupedProductKernel<Operand>,
     LossKernel<Operand>, LogProbsKernel<Operand>, RankingKernel<Operand>,

@@ -29,8 +29,14 @@ void checkAttention(const Kernel &call,
   c.require(!call.softCap || !call.dropout || !isGpu(c.target),
             "on a GPU, soft_cap and dropout must not be given together");
   std::span<const int64_t> q = call.q.shape;
-  AttentionShape shape{
-      q[0], q[1], q[2], call.k.shape[2], q[3], call.q.elementBytes};
+  AttentionShape shape{q[0],
+                       q[1],
+                       q[2],
+                       call.k.shape[2],
+                       q[3],
+                       call.q.elementBytes,
+                       call.algorithm.value_or(0)};
+  checkAlgorithm(call.algorithm, c);
   c.require(supportsHeadSize(c.target, shape.headSize) &&
                 supportsHeadSize(c.target, call.v.shape[3]),
             "the head size must be one that the target supports");
@@ -66,13 +72,14 @@ struct FlashMask {
       "-1 for a padding head. With `noise`, `salts` and `dropout`, it drops "
       "attention weights after the softmax. A `soft_cap` c takes each scaled "
       "score s to c × tanh(s / c). The heads of `v` may be narrower than those "
-      "of `q`.";
+      "of `q`. `algorithm` is as for `matmul`.";
   static constexpr WorkUnit unit = WorkUnit::OperationsPerPair;
   static constexpr std::string_view maskOperand = "mask";
 
   Operand q, k, v, kvHeads, mask, tiles, noise, salts, out, lse, workspace;
   double scale;
   std::optional<double> dropout, softCap;
+  std::optional<int64_t> algorithm;
 
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
@@ -89,6 +96,7 @@ struct FlashMask {
     v.scalar("scale", self.scale);
     v.scalar("dropout", self.dropout);
     v.scalar("soft_cap", self.softCap);
+    v.scalar("algorithm", self.algorithm);
   }
 
   void check(Conditions &c) const {
@@ -105,7 +113,9 @@ template <typename Operand>
 struct FlashMaskGrad {
   static constexpr std::string_view name = "flash_mask_grad";
   static constexpr std::string_view summary =
-      "The gradients of `flash_mask` by `q`, `k` and `v`.";
+      "The gradients of `flash_mask` by `q`, `k` and `v`. On sm_80, "
+      "`algorithm` 1 does five products in place of seven, with a larger "
+      "workspace.";
   static constexpr WorkUnit unit = WorkUnit::OperationsPerPair;
   static constexpr std::string_view maskOperand = "mask";
 
@@ -113,6 +123,7 @@ struct FlashMaskGrad {
       dv, workspace;
   double scale;
   std::optional<double> dropout, softCap;
+  std::optional<int64_t> algorithm;
 
   static void declare(auto &self, auto &v) {
     v.reads("q", self.q, "A:bs|hd");
@@ -133,6 +144,7 @@ struct FlashMaskGrad {
     v.scalar("scale", self.scale);
     v.scalar("dropout", self.dropout);
     v.scalar("soft_cap", self.softCap);
+    v.scalar("algorithm", self.algorithm);
   }
 
   void check(Conditions &c) const {

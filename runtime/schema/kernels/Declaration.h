@@ -53,11 +53,12 @@ struct OperandSpec {
 
   std::string_view name;
   Effect effect;
-  /// `type:dimensions`, such as "A:r|hw". The type is f (f32), i (i32), or a
-  /// capital that stands for f32 or bf16; A is the activations' type. Each
-  /// dimension is a letter or a digit. A letter has one meaning in all operands
-  /// of a launch. Dimensions before a `|` may have any stride, and the rest are
-  /// contiguous. `*` leaves the type or the shape to the kernel's `check`.
+  /// `type:dimensions`, such as "A:r|hw". The type is f (f32), i (i32), e
+  /// (FP8's E4M3), or a capital that stands for f32 or bf16; A is the
+  /// activations' type. Each dimension is a letter or a digit. A letter has one
+  /// meaning in all operands of a launch. Dimensions before a `|` may have any
+  /// stride, and the rest are contiguous. `*` leaves the type or the shape to
+  /// the kernel's `check`.
   std::string_view pattern;
   Presence presence = Presence::Required;
   /// A flag among the scalars. When it is set, a Write is an Update.
@@ -123,6 +124,11 @@ inline void checkSoftCap(std::optional<double> cap, Conditions &c) {
   c.require(!cap || isSoftCap(*cap), "soft_cap must be from 1e-6 to 1e6");
 }
 
+/// A backend that has no candidate of this number takes its first.
+inline void checkAlgorithm(std::optional<int64_t> algorithm, Conditions &c) {
+  c.require(algorithm.value_or(0) >= 0, "algorithm must not be negative");
+}
+
 constexpr ScalarType typeOf(bool) { return ScalarType::Flag; }
 constexpr ScalarType typeOf(int64_t) { return ScalarType::Integer; }
 constexpr ScalarType typeOf(double) { return ScalarType::Real; }
@@ -152,8 +158,9 @@ struct Declarer {
                           updateFlag},
               field);
   }
-  void workspace(auto &field) {
-    onOperand(OperandSpec{"workspace", Effect::Workspace, "f:w"}, field);
+  void workspace(auto &field, Presence presence = Presence::Required) {
+    onOperand(OperandSpec{"workspace", Effect::Workspace, "f:w", presence},
+              field);
   }
   void scratch(auto &field) {
     onOperand(OperandSpec{"scratch", Effect::Scratch, "f:z"}, field);

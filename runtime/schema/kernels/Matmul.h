@@ -25,13 +25,17 @@ struct Matmul {
       "`rows_in_m` or `rows_in_k` says that this dimension holds the tokens of "
       "the rank's whole micro-batch, which has that many rows. The runtime may "
       "then skip empty rows: they add nothing to a sum, and give zeros "
-      "otherwise.";
+      "otherwise. With `starts_sum`, the runtime overwrites `c` in a step's "
+      "first micro-batch. `algorithm` is the one of the backend's candidates "
+      "that was measured to be fastest.";
   static constexpr WorkUnit unit = WorkUnit::Operations;
 
   Operand a, b, c, scratch;
   bool accumulate;
   std::optional<int64_t> rowsInM;
   std::optional<int64_t> rowsInK;
+  std::optional<bool> startsSum;
+  std::optional<int64_t> algorithm;
 
   static void declare(auto &self, auto &v) {
     v.reads("a", self.a, "A:mk|");
@@ -41,6 +45,8 @@ struct Matmul {
     v.scalar("accumulate", self.accumulate);
     v.scalar("rows_in_m", self.rowsInM);
     v.scalar("rows_in_k", self.rowsInK);
+    v.scalar("starts_sum", self.startsSum);
+    v.scalar("algorithm", self.algorithm);
   }
 
   void check(Conditions &conditions) const {
@@ -48,8 +54,9 @@ struct Matmul {
                        "a and b must each be row-major or column-major");
     conditions.require(c.elementBytes >= a.elementBytes,
                        "c must be f32 if a and b are");
-    conditions.require(!rowsInK || (accumulate && !rowsInM),
-                       "rows_in_k needs accumulate, and excludes rows_in_m");
+    conditions.require(!rowsInK || !rowsInM, "rows_in_k excludes rows_in_m");
+    conditions.require(!startsSum || accumulate, "starts_sum needs accumulate");
+    checkAlgorithm(algorithm, conditions);
     auto divides = [](std::optional<int64_t> rows, int64_t tokens) {
       return !rows || (*rows >= 1 && tokens % *rows == 0);
     };

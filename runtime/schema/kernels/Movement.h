@@ -28,6 +28,8 @@ struct Copy {
               "from and to must have the same shape");
     c.require(from.isInteger == to.isInteger,
               "from and to must both be i32, or neither");
+    c.require(from.elementBytes > 1 && to.elementBytes > 1,
+              "from and to must not be in FP8");
   }
 };
 

@@ -40,9 +40,12 @@ struct AdamW {
   static constexpr std::string_view summary =
       "Scales the gradient by min(1, clip / (`norm` + 1e-6)), takes PyTorch's "
       "AdamW step, and also writes the new weights to `rounded`. `decay` turns "
-      "weight decay on. It writes nothing if `norm` or `loss` is not finite.";
+      "weight decay on. It writes nothing if `norm` or `loss` is not finite. "
+      "`vectors` are the weights of the gradient's last elements, which are "
+      "neither decayed nor rounded.";
 
-  Operand gradient, norm, loss, settings, master, first, second, rounded;
+  Operand gradient, norm, loss, settings, master, first, second, rounded,
+      vectors;
   bool decay;
 
   static void declare(auto &self, auto &v) {
@@ -50,11 +53,18 @@ struct AdamW {
     v.reads("norm", self.norm, "f:1");
     v.reads("loss", self.loss, "f:1", optional);
     v.reads("settings", self.settings, "f:8");
-    v.updates("master", self.master, "f:n");
+    v.updates("master", self.master, "f:m");
     v.updates("first", self.first, "f:n");
     v.updates("second", self.second, "f:n");
-    v.writes("rounded", self.rounded, "T:n", optional);
+    v.writes("rounded", self.rounded, "T:m", optional);
+    v.updates("vectors", self.vectors, "f:v", optional);
     v.scalar("decay", self.decay);
+  }
+
+  void check(Conditions &c) const {
+    c.require(master.shape[0] + (vectors ? vectors.shape[0] : 0) ==
+                  gradient.shape[0],
+              "master and vectors must together be as long as gradient");
   }
 };
 

@@ -17,6 +17,7 @@ add_library(emulator_ptx STATIC
   instructions/Control.cpp
   instructions/Convert.cpp
   instructions/Float.cpp
+  instructions/Fp8.cpp
   instructions/Integer.cpp
   instructions/LoadStore.cpp
   instructions/Mbarrier.cpp
@@ -37,6 +38,7 @@ set_target_properties(emulator_ptx PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden)
 target_include_directories(emulator_ptx PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(emulator_ptx SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(emulator_ptx PRIVATE fmt::fmt)
 # The loops over lanes must vectorise, wrap as a GPU does, and fuse only an fma.
 target_compile_options(emulator_ptx PRIVATE

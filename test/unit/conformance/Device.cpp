@@ -1,6 +1,7 @@
 #include "Device.h"
 
 #include "support/BFloat16.h"
+#include "support/Fp8.h"
 #include "support/Text.h"
 
 #include <cstring>
@@ -26,8 +27,18 @@ void withType(DType dtype, Body body) {
     body(BFloat16());
   else if (dtype == DType::F32)
     body(0.0F);
+  else if (dtype == DType::F8)
+    body(Fp8E4M3());
   else
     body(0);
+}
+
+template <typename T>
+T roundTo(float value) {
+  if constexpr (std::is_same_v<T, Fp8E4M3>)
+    return T::nearest(value);
+  else
+    return static_cast<T>(value);
 }
 
 } // namespace
@@ -61,7 +72,7 @@ Array Device::make(DType dtype, const Shape &shape, Values values,
   std::vector<int64_t> offsets = offsetsOf(array);
   withType(dtype, [&]<typename T>(T) {
     for (size_t index = 0; index < array.values.size(); ++index) {
-      auto stored = static_cast<T>(static_cast<float>(array.values[index]));
+      auto stored = roundTo<T>(static_cast<float>(array.values[index]));
       array.values[index] = static_cast<float>(stored);
       std::memcpy(&bytes[offsets[index] * sizeof stored], &stored,
                   sizeof stored);

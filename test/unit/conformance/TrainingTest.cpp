@@ -155,39 +155,44 @@ TEST_P(Conformance, NormOfALongGradient) {
 }
 
 TEST_P(Conformance, AdamWClipsAndDecays) {
-  for (int64_t count : {101, 2056}) {
+  // The last `plain` elements are vectors.
+  for (auto [count, plain] :
+       {std::pair<int64_t, int64_t>(101, 0), {101, 5}, {2056, 24}}) {
     constexpr double rate = 0.1, decay = 0.2, clip = 2, norm = 8;
     constexpr double firstCorrection = 0.19, secondCorrection = 0.002;
     Array gradient = device.random(DType::F32, {count});
     Array master = device.random(DType::F32, {count});
     Array first = device.random(DType::F32, {count});
     Array second = device.make(DType::F32, {count}, Values(count, 0.003));
-    Array rounded = device.nans(dtype, {count});
+    int64_t decayed = count - plain;
+    Array rounded = device.nans(dtype, {decayed});
     Array settings = device.make(DType::F32, {8},
                                  {rate, 0.1, 0.001, 1e-8, decay, clip,
                                   firstCorrection, secondCorrection});
-    device.launch(
-        kernels::AdamW<Tensor>{.gradient = gradient,
-                               .norm = device.make(DType::F32, {1}, {norm}),
-                               .settings = settings,
-                               .master = master,
-                               .first = first,
-                               .second = second,
-                               .rounded = rounded,
-                               .decay = true});
+    device.launch(kernels::AdamW<Tensor>{
+        .gradient = gradient,
+        .norm = device.make(DType::F32, {1}, {norm}),
+        .settings = settings,
+        .master = master.slice(0, 0, decayed),
+        .first = first,
+        .second = second,
+        .rounded = rounded,
+        .vectors = plain ? master.slice(0, decayed, plain) : Tensor(),
+        .decay = true});
 
     Values m(count), v(count), weights(count);
     for (int64_t i = 0; i < count; ++i) {
       double g = gradient[i] * clip / (norm + 1e-6);
       m[i] = 0.9 * first[i] + 0.1 * g;
       v[i] = 0.999 * second[i] + 0.001 * g * g;
-      weights[i] = master[i] * (1 - rate * decay) -
+      weights[i] = master[i] * (i < decayed ? 1 - rate * decay : 1) -
                    rate * m[i] / firstCorrection /
                        (std::sqrt(v[i] / secondCorrection) + 1e-8);
     }
     device.expectNear(first, m);
     device.expectNear(second, v);
     device.expectNear(master, weights);
+    weights.resize(decayed);
     device.expectNear(rounded, weights);
   }
 }

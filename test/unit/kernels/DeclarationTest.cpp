@@ -68,6 +68,8 @@ constexpr std::array<std::string_view, 3> widened[] = {
     {"sum_rows", "x:A:r|w", "x:T:r|w"},
     {"scale", "x:A:r|w", "x:T:r|w"},
     {"scale", ">y:A:r|w", ">y:T:r|w"},
+    {"adamw", "+master:f:n", "+master:f:m"},
+    {"adamw", ">rounded?:T:n", ">rounded?:T:m"},
     {"rope", "table:f:r|d", "table:f:r|t"},
     {"flash_mask", "v:A:bs|kd", "v:A:bs|ke"},
     {"flash_mask", ">out:A:bs|hd", ">out:A:bs|he"},

@@ -33,6 +33,7 @@ std::string describeEffect(const OperandSpec &operand) {
 std::string describeElement(char letter) {
   return letter == 'f'   ? "f32"
          : letter == 'i' ? "i32"
+         : letter == 'e' ? "E4M3"
          : letter == '*' ? "any"
                          : std::string(1, letter);
 }

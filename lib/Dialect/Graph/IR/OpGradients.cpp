@@ -30,10 +30,10 @@ LogicalResult LinearOp::buildGradient(GradientBuilder &builder) {
     }
   }
   builder.addGradient(getInput(),
-                      builder.create<LinearInputGradOp>(getInput().getType(),
-                                                        gradients, weights));
+                      builder.create<LinearInputGradOp>(
+                          getInput().getType(), gradients, weights, getFp8()));
   auto weightGrad = builder.create<LinearWeightGradOp>(
-      llvm::map_to_vector(weights, sumType), getInput(), gradients);
+      llvm::map_to_vector(weights, sumType), getInput(), gradients, getFp8());
   for (auto [weight, term] : llvm::zip_equal(weights, weightGrad.getOutputs()))
     builder.addGradient(weight, term);
   return success();

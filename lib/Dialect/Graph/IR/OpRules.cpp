@@ -77,6 +77,36 @@ ShardingRule LinearWeightGradOp::getShardingRule() {
   return terms.input() + "," + terms.outputs() + "->" + terms.weights("+bs");
 }
 
+/// The scales of an activation, which are split as its first feature is.
+static std::string scalesOf(const std::string &features) {
+  return "bs" + factors(features, 1, /*extent=*/99);
+}
+
+ShardingRule ToFp8Op::getShardingRule() {
+  if (getInputs().empty())
+    return "bsi->bsi,bsi";
+  LinearTerms terms(getInputs().front(), getInputs());
+  return terms.outputs() + "->" + terms.outputs() + "," + scalesOf(terms.out);
+}
+
+ShardingRule Fp8LinearOp::getShardingRule() {
+  LinearTerms terms(getInput(), getOutputs());
+  return terms.input() + "," + scalesOf(terms.in) + "," + terms.weights() +
+         "->" + terms.outputs("+" + terms.in);
+}
+
+ShardingRule Fp8InputGradOp::getShardingRule() {
+  LinearTerms terms(getResult(), getGradients());
+  return terms.outputs() + "," + scalesOf(terms.out) + "," + terms.weights() +
+         "->" + terms.input() + "+" + terms.out;
+}
+
+ShardingRule Fp8WeightGradOp::getShardingRule() {
+  LinearTerms terms(getInput(), getGradients());
+  return terms.input() + "," + scalesOf(terms.in) + "," + terms.outputs() +
+         "," + scalesOf(terms.out) + "->" + terms.weights("+bs");
+}
+
 ShardingRule EmbeddingOp::getShardingRule() { return "vE,bs->bsE+v"; }
 
 ShardingRule EmbeddingGradOp::getShardingRule() { return "bsE,bs->vE+bs"; }

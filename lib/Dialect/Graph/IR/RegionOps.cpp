@@ -26,7 +26,8 @@ LogicalResult LayerOp::verify() {
 
 LogicalResult TilesOp::verifyRegions() {
   for (Operation &op : getBody()->without_terminator())
-    if (!op.hasTrait<Pointwise>() && !op.hasTrait<Projection>())
+    if (!op.hasTrait<Pointwise>() && !op.hasTrait<Projection>() &&
+        !isa<ToFp8Op>(op))
       return op.emitOpError("cannot run on a tile of the tokens");
   return success();
 }

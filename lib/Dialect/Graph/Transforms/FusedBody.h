@@ -3,7 +3,7 @@
 #ifndef SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_FUSEDBODY_H
 #define SPCC_LIB_DIALECT_GRAPH_TRANSFORMS_FUSEDBODY_H
 
-#include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "Elements.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -13,14 +13,10 @@ using Members = llvm::SetVector<mlir::Operation *>;
 
 /// Whether the op has no kernel but a generated one.
 inline bool needsGeneratedKernel(mlir::Operation *op) {
-  return llvm::isa<MapOp, SumOp, MaxOp, StopGradientOp>(op);
+  return llvm::isa<MapOp, SumOp, MaxOp, StopGradientOp, ToFp8Op>(op);
 }
 
-inline bool isReduction(mlir::Operation *op) {
-  return llvm::isa<SumOp, MaxOp, BiasGradOp>(op);
-}
-
-/// Whether the op can be written as scalar code.
+/// Whether graph-fuse-maps takes the op.
 bool canBeFused(mlir::Operation *op);
 
 /// The values that the members use and do not make, and those that they make

@@ -33,7 +33,7 @@ void merge(MutableArrayRef<LinearOp> siblings) {
   }
   OpBuilder builder(first);
   auto merged = LinearOp::create(builder, first.getLoc(), types,
-                                 first.getInput(), weights);
+                                 first.getInput(), weights, first.getFp8());
   for (auto [op, output] : llvm::zip_equal(siblings, merged.getOutputs())) {
     op->getResult(0).replaceAllUsesWith(output);
     op.erase();
@@ -42,9 +42,9 @@ void merge(MutableArrayRef<LinearOp> siblings) {
 
 struct MergeLinears : impl::MergeLinearsPassBase<MergeLinears> {
   void runOnOperation() override {
-    // Siblings have one input, and weights that are sharded and trained alike.
-    // A frozen copy of a trained weight stays apart from the weights that both
-    // models share.
+    // Siblings have one input, and weights that are sharded, rounded and
+    // trained alike. A frozen copy of a trained weight stays apart from the
+    // weights that both models share.
     DenseSet<StringAttr> trained;
     getOperation().walk([&](ParameterOp op) {
       if (!op.getFrozen())
@@ -58,7 +58,7 @@ struct MergeLinears : impl::MergeLinearsPassBase<MergeLinears> {
         RankedTensorType type = tensorType(weight);
         families[{op.getInput(), type.getEncoding(), type.getRank(),
                   weight.getFrozenAttr(),
-                  2 * !!weight.getCheckpoint().getAdapts() +
+                  4 * op.getFp8() + 2 * !!weight.getCheckpoint().getAdapts() +
                       trained.contains(weight.getCheckpoint().getKey())}]
             .push_back(op);
       }

@@ -47,7 +47,7 @@ SmallVector<int64_t> ViewOp::getStrides() {
 LogicalResult ViewOp::verify() {
   MemRefType type = getLayout();
   if (!toSchema(type.getElementType()))
-    return emitOpError("must have elements of f32, bf16 or i32");
+    return emitOpError("must have elements of f32, bf16, f8E4M3FN or i32");
   auto strided = dyn_cast<StridedLayoutAttr>(type.getLayout());
   auto isNegative = [](int64_t stride) { return stride < 0; };
   if (!isDense() && (!strided || strided.getOffset() != 0 ||

@@ -1,5 +1,5 @@
 #include "Accesses.h"
-#include "spcc/Dialect/Plan/IR/Launches.h"
+#include "Views.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
 
 using namespace mlir;
@@ -22,7 +22,7 @@ int64_t countChunks(ViewOp matrix, const Access &part) {
 
 /// A collective, or the copy that packs for one.
 bool sends(InstructionOpInterface op) {
-  if (matchLaunch<kernels::Matmul>(op))
+  if (matchLaunch<kernels::Matmul>(op) || matchLaunch<kernels::Fp8Matmul>(op))
     return false;
   return isa<CollectiveOp>(op) || llvm::any_of(op.getWrites(), [](Value view) {
            return getViewOp(view).getBufferOp().getKind() ==
@@ -38,35 +38,43 @@ int64_t countChunksSent(ViewOp product, InstructionOpInterface next) {
   return 1;
 }
 
-/// One of `count` equal runs of a matrix's rows.
+/// One of `count` equal runs of a view's first dimension.
 ViewOp takeRows(OpBuilder &builder, ViewOp whole, int64_t index,
                 int64_t count) {
   MemRefType layout = whole.getLayout();
-  int64_t rows = layout.getDimSize(0) / count;
+  SmallVector<int64_t> shape(layout.getShape());
+  int64_t rows = shape[0] /= count;
   auto part = cast<ViewOp>(builder.clone(*whole));
-  part.setLayout(
-      MemRefType::Builder(layout).setShape({rows, layout.getDimSize(1)}));
+  part.setLayout(MemRefType::Builder(layout).setShape(shape));
   part.setOffset(whole.getOffset() +
                  index * rows * whole.getStrides()[0] *
                      getElementBytes(layout.getElementType()));
   return part;
 }
 
+bool canSplit(const kernels::Matmul<ViewOp> &, int64_t count) {
+  return count > 1;
+}
+
+/// The scales of each part must be aligned to 16 bytes.
+bool canSplit(kernels::Fp8Matmul<ViewOp> call, int64_t count) {
+  return count > 1 && call.aScales.getBytes() % (16 * count) == 0;
+}
+
 /// Returns the parts, which replace the launch.
-SmallVector<Operation *>
-split(LaunchOp op, const kernels::Matmul<ViewOp> &whole, int64_t count) {
+template <typename Gemm>
+SmallVector<Operation *> split(LaunchOp op, const Gemm &whole, int64_t count) {
   OpBuilder builder(op);
   SmallVector<Operation *> parts;
   for (int64_t index = 0; index < count; ++index) {
-    kernels::Matmul<ViewOp> call = whole;
+    Gemm call = whole;
     call.a = takeRows(builder, whole.a, index, count);
     call.c = takeRows(builder, whole.c, index, count);
-    // A part no longer holds whole rows of the micro-batch.
-    call.rowsInM.reset();
-    LaunchOp part =
-        createLaunch(builder, op.getLoc(), call, [](const auto &, ViewOp view) {
-          return view ? Value(view) : Value();
-        });
+    if constexpr (requires { call.aScales; })
+      call.aScales = takeRows(builder, whole.aScales, index, count);
+    else // A part no longer holds whole rows of the micro-batch.
+      call.rowsInM.reset();
+    LaunchOp part = createLaunch(builder, op.getLoc(), call);
     part.setMinTargets(op.getMinTargets());
     part.setDeferrable(op.getDeferrable());
     parts.push_back(part);
@@ -85,19 +93,23 @@ DenseSet<Operation *> splitAll(ProgramOp program) {
     if (auto collective = dyn_cast<CollectiveOp>(*op))
       lastReceived[getViewOp(collective.getReceive()).getBuffer()] =
           collective.getReceive();
-    auto matmul = matchLaunch<kernels::Matmul>(op);
-    if (!matmul)
-      continue;
-    Value received = lastReceived.lookup(matmul->a.getBuffer());
-    int64_t in =
-        received ? countChunks(matmul->a, Access(received, /*isWrite=*/true))
-                 : 1;
-    int64_t out =
-        deadline < ops.size() ? countChunksSent(matmul->c, ops[deadline]) : 1;
-    if (out > 1)
-      senders.insert_range(split(cast<LaunchOp>(*op), *matmul, out));
-    else if (in > 1)
-      split(cast<LaunchOp>(*op), *matmul, in);
+    auto splitIfChunked = [&](auto gemm) {
+      if (!gemm)
+        return false;
+      Value received = lastReceived.lookup(gemm->a.getBuffer());
+      int64_t in =
+          received ? countChunks(gemm->a, Access(received, /*isWrite=*/true))
+                   : 1;
+      int64_t out =
+          deadline < ops.size() ? countChunksSent(gemm->c, ops[deadline]) : 1;
+      if (canSplit(*gemm, out))
+        senders.insert_range(split(cast<LaunchOp>(*op), *gemm, out));
+      else if (canSplit(*gemm, in))
+        split(cast<LaunchOp>(*op), *gemm, in);
+      return true;
+    };
+    if (!splitIfChunked(matchLaunch<kernels::Matmul>(op)))
+      splitIfChunked(matchLaunch<kernels::Fp8Matmul>(op));
   }
   return senders;
 }

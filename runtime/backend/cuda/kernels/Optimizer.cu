@@ -81,16 +81,20 @@ struct AdamW {
   float *master, *first, *second;
   T *rounded;
   bool decays;
+  float *vectors;
+  int64_t firstOfVectors;
 
   template <int N>
   __device__ void apply(int64_t, int64_t at) const {
     if (!isfinite(*norm) || (loss && !isfinite(*loss)))
       return;
-    Floats<N> g = load<N>(gradient + at), weight = load<N>(master + at);
+    bool isVector = at >= firstOfVectors;
+    float *own = isVector ? vectors + (at - firstOfVectors) : master + at;
+    Floats<N> g = load<N>(gradient + at), weight = load<N>(own);
     Floats<N> m = load<N>(first + at), v = load<N>(second + at);
     OptimizerSettings s = *settings;
     float clipping = s.clip > 0 ? fminf(1, s.clip / (*norm + 1e-6F)) : 1;
-    float kept = 1 - (decays ? s.learningRate * s.weightDecay : 0);
+    float kept = 1 - (decays && !isVector ? s.learningRate * s.weightDecay : 0);
     float stepSize = s.learningRate / s.firstCorrection;
     float unbias = 1 / sqrtf(s.secondCorrection);
     for (int i = 0; i < N; ++i) {
@@ -102,8 +106,8 @@ struct AdamW {
     }
     store(first + at, m);
     store(second + at, v);
-    store(master + at, weight);
-    if (rounded)
+    store(own, weight);
+    if (rounded && !isVector)
       store(rounded + at, weight);
   }
 };
@@ -115,12 +119,13 @@ void addLaunches(const kernels::AdamW<Tensor> &call, Launcher &launcher) {
   withType(rounded, [&](auto type) {
     using T = decltype(type);
     addMap(launcher, 1, gradient.shape[0],
-           {gradient, master, first, second, rounded},
+           {gradient, master, first, second, rounded, call.vectors},
            AdamW<T>{gradient.at<float>(), call.norm.at<float>(),
                     call.loss.at<float>(),
                     call.settings.at<OptimizerSettings>(), master.at<float>(),
                     first.at<float>(), second.at<float>(), rounded.at<T>(),
-                    call.decay});
+                    call.decay, call.vectors.at<float>(), master.shape[0]},
+           /*border=*/master.shape[0]);
   });
 }
 

@@ -3,7 +3,7 @@
 // The plan dialect's ops.
 
 %buffer = plan.buffer activations 64
-// expected-error @+1 {{must have elements of f32, bf16 or i32}}
+// expected-error @+1 {{must have elements of f32, bf16, f8E4M3FN or i32}}
 %view = plan.view %buffer[0] : memref<4xf16>
 
 // -----

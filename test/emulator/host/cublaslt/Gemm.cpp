@@ -1,8 +1,13 @@
 #include "host/cublaslt/Gemm.h"
 
+#include "host/Settings.h"
+
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <cuda_bf16.h>
+#include <cuda_fp8.h>
+#include <string>
 #include <vector>
 
 namespace emulator {
@@ -14,6 +19,8 @@ using Tile = float[tileColumns][tileRows];
 static float load(const Layout &layout, const std::byte *column, int64_t row) {
   if (layout.type == CUDA_R_32F)
     return reinterpret_cast<const float *>(column)[row];
+  if (layout.type == CUDA_R_8F_E4M3)
+    return float(reinterpret_cast<const __nv_fp8_e4m3 *>(column)[row]);
   return reinterpret_cast<const __nv_bfloat16 *>(column)[row];
 }
 
@@ -63,7 +70,8 @@ static void storeTile(const Problem &problem, const Operands &operands,
   int64_t right = std::min(left + tileColumns, problem.d.columns);
   for (int64_t column = left; column < right; ++column) {
     for (int64_t row = top; row < bottom; ++row) {
-      float value = operands.alpha * sums[column - left][row - top];
+      float value = operands.alpha * problem.aScales[row] *
+                    problem.bScales[column] * sums[column - left][row - top];
       if (operands.beta != 0)
         value += operands.beta *
                  load(problem.c,
@@ -74,7 +82,16 @@ static void storeTile(const Problem &problem, const Operands &operands,
   }
 }
 
-void multiply(const Problem &problem, const Operands &operands) {
+static bool isPlantedFault(const Problem &problem) {
+  static std::atomic<int> products = 0;
+  const char *chosen = std::getenv(wrongScaleVariable);
+  return chosen && problem.a.type == CUDA_R_8F_E4M3 &&
+         products++ == std::stoi(chosen);
+}
+
+void multiply(const Problem &problem, Operands operands) {
+  if (isPlantedFault(problem))
+    operands.alpha /= 2;
   int64_t depth = problem.depth();
   for (int64_t batch = 0; batch < problem.d.batches; ++batch) {
     auto a = pack<tileRows>(problem.a, operands.a, batch, problem.transposesA);

@@ -16,7 +16,7 @@ struct Operands {
 };
 
 /// Does not read C when beta is zero.
-void multiply(const Problem &problem, const Operands &operands);
+void multiply(const Problem &problem, Operands operands);
 
 } // namespace emulator
 

@@ -49,6 +49,10 @@ void Matmul::checkAlignments(const Promises &promises) const {
             CUBLAS_STATUS_NOT_SUPPORTED,
             "{} is not aligned to the {} bytes that the heuristic was promised",
             "ABCD"[index], promises.alignments[index]);
+  for (const void *matrix : matrices)
+    require(problem.a.type != CUDA_R_8F_E4M3 || isAligned(matrix, 16),
+            CUBLAS_STATUS_NOT_SUPPORTED,
+            "in FP8, every matrix must be aligned to 16 bytes");
   require(isAligned(workspace.data(), 256), CUBLAS_STATUS_INVALID_VALUE,
           "the workspace is not aligned to 256 bytes");
 }
@@ -95,6 +99,10 @@ void Matmul::checkOverlaps() const {
 void Matmul::run() const {
   checkAccess(device, operands.a, problem.a.bytes(), "A of cublasLtMatmul");
   checkAccess(device, operands.b, problem.b.bytes(), "B of cublasLtMatmul");
+  for (const Scales &scales : {problem.aScales, problem.bScales})
+    if (scales.values)
+      checkAccess(device, scales.values, scales.count * sizeof(float),
+                  "a scale of cublasLtMatmul");
   if (operands.beta != 0)
     checkAccess(device, operands.c, problem.c.bytes(), "C of cublasLtMatmul");
   checkAccess(device, operands.d, problem.d.bytes(), "D of cublasLtMatmul");

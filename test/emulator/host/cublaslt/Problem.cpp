@@ -2,9 +2,11 @@
 
 #include "host/gpu/Call.h"
 #include "host/gpu/Machine.h"
+#include "host/gpu/Memory.h"
 
 #include <bit>
 #include <dlfcn.h>
+#include <numeric>
 
 namespace emulator {
 
@@ -64,12 +66,14 @@ static Layout readLayout(char name, cublasLtMatrixLayout_t descriptor) {
       read<int64_t>(descriptor, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)};
   if (read<int32_t>(descriptor, CUBLASLT_MATRIX_LAYOUT_ORDER) !=
           CUBLASLT_ORDER_COL ||
-      (layout.type != CUDA_R_16BF && layout.type != CUDA_R_32F) ||
+      (layout.type != CUDA_R_16BF && layout.type != CUDA_R_32F &&
+       layout.type != CUDA_R_8F_E4M3) ||
       std::min({layout.rows, layout.columns, layout.batches}) < 1 ||
       layout.batchStride < 0)
-    throw fault("matrix {} is not emulated: it must be column-major, bf16 or "
-                "f32, and not empty",
-                name);
+    throw fault(
+        "matrix {} is not emulated: it must be column-major, E4M3, bf16 or "
+        "f32, and not empty",
+        name);
   require(layout.leading >= layout.rows, invalid,
           "{} has {} rows, but a leading dimension of {}", name, layout.rows,
           layout.leading);
@@ -90,14 +94,17 @@ static void checkTypes(const Problem &problem) {
           "A and B differ in type");
   require(problem.c.type == problem.d.type, unsupported,
           "C and D differ in type");
-  require(problem.a.type == CUDA_R_16BF || problem.d.type == CUDA_R_32F,
+  if (problem.d.type == CUDA_R_8F_E4M3)
+    throw fault("a result in FP8 is not emulated");
+  require(problem.a.type != CUDA_R_32F || problem.d.type == CUDA_R_32F,
           unsupported, "f32 inputs cannot give a bf16 result");
   require(problem.a.type == CUDA_R_32F || machine().arch >= 80, unsupported,
           "sm_{} has no bf16", machine().arch);
 }
 
 static void checkShapes(const Problem &problem) {
-  const auto &[transposesA, transposesB, a, b, c, d] = problem;
+  const auto &[transposesA, transposesB, a, b, c, d, aScales, bScales] =
+      problem;
   int64_t m = transposesA ? a.columns : a.rows;
   int64_t k = transposesB ? b.columns : b.rows;
   int64_t n = transposesB ? b.rows : b.columns;
@@ -108,6 +115,46 @@ static void checkShapes(const Problem &problem) {
   require(a.batches == d.batches && b.batches == d.batches &&
               c.batches == d.batches,
           invalid, "the matrices differ in their batch counts");
+}
+
+/// From the requirements that cublasLtMatmul's manual lists for FP8.
+static void checkFp8Layouts(const Problem &problem) {
+  require(machine().arch >= 89, unsupported, "sm_{} has no FP8",
+          machine().arch);
+  require(problem.transposesA && !problem.transposesB, unsupported,
+          "in FP8, A must be transposed and B must not");
+  for (const Layout *layout : {&problem.a, &problem.b, &problem.c, &problem.d})
+    require(std::gcd(layout->rows, layout->leading) * layout->elementBytes() %
+                    16 ==
+                0,
+            unsupported,
+            "in FP8, columns and their strides must be multiples of 16 bytes");
+}
+
+static void readScales(cublasLtMatmulDesc_t operation, Problem &problem) {
+  problem.aScales.values =
+      read<const float *>(operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
+  problem.bScales.values =
+      read<const float *>(operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER);
+  auto mode = read<int32_t>(operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
+  require(mode == read<int32_t>(operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE),
+          invalid, "A and B differ in their modes of scaling");
+  if (problem.a.type != CUDA_R_8F_E4M3) {
+    require(!problem.aScales.values && !problem.bScales.values &&
+                !read<int8_t>(operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM),
+            invalid, "only FP8 has scales and fast accumulation");
+    return;
+  }
+  checkFp8Layouts(problem);
+  if (mode == CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F)
+    return;
+  if (mode != CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F)
+    throw fault("scales by blocks are not emulated");
+  for (const float *values : {problem.aScales.values, problem.bScales.values})
+    require(values && isAligned(values, 16), invalid,
+            "a vector of scales must be set, and aligned to 16 bytes");
+  problem.aScales.count = problem.d.rows;
+  problem.bScales.count = problem.d.columns;
 }
 
 Problem readProblem(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
@@ -134,6 +181,7 @@ Problem readProblem(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
                   readLayout('D', d)};
   checkTypes(problem);
   checkShapes(problem);
+  readScales(operation, problem);
   return problem;
 }
 

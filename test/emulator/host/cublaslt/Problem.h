@@ -15,7 +15,9 @@ struct Layout {
 
   bool operator==(const Layout &) const = default;
 
-  int64_t elementBytes() const { return type == CUDA_R_32F ? 4 : 2; }
+  int64_t elementBytes() const {
+    return type == CUDA_R_32F ? 4 : type == CUDA_R_16BF ? 2 : 1;
+  }
   /// From the first element to past the last.
   int64_t bytes() const {
     return ((batches - 1) * batchStride + (columns - 1) * leading + rows) *
@@ -26,10 +28,23 @@ struct Layout {
   }
 };
 
+/// What multiplies the codes of a matrix in FP8.
+struct Scales {
+  float operator[](int64_t line) const {
+    return values ? values[count > 1 ? line : 0] : 1;
+  }
+
+  /// On the device, or null for 1.
+  const float *values = nullptr;
+  /// 1, or else one for each of op(A)'s rows, or of op(B)'s columns.
+  int64_t count = 1;
+};
+
 /// D = alpha op(A) op(B) + beta C.
 struct Problem {
   bool transposesA, transposesB;
   Layout a, b, c, d;
+  Scales aScales, bScales;
 
   int64_t depth() const { return transposesA ? a.rows : a.columns; }
 };

@@ -75,6 +75,24 @@ static void liveWorkspace(bool planted) {
   expectOnDevice(live, 7);
 }
 
+template <void (*Plant)(Product &)>
+static void inFp8(bool planted) {
+  Product product = makeFp8Product();
+  if (planted)
+    Plant(product);
+  check(product.run());
+  expect(hasFp8Result(product), "the product in FP8 is wrong");
+}
+
+static void untranspose(Product &product) { product.a.isTransposed = false; }
+static void shortenDepth(Product &product) {
+  product.a.rows = product.b.rows = 24;
+}
+static void mixScaleModes(Product &product) {
+  product.a.hasScalesByLine = false;
+}
+static void shiftScales(Product &product) { product.b.scales += 4; }
+
 static const bool added =
     addScenarios({{"short-leading-dimension", shortLeadingDimension},
                   {"matrix-past-end", matrixPastEnd},
@@ -83,4 +101,8 @@ static const bool added =
                   {"broken-alignment", brokenAlignment},
                   {"accumulation-into-nothing", accumulationIntoNothing},
                   {"result-over-input", resultOverInput},
+                  {"fp8-not-transposed", inFp8<untranspose>},
+                  {"fp8-odd-depth", inFp8<shortenDepth>},
+                  {"fp8-mixed-scales", inFp8<mixScaleModes>},
+                  {"fp8-scales-past-end", inFp8<shiftScales>},
                   {"live-workspace", liveWorkspace}});

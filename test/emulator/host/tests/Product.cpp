@@ -1,5 +1,6 @@
 #include "host/tests/Product.h"
 
+#include <numeric>
 #include <random>
 
 static cublasLtMatrixLayout_t describe(const Matrix &matrix, int32_t batches) {
@@ -25,6 +26,18 @@ static cublasLtMatmulDesc_t describeOperation(const Product &product) {
   };
   orient(CUBLASLT_MATMUL_DESC_TRANSA, product.a);
   orient(CUBLASLT_MATMUL_DESC_TRANSB, product.b);
+  auto scale = [&](const Matrix &matrix, auto pointer, auto mode) {
+    int32_t kind = matrix.hasScalesByLine
+                       ? CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F
+                       : CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
+    check(cublasLtMatmulDescSetAttribute(operation, pointer, &matrix.scales,
+                                         sizeof(matrix.scales)));
+    check(cublasLtMatmulDescSetAttribute(operation, mode, &kind, sizeof(kind)));
+  };
+  scale(product.a, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+        CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
+  scale(product.b, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
+        CUBLASLT_MATMUL_DESC_B_SCALE_MODE);
   return operation;
 }
 
@@ -130,4 +143,30 @@ bool multipliesExactly(bool transposesA, bool transposesB, cudaDataType result,
               ? multipliesExactlyAs<float>
               : multipliesExactlyAs<__nv_bfloat16>)(transposesA, transposesB,
                                                     beta, batches);
+}
+
+constexpr int fp8Side = 32;
+
+Product makeFp8Product() {
+  constexpr uint8_t one = 0x38;
+  Matrix a{upload(std::vector(fp8Side * fp8Side, one)), CUDA_R_8F_E4M3, fp8Side,
+           fp8Side, fp8Side};
+  a.hasScalesByLine = true;
+  Matrix b = a;
+  a.isTransposed = true;
+  a.scales = upload(std::vector<float>(fp8Side, 2));
+  std::vector<float> indices(fp8Side);
+  std::iota(indices.begin(), indices.end(), 0);
+  b.scales = upload(indices);
+  return {a,
+          b,
+          {allocate(fp8Side * fp8Side), CUDA_R_32F, fp8Side, fp8Side, fp8Side}};
+}
+
+bool hasFp8Result(const Product &product) {
+  std::vector<float> expected;
+  for (int column = 0; column < fp8Side; ++column)
+    expected.insert(expected.end(), fp8Side, float(2 * fp8Side * column));
+  return download(static_cast<float *>(product.d.data), expected.size()) ==
+         expected;
 }

@@ -17,6 +17,10 @@ struct Matrix {
   cudaDataType type;
   int rows, columns, leading;
   bool isTransposed = false;
+  /// In FP8: one scale, or with `hasScalesByLine` one for each row of op(A) or
+  /// each column of op(B).
+  const float *scales = nullptr;
+  bool hasScalesByLine = false;
 };
 
 struct Product {
@@ -35,5 +39,10 @@ struct Product {
 /// matrix has padding between its columns, which must stay as it was.
 bool multipliesExactly(bool transposesA, bool transposesB, cudaDataType result,
                        float beta, int batches);
+
+/// Of two 32 by 32 matrices of ones in E4M3, into f32. Each row of op(A) has
+/// the scale 2, and column j of op(B) has j.
+Product makeFp8Product();
+bool hasFp8Result(const Product &product);
 
 #endif // SPCC_TEST_EMULATOR_HOST_TESTS_PRODUCT_H

@@ -158,6 +158,21 @@ static void tensorMapFacts() {
   FACT(encodeMatrix(memory, 128, 64, 257), CUDA_ERROR_INVALID_VALUE);
 }
 
+static void fp8Facts() {
+  const Product valid = makeFp8Product();
+  FACT(valid.run(), CUBLAS_STATUS_SUCCESS);
+  FACT(hasFp8Result(valid), true);
+  auto isRefused = [&](void (*change)(Product &)) {
+    Product product = valid;
+    change(product);
+    return product.run() != CUBLAS_STATUS_SUCCESS;
+  };
+  FACT(isRefused([](Product &p) { p.a.isTransposed = false; }), true);
+  FACT(isRefused([](Product &p) { p.a.hasScalesByLine = false; }), true);
+  // Any number of tokens will do.
+  FACT(isRefused([](Product &p) { p.b.columns = p.d.columns = 7; }), false);
+}
+
 static void matmulFacts() {
   for (int bits = 0; bits < 32; ++bits)
     FACT(multipliesExactly(bits & 1, bits & 2,
@@ -222,8 +237,10 @@ int main() {
   memoryFacts(device);
   eventFacts();
   launchFacts(device);
-  if (device.major == 9)
+  if (device.major == 9) {
     tensorMapFacts();
+    fp8Facts();
+  }
   matmulFacts();
   captureFacts();
   collectiveFacts();

@@ -26,10 +26,10 @@ std::string withSingleSpaces(std::string_view text) {
 
 Action decodeAction(Form &form) {
   for (auto *family :
-       {decodeMove, decodeFloat, decodeInteger, decodeBits, decodeCompare,
-        decodeConvert, decodeControl, decodeLoadStore, decodeAtomic,
-        decodeWarpwide, decodeBarrier, decodeMbarrier, decodeBulkCopy,
-        decodeAsyncCopy, decodeMma, decodeWgmma})
+       {decodeMove, decodeFp8, decodeFloat, decodeInteger, decodeBits,
+        decodeCompare, decodeConvert, decodeControl, decodeLoadStore,
+        decodeAtomic, decodeWarpwide, decodeBarrier, decodeMbarrier,
+        decodeBulkCopy, decodeAsyncCopy, decodeMma, decodeWgmma})
     if (Action action = family(form))
       return action;
   fail("unknown instruction");

@@ -124,6 +124,10 @@ Action bfloatArithmetic(Form &form, Type type) {
     return halfwise<W>(form, type, [](double a) { return std::abs(a); });
   if (name == "min")
     return halfwise<W, W>(form, type, extreme<false, double>);
+  if (name == "max" && form.take("NaN"))
+    return halfwise<W, W>(form, type, [](double a, double b) {
+      return std::isnan(a) || std::isnan(b) ? a + b : extreme<true>(a, b);
+    });
   if (name == "max")
     return halfwise<W, W>(form, type, extreme<true, double>);
   form.take("rn");

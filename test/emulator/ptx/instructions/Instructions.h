@@ -9,6 +9,7 @@
 namespace emulator::ptx {
 
 Action decodeMove(Form &form);
+Action decodeFp8(Form &form);
 Action decodeFloat(Form &form);
 Action decodeInteger(Form &form);
 Action decodeBits(Form &form);

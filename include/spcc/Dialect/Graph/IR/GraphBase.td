@@ -276,6 +276,8 @@ def Graph_Sum : TensorRankOf<[F32], [0, 1, 2, 3, 4]>;
 def Graph_Vector : TensorRankOf<[F32], [1, 2]>;
 def Graph_Matrix : TensorRankOf<[F32, BF16], [2, 3, 4]>;
 def Graph_Activation : TensorRankOf<[F32, BF16], [3, 4]>;
+def Graph_Codes : TensorRankOf<[F8E4M3FN], [3, 4]>;
+def Graph_Scales : TensorRankOf<[F32], [3]>;
 def Graph_Heads : TensorRankOf<[F32, BF16], [4]>;
 def Graph_PerToken : TensorRankOf<[F32], [2, 3]>;
 def Graph_Slots : TensorRankOf<[F32], [2]>;

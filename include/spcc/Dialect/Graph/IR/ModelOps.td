@@ -17,9 +17,11 @@ def Graph_LinearOp : Graph_ForwardOp<"linear", [
       "Linear layers with one input: [rows, seq, in...] times [out..., in...] weights";
   let description = [{
     There is a result for each weight, and all of them come from one GEMM.
+    `graph-mark-fp8` sets `fp8` on the ops that are to compute in FP8, and their
+    gradients inherit it.
   }];
   let arguments = (ins Graph_Activation:$input,
-                       Variadic<Graph_Matrix>:$weights);
+                       Variadic<Graph_Matrix>:$weights, UnitAttr:$fp8);
   let results = (outs Variadic<Graph_Activation>:$outputs);
 }
 

@@ -103,7 +103,7 @@ def Graph_FusedOp : Graph_Op<"fused", [
   let arguments = (ins Variadic<Graph_MapOperand>:$inputs,
                        TypeAttrOf<Graph_Features>:$domain, UnitAttr:$packs,
                        OptionalAttr<I64Attr>:$unpacks);
-  let results = (outs Variadic<Graph_Features>:$outputs);
+  let results = (outs Variadic<AnyTypeOf<[Graph_Features, Graph_Codes]>>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$inputs `over` $domain (`packs` $packs^)? "
                        "(`unpacks` $unpacks^)? attr-dict `:` "
@@ -116,4 +116,15 @@ def Graph_AcrossOp : Graph_Op<"across", [Pure]> {
   let arguments = (ins Graph_Reduction:$kind, F32:$input);
   let results = (outs F32:$result);
   let assemblyFormat = "$kind $input attr-dict";
+}
+
+def Graph_RotateOp : Graph_Op<"rotate", [Pure]> {
+  let summary = "In a kernel's body, applies RoPE to a value";
+  let description = [{
+    The last dimension is a head, each of whose halves pairs with the other.
+    `table` is the element of a `graph.rotary_table` that is as wide.
+  }];
+  let arguments = (ins F32:$input, F32:$table, UnitAttr:$inverse);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$input `by` $table attr-dict";
 }

@@ -11,7 +11,7 @@ def Graph_LinearInputGradOp : Graph_ComputeOp<"linear_input_grad", [
     Projection, SameOperandsAndResultElementType, SameVariadicOperandSize]> {
   let summary = "The gradient of a linear op's input";
   let arguments = (ins Variadic<Graph_Activation>:$gradients,
-                       Variadic<Graph_Matrix>:$weights);
+                       Variadic<Graph_Matrix>:$weights, UnitAttr:$fp8);
   let results = (outs Graph_Activation:$result);
 }
 
@@ -19,7 +19,7 @@ def Graph_LinearWeightGradOp : Graph_ComputeOp<"linear_weight_grad", [
     Projection, SameOperandsElementType]> {
   let summary = "The gradients of a linear op's weights";
   let arguments = (ins Graph_Activation:$input,
-                       Variadic<Graph_Activation>:$gradients);
+                       Variadic<Graph_Activation>:$gradients, UnitAttr:$fp8);
   let results = (outs Variadic<Graph_Sum>:$outputs);
 }
 

@@ -32,7 +32,8 @@ def Plan_MicroBatches : I32EnumAttr<"MicroBatches", "some micro-batches of a ste
 def Plan_Stream : I32EnumAttr<"Stream", "a stream", [
     I32EnumAttrCase<"Compute", 0, "compute">,
     I32EnumAttrCase<"Communication", 1, "communication">,
-    I32EnumAttrCase<"Copy", 2, "copy">]> {
+    I32EnumAttrCase<"Copy", 2, "copy">,
+    I32EnumAttrCase<"Network", 3, "network">]> {
   let cppNamespace = "::spcc::plan";
 }
 

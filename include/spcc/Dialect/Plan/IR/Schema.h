@@ -31,6 +31,8 @@ inline sprun::Stream toSchema(Stream stream) {
     return sprun::Stream::Communication;
   case Stream::Copy:
     return sprun::Stream::Copy;
+  case Stream::Network:
+    return sprun::Stream::Network;
   }
   llvm_unreachable("unknown stream");
 }
@@ -54,6 +56,8 @@ inline std::optional<sprun::DType> toSchema(mlir::Type element) {
     return sprun::DType::F32;
   if (element.isBF16())
     return sprun::DType::BF16;
+  if (llvm::isa<mlir::Float8E4M3FNType>(element))
+    return sprun::DType::F8;
   if (element.isSignlessInteger(32))
     return sprun::DType::I32;
   return std::nullopt;

@@ -28,6 +28,32 @@ def UnrollTilesPass : Pass<"plan-unroll-tiles", "::mlir::ModuleOp"> {
   }];
 }
 
+def StartSumsPass : Pass<"plan-start-sums", "::mlir::ModuleOp"> {
+  let summary = "Let the first GEMM of a sum overwrite it, so that nothing clears it";
+  let description = [{
+    Where the first use of cleared memory is a GEMM that adds to it, the `zero`
+    leaves that part out. If the two are in one program, the GEMM no longer
+    accumulates. If `begin_step` cleared it, the GEMM gets `starts_sum`, and
+    overwrites in a step's first micro-batch alone.
+
+    ```mlir
+    plan.program "begin_step" { plan.launch "zero"() -> (to = %dw) }
+    plan.program "micro_batch" {
+      plan.launch "matmul"(...) -> (c = %dw) with {accumulate = 1.0}
+    }
+    ```
+
+    becomes:
+
+    ```mlir
+    plan.program "begin_step" {}
+    plan.program "micro_batch" {
+      plan.launch "matmul"(...) -> (c = %dw) with {accumulate = 1.0, starts_sum = 1.0}
+    }
+    ```
+  }];
+}
+
 def SplitMatmulsPass : Pass<"plan-split-matmuls", "::mlir::ModuleOp"> {
   let summary = "Split a GEMM into the chunks of the collective beside it";
   let description = [{
@@ -147,6 +173,21 @@ def SchedulePass : Pass<"plan-schedule", "::mlir::ModuleOp"> {
     plan.wait %sent on compute
     plan.launch "copy"(from = %b) -> (to = %c)
     ```
+  }];
+}
+
+def MergeUpdatePass : Pass<"plan-merge-update", "::mlir::ModuleOp"> {
+  let summary = "Take the gradients' norm and AdamW's step in one launch each";
+  let description = [{
+    The parameters' gradients are joined into one buffer, and so are their
+    master weights, their rounded weights and each of their moments. A parameter
+    starts at the same element in all of them, and the vectors come last. The
+    launches of `adamw`, of `sum_squares` and of `begin_step`'s `zero` then merge
+    wherever their views are neighbours.
+
+    State on the host keeps its own launches, and so does a ZeRO bucket that a
+    collective reduces or gathers in place. The pass runs after scheduling,
+    which is faster on small buffers.
   }];
 }
 

@@ -1,8 +1,9 @@
-// The 8-bit floats of the OCP's specifications, as checkpoints store them.
+// The 8-bit floats of the OCP's specifications.
 
-#ifndef SPRUN_FORMATS_FP8_H
-#define SPRUN_FORMATS_FP8_H
+#ifndef SPRUN_SUPPORT_FP8_H
+#define SPRUN_SUPPORT_FP8_H
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -11,6 +12,20 @@ namespace sprun {
 
 /// It has no infinity, and one NaN of each sign.
 struct Fp8E4M3 {
+  static constexpr float largest = 448;
+
+  /// The nearest finite value, with ties to even.
+  static Fp8E4M3 nearest(float value) {
+    float size = std::min(std::abs(value), largest);
+    auto wide = std::bit_cast<uint32_t>(size);
+    uint32_t magnitude =
+        std::isnan(value) ? 0x7F
+        : size < 0x1p-6F
+            ? static_cast<uint32_t>(std::nearbyint(size * 0x1p9F))
+            : ((wide + 0x7FFFF + (wide >> 20 & 1)) >> 20) - ((127 - 7) << 3);
+    return {static_cast<uint8_t>(magnitude | (std::signbit(value) ? 0x80 : 0))};
+  }
+
   explicit operator float() const {
     uint32_t magnitude = bits & 0x7FU;
     // Subnormals count in steps of 2^-9. The rest only need f32's bias.
@@ -45,4 +60,4 @@ struct Fp8E8M0 {
 
 } // namespace sprun
 
-#endif // SPRUN_FORMATS_FP8_H
+#endif // SPRUN_SUPPORT_FP8_H
