@@ -12,7 +12,7 @@ def test_one_layer_rounds_as_on_the_cpu(work):
 
 
 def test_loss_and_every_gradient(work):
-    folder = families.make_model(work.path("model"), "qwen3", **fp8.WIDTHS)
+    folder = fp8.make_model(work.path("model"), "qwen3")
     options = {"overlap": 2, "zero": 3, "recompute": "layer", "mlp_tile": 18}
     families.check(work, folder, dtype="fp8", **options, **ON_HOPPER)
 
@@ -20,8 +20,7 @@ def test_loss_and_every_gradient(work):
 # Of one layer's twelve products: O's, and the input's and the weight's gradient of down.
 @pytest.mark.parametrize("product", [1, 4, 5])
 def test_one_wrong_scale_fails_the_tolerance(work, product, monkeypatch):
-    sizes = {**fp8.WIDTHS, "num_hidden_layers": 1}
-    folder = families.make_model(work.path("model"), "llama", **sizes)
+    folder = fp8.make_model(work.path("model"), num_hidden_layers=1)
     job = {"records": families.make_data("lm")[:1], "global_batch": 1, "mesh": "dp=1"}
     monkeypatch.setenv("SP_EMULATE_WRONG_SCALE", str(product))
     with pytest.raises(AssertionError) as failure:

@@ -1,10 +1,10 @@
 """The rounding of --dtype fp8, in PyTorch, and a layer that shows it exactly."""
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.nn.functional import cross_entropy
 
-from harness import reference
+from harness import decoders, families, reference
 from harness.models import make_records
 from harness.programs import ROOT
 
@@ -16,6 +16,21 @@ WIDTHS = {
     "num_key_value_heads": 2,
     "head_dim": 16,
 }
+
+
+def make_model(folder, family="llama", task="lm", **overrides):
+    """Its layers change the residual stream less than the usual test models' do.
+
+    Those magnify rounding. On them, FP8 puts gradients 0.3 to 1 away in PyTorch too.
+    """
+    maker = decoders if family in decoders.CONFIGS else families
+    maker.make_model(folder, family, task, **(WIDTHS | overrides))
+    weights = load_file(folder / "model.safetensors")
+    for name, weight in weights.items():
+        if name.endswith(("proj.weight", "q_norm.weight")):
+            weight *= 0.35
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
 
 
 def to_codes(matrix):

@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM
 from harness.masks import dense_mask
 
 # In FP8, a scale that is wrong by a factor of 2 puts a gradient 0.5 away or more.
-TOLERANCE = {"f32": 1e-4, "bf16": 5e-2, "fp8": 0.3}
+TOLERANCE = {"f32": 1e-4, "bf16": 5e-2, "fp8": 0.25}
 
 
 def load(folder):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import adapters, decoders, experts, families, fp8, reference
+from harness import adapters, experts, families, fp8, reference
 from harness.models import make_records
 from harness.programs import refused, run
 from harness.resuming import LENGTHS, Run
@@ -29,18 +29,17 @@ def test_one_layer_rounds_as_the_manual_says(work, limit, monkeypatch):
     ids=str,
 )
 def test_loss_and_every_gradient(work, family, task, options):
-    maker = decoders if family in decoders.CONFIGS else families
-    folder = maker.make_model(work.path("model"), family, task, **fp8.WIDTHS)
+    folder = fp8.make_model(work.path("model"), family, task)
     families.check(work, folder, task, dtype="fp8", **options)
 
 
 def test_lora_on_a_base_in_fp8(work):
-    base = families.make_model(work.path("model"), "llama", **fp8.WIDTHS)
+    base = fp8.make_model(work.path("model"))
     adapters.check(work, base, "lm", "fp8", lora_rank=4, mesh="tp=2")
 
 
 def test_a_records_loss_does_not_depend_on_its_neighbours(work):
-    base = families.make_model(work.path("model"), "llama", **fp8.WIDTHS)
+    base = fp8.make_model(work.path("model"))
     plan, records = work.compile(base, seq_len=64, dtype="fp8"), make_records([30, 34])
     _, together = work.evaluate(plan, records)
     _, alone = work.evaluate(plan, records[:1])
@@ -48,7 +47,7 @@ def test_a_records_loss_does_not_depend_on_its_neighbours(work):
 
 
 def test_recomputation_changes_no_bit(work):
-    base = families.make_model(work.path("model"), "qwen3", **fp8.WIDTHS)
+    base = fp8.make_model(work.path("model"), "qwen3")
     kept, *again = (
         work.train(
             work.compile(base, dtype="fp8", recompute=what), make_records([20, 12])
@@ -60,7 +59,7 @@ def test_recomputation_changes_no_bit(work):
 
 
 def test_a_resume_is_exact(work):
-    base = families.make_model(work.path("model"), "llama", **fp8.WIDTHS)
+    base = fp8.make_model(work.path("model"))
     job = Run(work, work.compile(base, dtype="fp8"), make_records(LENGTHS), steps=4)
     job.train()
     whole = job.result
@@ -70,7 +69,7 @@ def test_a_resume_is_exact(work):
 
 
 def test_an_overflow_is_not_rounded_away(work):
-    base = families.make_model(work.path("model"), "llama", **fp8.WIDTHS)
+    base = fp8.make_model(work.path("model"))
     model = reference.load(base)
     mlp = model.model.layers[0].mlp
     mlp.up_proj.weight.data *= 1e25
@@ -86,8 +85,7 @@ def test_what_stays_in_bf16_is_named(work):
     def compile_model(folder, **options):
         return run("spcc", folder, "-o", work.path("job.plan"), seq_len=32, **options)
 
-    sizes = {**fp8.WIDTHS, "intermediate_size": 48}
-    narrow = families.make_model(work.path("model"), "llama", **sizes)
+    narrow = fp8.make_model(work.path("model"), intermediate_size=48)
     assert "warning" not in compile_model(narrow, dtype="fp8").stderr
     warned = compile_model(narrow, dtype="fp8", mesh="tp=2", memory="1GiB").stderr
     assert warned.count("layers.0.mlp: --dtype fp8 leaves 6 linear layers in bf16") == 1
