@@ -39,7 +39,8 @@ Plan readLonePlan(const SelfTestOptions &options, const Plan &plan) {
 
 double toleranceOf(const Plan &plan) {
   const schema::OptionT *dtype = findNamed(plan.options, "dtype");
-  return dtype && dtype->value == "f32" ? 1e-4 : 5e-2;
+  std::string name = dtype ? dtype->value : "bf16";
+  return name == "f32" ? 1e-4 : name == "fp8" ? 0.25 : 5e-2;
 }
 
 /// Shows the root a run of a parameter's gradient, from a row-major index on.

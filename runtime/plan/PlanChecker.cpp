@@ -216,7 +216,8 @@ private:
     auto isBlockOf = [&](int64_t block, int64_t whole) {
       return whole % ranks == 0 && whole / ranks == block;
     };
-    bool sums = collective.send->dtype != DType::I32;
+    bool sums = collective.send->dtype == DType::F32 ||
+                collective.send->dtype == DType::BF16;
     bool fits = false;
     switch (collective.kind) {
     case CollectiveKind::AllToAll:

@@ -17,7 +17,7 @@ import transformers
 from bench.processes import FailedError, run
 from bench.results import failed, save
 
-from harness import decoders, experts, families, heads, recurrent, reference
+from harness import decoders, experts, families, fp8, heads, recurrent, reference
 from harness.models import make_records
 from harness.programs import FALLBACKS, Training, flags, write_lines
 
@@ -40,7 +40,16 @@ class Case:
         kinds = (families, decoders, experts, heads, recurrent)
         return next(kind for kind in kinds if self.family in kind.CONFIGS)
 
+    @property
+    def dtype(self) -> str:
+        return str(self.options.get("dtype", "bf16"))
+
+    def runs_on(self, target: str) -> bool:
+        return self.dtype != "fp8" or target == "sm_90"
+
     def make_model(self, folder: Path) -> Path:
+        if self.dtype == "fp8":
+            return fp8.make_model(folder, self.family, self.task, **self.config)
         if self.maker is not experts:
             return self.maker.make_model(folder, self.family, self.task, **self.config)
         # Rounding would flip a router's near ties. Expert 2 gets no token.
@@ -119,8 +128,21 @@ def list_cases(small: bool) -> list[Case]:
         )
         for kind in ("gemma4-small", "gemma4-experts", "deepseek_v3")
     ]
+    # Biases, or norms, fused with RoPE. Neither a tile nor a row is a multiple of 16.
+    even = {**widths, **narrow, "hidden_size": 256, "intermediate_size": 336}
+    rounded = [
+        Case(
+            f"{size}-{kind}-fp8",
+            even,
+            1,
+            lengths,
+            kind,
+            options={"dtype": "fp8", **more},
+        )
+        for kind, more in [("qwen2", {}), ("qwen3", lean)]
+    ]
     return [
-        *([] if small else hybrids + widest),
+        *([] if small else hybrids + widest + rounded),
         *others[: 1 if small else None],
         *mixtures[: 1 if small else None],
         Case(f"{size}-heads-of-64", {**widths, **narrow}, 2, lengths),
@@ -130,6 +152,8 @@ def list_cases(small: bool) -> list[Case]:
 
 def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
     for case in list_cases(small):
+        if not case.runs_on(target):
+            continue
         config = folder / f"{case.name}-config.json"
         keys = case.maker.make_config(case.family, case.task, **case.config)
         keys.to_json_file(config)
@@ -173,11 +197,11 @@ def check(training: Training, folder: Path, case: Case) -> dict:
     result = {
         "loss": training.metrics[0]["loss"],
         "reference_loss": loss.item(),
-        "tolerance": reference.TOLERANCE["bf16"],
+        "tolerance": reference.TOLERANCE[case.dtype],
         "gradient_errors": reference.measure_errors(training.gradients, expected),
     }
     try:
-        families.assert_step_matches(training, model, case.task, records, "bf16")
+        families.assert_step_matches(training, model, case.task, records, case.dtype)
     except AssertionError:
         return {**failed(traceback.format_exc(limit=-1)), **result}
     return {"status": "passed", **result}
@@ -211,7 +235,7 @@ def main() -> int:
         for case in list_cases(args.small):
             model = case.make_model(Path(work, case.name))
             write_lines(model / "data.jsonl", case.make_records())
-            for target in args.targets:
+            for target in filter(case.runs_on, args.targets):
                 future = pool.submit(train, args, model, target)
                 runs.append((f"{case.name}/{target}", future, model, case))
         for name, future, model, case in runs:

@@ -22,6 +22,8 @@ bool belongsInForwardGraph(Operation *op) {
     return input.getRole() != InputRole::Optimizer &&
            input.getRole() != InputRole::RowWeights &&
            !input.getBidirectional();
+  if (auto linear = dyn_cast<LinearOp>(op); linear && linear.getFp8())
+    return false;
   if (auto topK = dyn_cast<TopKOp>(op))
     return !topK.getIsToken();
   if (auto experts = dyn_cast<ExpertsOp>(op))

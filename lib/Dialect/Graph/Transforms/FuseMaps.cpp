@@ -17,7 +17,8 @@ constexpr int64_t widestSummedRow = 1 << 16;
 
 /// The tensor for whose elements the op does its work.
 RankedTensorType getSpan(Operation *op) {
-  Value value = isReduction(op) ? op->getOperand(0) : op->getResult(0);
+  Value value = isReduction(op) || isa<ToFp8Op>(op) ? op->getOperand(0)
+                                                    : op->getResult(0);
   return tensorType(value);
 }
 

@@ -49,10 +49,9 @@ struct MarkFp8 : impl::MarkFp8PassBase<MarkFp8> {
     }
     constexpr StringLiteral rule =
         "FP8 needs a rank's part of both widths to be a multiple of 16";
-    Location nowhere = UnknownLoc::get(&getContext());
     if (!hasMarked) {
-      emitError(nowhere) << "--dtype fp8 suits no linear layer of this model. "
-                         << rule << ".";
+      emitError(program.getLoc())
+          << "--dtype fp8 suits no linear layer of this model. " << rule << ".";
       return signalPassFailure();
     }
     if (!misfits.empty())
@@ -60,8 +59,9 @@ struct MarkFp8 : impl::MarkFp8PassBase<MarkFp8> {
           << "--dtype fp8 leaves "
           << sprun::formatCount(std::ssize(misfits), "linear layer")
           << " in bf16, from this one on. " << rule << ".";
-    if (!listOps<ExpertsOp>(program).empty())
-      emitWarning(nowhere) << "--dtype fp8 leaves the experts in bf16";
+    if (auto experts = listOps<ExpertsOp>(program); !experts.empty())
+      emitWarning(experts.front().getLoc(),
+                  "--dtype fp8 leaves the experts in bf16, in every layer");
   }
 };
 

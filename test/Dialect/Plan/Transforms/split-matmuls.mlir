@@ -81,4 +81,20 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
     plan.collective all_gather over <tp> %quarter -> %a0 on compute
     plan.launch "matmul"(a = %transposed, b = %c) -> (c = %b)
   }
+
+  // In FP8, a part takes its rows' scales too.
+  // CHECK-LABEL: "in_fp8"
+  // CHECK: %[[SCALES:.*]] = plan.view %{{.*}}[16] : memref<4xf32>
+  // CHECK-NEXT: plan.launch "fp8_matmul"(a = %{{.*}}, a_scales = %[[SCALES]],
+  plan.program "in_fp8" {
+    %codes = plan.buffer activations 128
+    %all = plan.view %codes[0] : memref<8x16xf8E4M3FN>
+    %low = plan.view %codes[0] : memref<4x16xf8E4M3FN>
+    %high = plan.view %codes[64] : memref<4x16xf8E4M3FN>
+    %own = plan.view %3[0] : memref<2x16xf8E4M3FN>
+    %scales = plan.view %4[0] : memref<8xf32>
+    plan.collective all_gather over <tp> %own -> %low on compute
+    plan.collective all_gather over <tp> %own -> %high on compute
+    plan.launch "fp8_matmul"(a = %all, a_scales = %scales, b = %own, b_scales = %scales) -> (c = %c)
+  }
 }
