@@ -107,6 +107,7 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/Transforms/Accesses.cpp
   Dialect/Plan/Transforms/Allocate.cpp
+  Dialect/Plan/Transforms/ApplyWinners.cpp
   Dialect/Plan/Transforms/FillWaits.cpp
   Dialect/Plan/Transforms/Liveness.cpp
   Dialect/Plan/Transforms/MergeUpdate.cpp

@@ -67,7 +67,10 @@ target_link_libraries(sprun_options PUBLIC sprun_support
 
 add_library(sprun_plan STATIC
   ${generated}/reflection/plan_bfbs_generated.h
+  plan/BufferUses.cpp
+  plan/Candidates.cpp
   plan/ExpertLayout.cpp
+  plan/Fusions.cpp
   plan/GeneratedKernels.cpp
   plan/Hazards.cpp
   plan/KernelSignatures.cpp
@@ -147,7 +150,9 @@ add_library(sprun_runtime STATIC
   engine/OperationCounter.cpp
   engine/TensorFile.cpp
   engine/TokenScores.cpp
+  engine/Tuner.cpp
   engine/UpdateSettings.cpp
+  engine/Workbench.cpp
   exec/Executor.cpp
   exec/RowParts.cpp
   exec/Shards.cpp

@@ -10,6 +10,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/PlanTest.cpp
   unit/PrefixTreesTest.cpp
   unit/SafetensorsTest.cpp
+  unit/TunerTest.cpp
   unit/conformance/ActivationTest.cpp
   unit/conformance/AttentionTest.cpp
   unit/conformance/CollectiveTest.cpp
@@ -17,6 +18,7 @@ add_executable(unit-tests EXCLUDE_FROM_ALL
   unit/conformance/Device.cpp
   unit/conformance/ExpertsTest.cpp
   unit/conformance/Fp8Test.cpp
+  unit/conformance/FusedMatmulTest.cpp
   unit/conformance/LayerTest.cpp
   unit/conformance/LogProbsTest.cpp
   unit/conformance/MovementTest.cpp

@@ -1,5 +1,6 @@
 #include "spcc/Cost/Hardware.h"
 
+#include "plan/Candidates.h"
 #include "schema/kernels/KernelTable.h"
 #include "support/Error.h"
 #include "support/Json.h"
@@ -39,6 +40,31 @@ static void readNumbers(const Json &section, const std::string &where,
   }
 }
 
+static sprun::Winners readWinners(const Json &section,
+                                  const std::string &where) {
+  if (!section.is_null() && !section.is_object())
+    throw badInput("{} must be an object", where);
+  sprun::Winners winners;
+  for (const auto &[key, given] : section.items()) {
+    int64_t limit = sprun::limitCandidates(sprun::kernelOfKey(key));
+    if (limit == 0) {
+      std::vector<std::string_view> names;
+      for (const auto &kernel : sprun::kernels::allKernels())
+        if (sprun::limitCandidates(kernel.name) > 0)
+          names.push_back(kernel.name);
+      throw badInput("{} has the key '{}', whose first word must be one of {}",
+                     where, sprun::printable(key), fmt::join(names, ", "));
+    }
+    Json value = sprun::canonicalNumber(given);
+    if (!sprun::isInt64(value) || value < 0 || value >= limit)
+      throw badInput("{}: '{}' is {}, and must be a whole number from 0 to {}",
+                     where, sprun::printable(key), sprun::excerpt(given),
+                     limit - 1);
+    winners[key] = value;
+  }
+  return winners;
+}
+
 static Hardware findKnown(const std::string &name);
 
 /// Takes what a description may leave out from another device.
@@ -74,6 +100,7 @@ static Hardware read(Json description, Hardware hardware) {
               hardware.rates);
   readNumbers(description["latencies"], name + ": latencies",
               /*areRates=*/false, hardware.latencies);
+  hardware.winners = readWinners(description["winners"], name + ": winners");
   for (const auto &rate : description["rates"].items())
     hardware.doubts.erase(rate.key());
   for (const Json &key : description["estimated"]) {
@@ -92,8 +119,9 @@ static Hardware findKnown(const std::string &name) {
 /// A misspelt key would leave the usual value in force, unseen.
 static void checkKeys(const Json &description, const Hardware &usual,
                       const std::string &path) {
-  constexpr std::string_view keys[] = {
-      "target", "like", "memory", "peak", "rates", "estimated", "latencies"};
+  constexpr std::string_view keys[] = {"target",    "like",   "memory",
+                                       "peak",      "rates",  "estimated",
+                                       "latencies", "winners"};
   auto refuseUnless = [&](bool isKnown, const std::string &key) {
     if (!isKnown)
       throw badInput(
@@ -102,6 +130,8 @@ static void checkKeys(const Json &description, const Hardware &usual,
   };
   for (const auto &[key, section] : description.items()) {
     refuseUnless(std::ranges::count(keys, key) > 0, key);
+    if (key == "winners")
+      continue;
     for (auto entry = section.begin();
          section.is_object() && entry != section.end(); ++entry) {
       const std::string &own = entry.key();

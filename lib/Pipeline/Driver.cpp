@@ -2,6 +2,7 @@
 
 #include "AdapterOptions.h"
 #include "JobOptions.h"
+#include "plan/Candidates.h"
 #include "plan/PlanChecker.h"
 #include "spcc/Import/Import.h"
 #include "spcc/Pipeline/Pipeline.h"
@@ -224,6 +225,26 @@ void warnOfRouterLoss(ModuleOp graph, Compilation &result) {
                                  "Give --router-loss its factor, or 0.");
 }
 
+void warnOfUnusedWinners(const Hardware &hardware, const sprun::Plan &plan,
+                         Compilation &result) {
+  if (hardware.winners.empty())
+    return;
+  std::string file = sprun::printable(hardware.name);
+  std::vector<std::string> unused =
+      sprun::listUnusedWinners(hardware.winners, plan);
+  if (hardware.target != plan.target)
+    result.warnings.push_back(
+        fmt::format("{}: its winners are for {}, so a plan for {} uses none",
+                    file, hardware.target, plan.target));
+  else if (!unused.empty())
+    result.warnings.push_back(fmt::format(
+        "{}: this plan has no launch for {} of its {}, such as '{}'. Run sprun "
+        "measure on this plan to tune its own shapes.",
+        file, unused.size(),
+        sprun::formatCount(std::ssize(hardware.winners), "winner"),
+        sprun::printable(unused.front())));
+}
+
 /// Fails after a diagnostic of MLIR's, and throws any other error.
 LogicalResult compileInto(Compilation &result, CompileOptions options) {
   if (!options.model)
@@ -269,6 +290,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   result.report = {products, &*products->report};
   refuseIfOverBudget(*graph, *result.report);
   result.plan = {products, &products->plan};
+  warnOfUnusedWinners(products->request.hardware, products->plan, result);
   warnOfLongRows(*graph, *options.seqLen, result);
   if (products->request.experts > 0 && !options.routerLoss.given())
     warnOfRouterLoss(*graph, result);

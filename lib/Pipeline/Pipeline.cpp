@@ -122,11 +122,15 @@ void addLocalise(const StageContext &stage) {
 }
 
 void addOverlap(const StageContext &stage) {
+  if (stage.options.overlap > 0)
+    stage.add(plan::createSplitMatmulsPass());
+  // The GEMMs now have the shapes that were timed.
+  if (stage.hardware.target == stage.options.lowering.target)
+    stage.add(plan::createApplyWinnersPass(stage.hardware));
   // Launches are delayed before the update's collectives move in. Those run in
   // only one micro-batch of a step, and should not decide the order of all.
   if (stage.options.overlap > 0)
     stage.add(
-        plan::createSplitMatmulsPass(),
         plan::createFillWaitsPass(stage.hardware, /*keepsLaunches=*/false),
         plan::createSpreadUpdatePass(),
         plan::createFillWaitsPass(stage.hardware, /*keepsLaunches=*/true));

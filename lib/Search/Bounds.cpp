@@ -1,5 +1,8 @@
 #include "Bounds.h"
 
+#include "plan/Candidates.h"
+#include "plan/Fusions.h"
+#include "schema/kernels/AnyKernel.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
 using namespace mlir;
@@ -60,6 +63,28 @@ bool isInLowerStages(plan::InstructionOpInterface op) {
   });
 }
 
+/// Overlap and tiles change the GEMMs' shapes, and so which of them the winners
+/// fuse. On this hardware, no choice of fusions could be faster than another.
+Hardware assumeBestFusions(Hardware hardware) {
+  using namespace sprun::kernels;
+  if (llvm::none_of(hardware.winners, [](const auto &entry) {
+        return entry.second > 0 &&
+               sprun::isFusedKernel(sprun::kernelOfKey(entry.first));
+      }))
+    return hardware;
+  const std::string_view gemms[] = {Matmul<int>::name, MatmulSwiGlu<int>::name,
+                                    MatmulSwiGluGrad<int>::name};
+  double best = 0;
+  for (std::string_view name : gemms)
+    best = std::max(best, hardware.getRate(name, Matmul<int>::name));
+  for (std::string_view name : gemms)
+    hardware.rates[std::string(name)] = best;
+  for (std::string_view name : {SwiGlu<int>::name, SwiGluGrad<int>::name})
+    hardware.rates[std::string(name)] = INFINITY;
+  hardware.latencies["launch"] = 0;
+  return hardware;
+}
+
 /// The seconds for which each stream is busy in a step.
 struct Load {
   void add(plan::Stream stream, double seconds) {
@@ -103,7 +128,8 @@ SpeedCeiling::SpeedCeiling(ModuleOp module, const PipelineOptions &options,
   int64_t rows = request.countRows(options);
   auto microBatches = static_cast<double>(
       llvm::divideCeilSigned(rows, options.job.dp * options.job.microBatch));
-  CostModel costs(module, request.hardware);
+  Hardware hardware = assumeBestFusions(request.hardware);
+  CostModel costs(module, hardware);
   Load own, shared;
   for (std::string_view name : {beginStep, microBatch, update}) {
     for (auto op : plan::findProgram(module, name)

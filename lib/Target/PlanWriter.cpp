@@ -23,13 +23,16 @@ std::vector<std::string> getNames(ArrayRef<graph::Axis> axes) {
   return names;
 }
 
+int64_t getStart(plan::BufferOp op) {
+  return static_cast<int64_t>(op.getOffset().value_or(0));
+}
+
 /// Numbers the buffers as their views are met.
 struct Buffers {
   uint32_t getNumber(plan::BufferOp op) {
     auto [entry, isNew] = numbers.try_emplace(op, list.size());
     if (isNew)
-      list.emplace_back(op.getOffsetAttr().getInt(), op.getBytesAttr().getInt(),
-                        op.lasts());
+      list.emplace_back(getStart(op), op.getBytesAttr().getInt(), op.lasts());
     return entry->second;
   }
 
@@ -41,8 +44,7 @@ std::unique_ptr<sprun::View> convertView(Value value, Buffers &buffers) {
   plan::ViewOp op = plan::getViewOp(value);
   MemRefType type = op.getLayout();
   auto view = std::make_unique<sprun::View>();
-  view->offset =
-      op.getBufferOp().getOffsetAttr().getInt() + op.getOffsetAttr().getInt();
+  view->offset = getStart(op.getBufferOp()) + op.getOffsetAttr().getInt();
   view->on_host = op.getBufferOp().getOnHost();
   if (!view->on_host)
     view->buffer = buffers.getNumber(op.getBufferOp());
@@ -232,6 +234,21 @@ std::unique_ptr<schema::ModelT> convertModel(graph::ModelAttr attr) {
 }
 
 } // namespace
+
+DraftProgram draftProgram(plan::ProgramOp program) {
+  DraftProgram draft;
+  Buffers buffers{draft.buffers};
+  uint32_t eventCount = 0;
+  draft.program =
+      convertProgram(program, eventCount, buffers, LaunchesBesideCollectives());
+  for (Operation &op : *program.getBody())
+    if (isa<plan::InstructionOpInterface, plan::RecordOp, plan::WaitOp>(op))
+      draft.instructionOps.push_back(&op);
+  draft.bufferOps.resize(draft.buffers.size());
+  for (auto [op, number] : buffers.numbers)
+    draft.bufferOps[number] = cast<plan::BufferOp>(op);
+  return draft;
+}
 
 sprun::Plan buildPlan(ModuleOp module, const PlanOptions &options,
                       const Hardware &hardware) {

@@ -78,6 +78,21 @@ public:
     return download({y, dx, rounded});
   }
 
+  /// Both fused GEMMs, on sizes that end within a tile.
+  Results multiplyWithSwiGlu() {
+    constexpr int64_t rows = 90, depth = 72, width = 136;
+    auto result = [&] { return make(DType::BF16, {rows, width}); };
+    kernels::MatmulSwiGlu<Tensor> forward{draw({rows, depth}),
+                                          draw({2, width, depth}), result(),
+                                          result(), result()};
+    kernels::MatmulSwiGluGrad<Tensor> backward{
+        forward.x, draw({depth, width}), forward.gate, forward.up, result(),
+        result()};
+    launch(forward);
+    launch(backward);
+    return download({forward.y, backward.dgate, backward.dup});
+  }
+
 private:
   Results download(std::initializer_list<Tensor> tensors) {
     Results results;
@@ -146,11 +161,11 @@ std::set<std::pair<int64_t, int64_t>> listHeadSizes(const Plan &plan) {
   return sizes;
 }
 
-bool hasExperts(const Plan &plan) {
+bool hasKernel(const Plan &plan, std::string_view kernel) {
   for (const Program &program : plan.programs)
     for (const Instruction &instruction : program.instructions)
       if (const Launch *launch = instruction.action.AsLaunch())
-        if (launch->kernel == kernels::GroupedMatmul<Tensor>::name)
+        if (launch->kernel == kernel)
           return true;
   return false;
 }
@@ -175,7 +190,12 @@ Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
                world.nameOf(world.rank()), kernels);
     return false;
   };
-  if (hasExperts(plan) && !passes("grouped GEMM", &Trial::multiplyByExperts))
+  if (hasKernel(plan, kernels::GroupedMatmul<Tensor>::name) &&
+      !passes("grouped GEMM", &Trial::multiplyByExperts))
+    return Target::Sm80;
+  if ((hasKernel(plan, kernels::MatmulSwiGlu<Tensor>::name) ||
+       hasKernel(plan, kernels::MatmulSwiGluGrad<Tensor>::name)) &&
+      !passes("fused GEMM", &Trial::multiplyWithSwiGlu))
     return Target::Sm80;
   for (auto [size, valueSize] : listHeadSizes(plan))
     if (!passes("attention", &Trial::attend, size, valueSize))

@@ -8,7 +8,7 @@
 
 namespace sprun {
 
-/// Returns the plan's target. If sm_90's attention or grouped GEMMs disagree
+/// Returns the plan's target. If sm_90's attention or own GEMMs disagree
 /// with sm_80's on a small problem, it warns and returns sm_80, which can use
 /// the same buffers.
 Target findSoundTarget(const Plan &plan, World &world, const HostShare &share);

@@ -2,6 +2,7 @@
 #include "cli/Ranks.h"
 #include "data/RandomBatch.h"
 #include "engine/Engine.h"
+#include "engine/Tuner.h"
 #include "plan/Work.h"
 #include "train/log/Console.h"
 
@@ -35,6 +36,30 @@ static std::map<std::string_view, double> addUpWork(const Plan &plan) {
   return totals;
 }
 
+/// Takes a few steps, and gives the rate of each kind of work in them.
+static Json measureRates(Engine &engine) {
+  Executor &executor = engine.executor();
+  SharedBatch batch = deal(makeRandomBatch(engine.shape, measuredMicroBatches,
+                                           /*seed=*/0, RandomLengths::Longest),
+                           engine.shape);
+  constexpr int steps = 3;
+  for (int step = 0; step <= steps; ++step) {
+    engine.forwardBackward(batch);
+    engine.update({.learningRate = 2e-5});
+    // The first step is slowed by page faults, so timing starts after it.
+    executor.startProfile();
+  }
+
+  // Too little work would measure a launch and not a rate.
+  constexpr double leastWork = 1e6;
+  Json rates = Json::object();
+  for (auto [label, work] : addUpWork(engine.plan))
+    if (auto cost = executor.profile().find(label);
+        cost != executor.profile().end() && work >= leastWork)
+      rates[label] = std::round(steps * work / cost->second.seconds);
+  return rates;
+}
+
 void runMeasure(const Request &request, World &world) {
   const auto options = readOptions<MeasureOptions>(request.arguments);
   const Plan &plan = request.plan;
@@ -49,27 +74,22 @@ void runMeasure(const Request &request, World &world) {
 
   std::unique_ptr<WeightSource> weights =
       makeRandomWeights(plan, *options.seed);
-  Engine engine(plan, world, *weights, {.threads = options.threads.optional()});
-  Executor &executor = engine.executor();
-  SharedBatch batch = deal(makeRandomBatch(shape, measuredMicroBatches,
-                                           /*seed=*/0, RandomLengths::Longest),
-                           shape);
-  constexpr int steps = 3;
-  for (int step = 0; step <= steps; ++step) {
-    engine.forwardBackward(batch);
-    engine.update({.learningRate = 2e-5});
-    // The first step is slowed by page faults, so timing starts after it.
-    executor.startProfile();
-  }
+  std::optional<Engine> engine(
+      std::in_place, plan, world, *weights,
+      EngineSettings{.threads = options.threads.optional()});
+  Json rates = measureRates(*engine);
+  Tuner tuner(plan, engine->executor());
+  engine.reset();
 
-  // Too little work would measure a launch and not a rate.
-  constexpr double leastWork = 1e6;
-  Json rates = Json::object();
-  for (auto [label, work] : addUpWork(plan))
-    if (auto cost = executor.profile().find(label);
-        cost != executor.profile().end() && work >= leastWork)
-      rates[label] = std::round(steps * work / cost->second.seconds);
-  Console(world).say(Json{{"target", plan.target}, {"rates", rates}}.dump(2));
+  HostShare share = findHostShare(world);
+  share.threads = static_cast<int>(options.threads.valueOr(share.threads));
+  Console console(world);
+  Winners winners =
+      tuner.findWinners({targetOf(plan), world, share},
+                        [&](std::string_view line) { console.warn(line); });
+  console.say(
+      Json{{"target", plan.target}, {"rates", rates}, {"winners", winners}}
+          .dump(2));
 }
 
 } // namespace sprun

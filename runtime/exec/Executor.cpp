@@ -1,5 +1,6 @@
 #include "exec/Executor.h"
 
+#include "exec/ResolveLaunch.h"
 #include "plan/LaunchArguments.h"
 #include "plan/Work.h"
 #include "schema/Contract.h"
@@ -119,13 +120,7 @@ Tensor Executor::resolve(const View &view) const {
 }
 
 KernelCall Executor::resolve(const Launch &launch) const {
-  KernelCall call;
-  kernels::forEachKernel<Tensor>([&]<typename Kernel>(const Kernel &) {
-    if (launch.kernel == Kernel::name)
-      bindArguments(call.emplace<Kernel>(), launch,
-                    [&](const View &view) { return resolve(view); });
-  });
-  return call;
+  return resolveLaunch(launch, [&](const View &view) { return resolve(view); });
 }
 
 void Executor::prepareLaunch(const Launch &launch, Step &step) {

@@ -7,6 +7,8 @@ RowParts::RowParts(const kernels::Matmul<Tensor> &whole, RowSplit split,
     : split(split) {
   for (int64_t first = 0; first < split.rows; first += split.partRows()) {
     kernels::Matmul<Tensor> call = whole;
+    // The winner was timed on another shape.
+    call.algorithm.reset();
     auto narrow = [&](Tensor &matrix, size_t dim) {
       int64_t tokens = matrix.shape[dim] / split.rows;
       matrix =

@@ -1,5 +1,6 @@
 #include "plan/Mesh.h"
 
+#include "plan/BufferUses.h"
 #include <ranges>
 
 namespace sprun {
@@ -49,11 +50,8 @@ int64_t Mesh::offsetOf(const View &view, int rank) const {
 }
 
 int64_t Mesh::endOf(const View &view) const {
-  int64_t elements = 1;
-  for (size_t dim = 0; dim < view.shape.size(); ++dim)
-    elements += (view.shape[dim] - 1) * view.strides[dim];
   return view.offset + view.shift_bytes * (groupSize(view.shift_axes) - 1) +
-         elements * sizeOf(view.dtype);
+         spanBytes(view);
 }
 
 Block Mesh::blockOf(const Shard &shard, int rank) const {

@@ -97,7 +97,8 @@ def test_experts_have_no_spills_and_no_atomics(functions, arch, name):
 )
 def test_grouped_gemms_use_tensor_cores(functions, arch, family, instructions):
     codes = find_code(functions, arch, f"{family}ProductKernel")
-    assert len(codes) == 3
+    # The experts' three, and two with SwiGLU.
+    assert len(codes) == 5
     for code in codes:
         assert all(instruction in code for instruction in instructions)
         assert not SPILL_OR_ATOMIC.search(code)

@@ -27,6 +27,8 @@ SHORT_TESTS = (
     "DeltaRuleWithWideHeads",
     "GroupedMatmulInBothLayouts",
     "GroupedWeightGradAndItsBias",
+    "MatmulWithSwiGlu",
+    "MatmulWithSwiGluGrad",
     "RmsNormGrad",
     "RmsNormOfAResidualSum",
     "SumsAndBiases",

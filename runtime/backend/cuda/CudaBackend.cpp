@@ -38,6 +38,14 @@ struct Queue {
   size_t lapsDone = 0, tasksInLap = 0;
 };
 
+/// A kernel that has several declares its count in Kernels.h.
+int64_t countOwnAlgorithms(const auto &call, Target target) {
+  if constexpr (requires { countAlgorithms(call, target); })
+    return countAlgorithms(call, target);
+  else
+    return 1;
+}
+
 class CudaBackend final : public Backend {
 public:
   explicit CudaBackend(const BackendOptions &options)
@@ -69,6 +77,17 @@ public:
 
   Task prepare(const KernelCall &call, Stream stream) override {
     return prepareOn(gpu.multiprocessors, call, stream);
+  }
+
+  int64_t countAlgorithms(const KernelCall &call) override {
+    return std::visit(
+        [&]<typename Kernel>(const Kernel &kernel) -> int64_t {
+          if constexpr (std::constructible_from<Product, Kernel>)
+            return matmuls.countAlgorithms(Product(kernel));
+          else
+            return countOwnAlgorithms(kernel, target);
+        },
+        call);
   }
 
   Task prepareBesideCollective(const KernelCall &call, Stream stream) override {

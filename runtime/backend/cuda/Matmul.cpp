@@ -2,6 +2,8 @@
 
 #include "backend/cuda/Matmul.h"
 
+#include "plan/Candidates.h"
+
 #include <bit>
 
 namespace sprun::cuda {
@@ -92,84 +94,6 @@ uint32_t alignmentOf(const Tensor &matrix) {
   return static_cast<uint32_t>(address & -address);
 }
 
-struct Gemm {
-  Gemm(const Product &call, int multiprocessors)
-      : left(call.b), right(call.a), result(call.c), scratch(call.scratch.data),
-        scratchBytes(call.scratch.shape[0] * sizeof(float)),
-        beta(call.accumulate ? 1 : 0), multiprocessors(multiprocessors),
-        hasScalesByRow(call.hasScalesByRow()),
-        fastAccumulation(call.fastAccumulation),
-        operation(describeProduct(call, multiprocessors)) {}
-
-  Preference describeLimits() const {
-    cublasLtMatmulPreference_t created = nullptr;
-    check(cublasLtMatmulPreferenceCreate(&created), "choosing an algorithm");
-    Preference preference(created);
-    auto set = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
-      check(cublasLtMatmulPreferenceSetAttribute(created, name, &value,
-                                                 sizeof value),
-            "choosing an algorithm");
-    };
-    set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{scratchBytes});
-    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(left));
-    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(right));
-    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(result));
-    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(result));
-    // The other schemes round the parts of a split sum to the result's type.
-    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    return preference;
-  }
-
-  /// All that the choice of an algorithm depends on.
-  std::vector<int64_t> signature() const {
-    std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes),
-                                  multiprocessors, hasScalesByRow,
-                                  fastAccumulation, beta != 0};
-    for (const Tensor *matrix : {&left, &right, &result})
-      facts.insert(facts.end(),
-                   {matrix->shape[0], matrix->shape[1], matrix->strides[0],
-                    matrix->strides[1], static_cast<int64_t>(matrix->dtype),
-                    alignmentOf(*matrix)});
-    return facts;
-  }
-
-  cublasLtMatmulAlgo_t chooseAlgorithm(cublasLtHandle_t handle) const {
-    cublasLtMatmulHeuristicResult_t best{};
-    int found = 0;
-    check(cublasLtMatmulAlgoGetHeuristic(
-              handle, operation.get(), leftLayout.get(), rightLayout.get(),
-              resultLayout.get(), resultLayout.get(), describeLimits().get(), 1,
-              &best, &found),
-          name);
-    check(found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, name);
-    return best.algo;
-  }
-
-  void run(cublasLtHandle_t handle, cudaStream_t stream) const {
-    constexpr float alpha = 1;
-    check(cublasLtMatmul(handle, operation.get(), &alpha, left.data,
-                         leftLayout.get(), right.data, rightLayout.get(), &beta,
-                         result.data, resultLayout.get(), result.data,
-                         resultLayout.get(), &algorithm, scratch, scratchBytes,
-                         stream),
-          name);
-  }
-
-  Tensor left, right, result;
-  std::byte *scratch;
-  size_t scratchBytes;
-  float beta;
-  int multiprocessors;
-  bool hasScalesByRow, fastAccumulation;
-  std::string name = fmt::format("a product of {}x{} and {}x{}", right.shape[0],
-                                 right.shape[1], left.shape[0], left.shape[1]);
-  Operation operation;
-  Layout leftLayout = describe(left), rightLayout = describe(right),
-         resultLayout = describe(result);
-  cublasLtMatmulAlgo_t algorithm{};
-};
-
 /// cuBLASLt has had faults on matrices that span 2³¹ elements, as a row of 4M
 /// tokens does. Returns the halves of a product that has such a matrix.
 std::optional<std::array<Product, 2>> halveIfHuge(const Product &call) {
@@ -214,6 +138,88 @@ std::optional<std::array<Product, 2>> halveIfHuge(const Product &call) {
 
 } // namespace
 
+struct Matmuls::Gemm {
+  Gemm(const Product &call, int multiprocessors)
+      : left(call.b), right(call.a), result(call.c), scratch(call.scratch.data),
+        scratchBytes(call.scratch.shape[0] * sizeof(float)),
+        beta(call.accumulate ? 1 : 0), multiprocessors(multiprocessors),
+        hasScalesByRow(call.hasScalesByRow()),
+        fastAccumulation(call.fastAccumulation),
+        operation(describeProduct(call, multiprocessors)) {}
+
+  Preference describeLimits() const {
+    cublasLtMatmulPreference_t created = nullptr;
+    check(cublasLtMatmulPreferenceCreate(&created), "choosing an algorithm");
+    Preference preference(created);
+    auto set = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(created, name, &value,
+                                                 sizeof value),
+            "choosing an algorithm");
+    };
+    set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{scratchBytes});
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(left));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(right));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(result));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(result));
+    // The other schemes round the parts of a split sum to the result's type.
+    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    return preference;
+  }
+
+  /// All that the choice of an algorithm depends on.
+  std::vector<int64_t> signature() const {
+    std::vector<int64_t> facts = {static_cast<int64_t>(scratchBytes),
+                                  multiprocessors, hasScalesByRow,
+                                  fastAccumulation, beta != 0};
+    for (const Tensor *matrix : {&left, &right, &result})
+      facts.insert(facts.end(),
+                   {matrix->shape[0], matrix->shape[1], matrix->strides[0],
+                    matrix->strides[1], static_cast<int64_t>(matrix->dtype),
+                    alignmentOf(*matrix)});
+    return facts;
+  }
+
+  Algorithms askHeuristic(cublasLtHandle_t handle, int wanted) const {
+    std::vector<cublasLtMatmulHeuristicResult_t> results(wanted);
+    int found = 0;
+    check(cublasLtMatmulAlgoGetHeuristic(
+              handle, operation.get(), leftLayout.get(), rightLayout.get(),
+              resultLayout.get(), resultLayout.get(), describeLimits().get(),
+              wanted, results.data(), &found),
+          name);
+    check(found > 0 ? results[0].state : CUBLAS_STATUS_NOT_SUPPORTED, name);
+    Algorithms usable;
+    for (const auto &entry : std::span(results).first(found))
+      if (entry.state == CUBLAS_STATUS_SUCCESS)
+        usable.push_back(entry.algo);
+    return usable;
+  }
+
+  void run(cublasLtHandle_t handle, cudaStream_t stream) const {
+    constexpr float alpha = 1;
+    check(cublasLtMatmul(handle, operation.get(), &alpha, left.data,
+                         leftLayout.get(), right.data, rightLayout.get(), &beta,
+                         result.data, resultLayout.get(), result.data,
+                         resultLayout.get(), &algorithm, scratch, scratchBytes,
+                         stream),
+          name);
+  }
+
+  Tensor left, right, result;
+  std::byte *scratch;
+  size_t scratchBytes;
+  float beta;
+  int multiprocessors;
+  bool hasScalesByRow, fastAccumulation;
+  std::string name = fmt::format("a product of {}x{} and {}x{}", right.shape[0],
+                                 right.shape[1], left.shape[0], left.shape[1]);
+  Operation operation;
+  Layout leftLayout = describe(left), rightLayout = describe(right),
+         resultLayout = describe(result);
+  cublasLtMatmulAlgo_t algorithm{};
+};
+
 Product::Product(const kernels::Fp8Matmul<Tensor> &call)
     : Matmul{.a = call.a,
              .b = {call.b.data,
@@ -233,6 +239,21 @@ Matmuls::Matmuls() {
   handle.reset(created);
 }
 
+const Matmuls::Algorithms &Matmuls::listAlgorithms(const Gemm &gemm,
+                                                   int wanted) {
+  Algorithms &list = lists[{gemm.signature(), wanted}];
+  if (list.empty())
+    list = gemm.askHeuristic(handle.get(), wanted);
+  return list;
+}
+
+int64_t Matmuls::countAlgorithms(const Product &call) {
+  if (auto halves = halveIfHuge(call))
+    return countAlgorithms(halves->front());
+  return std::ssize(
+      listAlgorithms(Gemm(call, /*multiprocessors=*/0), mostAlgorithms));
+}
+
 Task Matmuls::prepare(const Product &call, int multiprocessors,
                       cudaStream_t stream) {
   if (auto halves = halveIfHuge(call))
@@ -242,10 +263,13 @@ Task Matmuls::prepare(const Product &call, int multiprocessors,
       second();
     };
   auto gemm = std::make_shared<Gemm>(call, multiprocessors);
-  std::vector<int64_t> signature = gemm->signature();
-  if (!algorithms.contains(signature))
-    algorithms[signature] = gemm->chooseAlgorithm(handle.get());
-  gemm->algorithm = algorithms[signature];
+  // Nothing promises that the first of many is the one that is given alone. And
+  // part of a GPU has another list than the one that was timed.
+  int64_t place = multiprocessors == 0 ? call.algorithm.value_or(0) : 0;
+  gemm->algorithm =
+      place > 0 && place < std::ssize(listAlgorithms(*gemm, mostAlgorithms))
+          ? listAlgorithms(*gemm, mostAlgorithms)[place]
+          : listAlgorithms(*gemm, 1).front();
   return [gemm, library = handle.get(), stream] { gemm->run(library, stream); };
 }
 

@@ -30,14 +30,21 @@ class Matmuls {
 public:
   Matmuls();
 
-  /// Takes the library's first choice of algorithm, once for each shape. Timing
-  /// the candidates would let two runs round differently. It plans for that
-  /// many `multiprocessors`, or with 0 for all.
+  /// The call's `algorithm` is a place in the library's list for its shape.
+  /// Nothing is timed here, since two runs could then round differently. It
+  /// plans for that many `multiprocessors`, or with 0 for all.
   Task prepare(const Product &call, int multiprocessors, cudaStream_t stream);
+  int64_t countAlgorithms(const Product &call);
 
 private:
+  struct Gemm;
+  using Algorithms = std::vector<cublasLtMatmulAlgo_t>;
+
+  /// The heuristic's best, up to `wanted` and at least one.
+  const Algorithms &listAlgorithms(const Gemm &gemm, int wanted);
+
   Owned<cublasLtHandle_t, cublasLtDestroy> handle;
-  std::map<std::vector<int64_t>, cublasLtMatmulAlgo_t> algorithms;
+  std::map<std::pair<std::vector<int64_t>, int>, Algorithms> lists;
 };
 
 } // namespace sprun::cuda

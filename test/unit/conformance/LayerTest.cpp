@@ -1,4 +1,5 @@
 #include "Layers.h"
+#include "plan/Candidates.h"
 #include "schema/Dropout.h"
 
 #include "support/BFloat16.h"
@@ -7,16 +8,6 @@
 
 namespace sprun {
 namespace {
-
-Values multiply(const Array &a, const Array &b) {
-  int64_t depth = a.shape[1], columns = b.shape[1];
-  return tabulate(a.shape[0] * columns, [&](int64_t index) {
-    double sum = 0;
-    for (int64_t k = 0; k < depth; ++k)
-      sum += a[index / columns * depth + k] * b[k * columns + index % columns];
-    return sum;
-  });
-}
 
 TEST_P(Conformance, MatmulInEveryLayout) {
   constexpr int64_t gap = 4;
@@ -47,6 +38,23 @@ TEST_P(Conformance, MatmulInEveryLayout) {
                             return sum[i] + product[i];
                           }));
       }
+    }
+  }
+}
+
+TEST_P(Conformance, MatmulByEveryAlgorithm) {
+  // Deep and narrow, so that some of cuBLASLt's candidates split the sum.
+  Array a = device.random(dtype, {520, 72}).transposed();
+  Array b = device.random(dtype, {520, 40});
+  Values product = multiply(a, b);
+  // The last is one that no backend has.
+  for (int64_t algorithm = 0; algorithm <= mostAlgorithms; ++algorithm) {
+    SCOPED_TRACE(algorithm);
+    for (DType type : std::set{DType::F32, dtype}) {
+      Array c = device.nans(type, {72, 40});
+      device.launch(kernels::Matmul<Tensor>{
+          .a = a, .b = b, .c = c, .algorithm = algorithm});
+      device.expectNear(c, product);
     }
   }
 }

@@ -24,6 +24,16 @@ Values tabulate(int64_t count, Formula formula) {
   return values;
 }
 
+inline Values multiply(const Array &a, const Array &b) {
+  int64_t depth = a.shape[1], columns = b.shape[1];
+  return tabulate(a.shape[0] * columns, [&](int64_t index) {
+    double sum = 0;
+    for (int64_t k = 0; k < depth; ++k)
+      sum += a[index / columns * depth + k] * b[k * columns + index % columns];
+    return sum;
+  });
+}
+
 } // namespace sprun
 
 #endif // SPCC_TEST_UNIT_CONFORMANCE_LAYERS_H

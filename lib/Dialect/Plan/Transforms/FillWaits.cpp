@@ -1,7 +1,7 @@
 #include "Accesses.h"
+#include "DeviceOption.h"
 #include "spcc/Cost/CostModel.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
-#include "support/Error.h"
 
 #include <deque>
 
@@ -107,13 +107,7 @@ struct FillWaits : impl::FillWaitsPassBase<FillWaits> {
   using Base::Base;
 
   LogicalResult initialize(MLIRContext *context) override {
-    try {
-      if (!hardware)
-        hardware = Hardware::find(device);
-      return success();
-    } catch (const sprun::Error &error) {
-      return emitError(UnknownLoc::get(context), error.what());
-    }
+    return findHardware(hardware, device, context);
   }
 
   void runOnOperation() override {

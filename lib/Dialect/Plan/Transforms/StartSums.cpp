@@ -30,12 +30,6 @@ ViewOp findSum(Operation *op) {
   return sum && sum.isDense() && !sum.getShiftAxes() ? sum : ViewOp();
 }
 
-void setFlag(LaunchOp op, StringRef name, bool value) {
-  NamedAttrList scalars(op.getScalarsAttr());
-  scalars.set(name, Builder(op).getF64FloatAttr(value));
-  op.setScalarsAttr(scalars.getDictionary(op.getContext()));
-}
-
 /// What has happened to a buffer since parts of it were cleared.
 struct Cleared {
   bool isStillZero(llvm::AddressRange range) const {
@@ -88,9 +82,9 @@ private:
     Cleared &cleared = found->second;
     // The runtime clears in place of a GEMM with starts_sum that it skips.
     if (cleared.launches.front()->getBlock() != gemm->getBlock())
-      setFlag(gemm, "starts_sum", true);
+      setScalar(gemm, "starts_sum", true);
     else if (gemm.getMinTargets() == 0)
-      setFlag(gemm, "accumulate", false);
+      setScalar(gemm, "accumulate", false);
     else
       return;
     cleared.overwritten.insert(rangeOf(sum));

@@ -30,6 +30,12 @@ LaunchOp createLaunch(mlir::OpBuilder &builder, mlir::Location loc,
   });
 }
 
+inline void setScalar(LaunchOp op, llvm::StringRef name, double value) {
+  mlir::NamedAttrList scalars(op.getScalarsAttr());
+  scalars.set(name, mlir::Builder(op).getF64FloatAttr(value));
+  op.setScalarsAttr(scalars.getDictionary(op.getContext()));
+}
+
 /// Also erases the views that nothing else uses.
 inline void eraseWithViews(LaunchOp op) {
   llvm::SmallSetVector<mlir::Value, 8> views(llvm::from_range,

@@ -1,7 +1,7 @@
 // Activation functions, and SwiGLU.
 
 #include "backend/cuda/Kernels.h"
-#include "backend/cuda/kernels/Map.cuh"
+#include "backend/cuda/kernels/SwiGlu.cuh"
 #include "schema/Activation.h"
 
 namespace sprun::cuda {
@@ -12,10 +12,8 @@ struct SwiGlu {
 
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
-    Floats<N> g = load<N>(gate[row] + column), u = load<N>(up[row] + column);
-    for (int i = 0; i < N; ++i)
-      u[i] *= g[i] * sigmoid(g[i]);
-    store(y[row] + column, u);
+    store(y[row] + column,
+          applySwiGlu(load<N>(gate[row] + column), load<N>(up[row] + column)));
   }
 };
 
@@ -31,12 +29,7 @@ struct SwiGluGrad {
   template <int N>
   __device__ void apply(int64_t row, int64_t column) const {
     Floats<N> g = load<N>(gate[row] + column), u = load<N>(up[row] + column);
-    Floats<N> d = load<N>(dy[row] + column);
-    for (int i = 0; i < N; ++i) {
-      float s = sigmoid(g[i]), silu = g[i] * s;
-      g[i] = d[i] * u[i] * (silu * (1 - s) + s);
-      u[i] = d[i] * silu;
-    }
+    differentiateSwiGlu(g, u, load<N>(dy[row] + column));
     store(dgate[row] + column, g);
     store(dup[row] + column, u);
   }

@@ -1,4 +1,5 @@
 // RUN: spcc-opt %s --plan-split-matmuls --verify-diagnostics
+// RUN: spcc-opt %s --plan-apply-winners --verify-diagnostics
 // RUN: spcc-opt %s --plan-fill-waits --verify-diagnostics
 // RUN: spcc-opt %s --plan-spread-update --verify-diagnostics
 // RUN: spcc-opt %s --plan-schedule --verify-diagnostics

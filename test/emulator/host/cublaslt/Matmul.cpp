@@ -19,12 +19,14 @@ struct Context {
 using Contexts =
     Handles<cublasLtHandle_t, Context, CUBLAS_STATUS_NOT_INITIALIZED>;
 
-/// The heuristic's one algorithm, which relies on all that it was promised.
+/// One of the heuristic's algorithms. Each relies on all that it was promised.
 struct Algorithm {
   static constexpr uint64_t tag = 0x4f474c412d505300;
+  static constexpr int count = 3;
 
   uint64_t magic;
   Promises promises;
+  int place;
 };
 
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
@@ -155,24 +157,25 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     require(wanted > 0, CUBLAS_STATUS_INVALID_VALUE, "no result is asked for");
     *found = 0;
     readProblem(operation, a, b, c, d);
-    Algorithm algorithm{Algorithm::tag, readPromises(preference)};
-    results[0] = {.workspaceSize = algorithm.promises.workspaceBytes,
-                  .state = CUBLAS_STATUS_SUCCESS,
-                  .wavesCount = 1};
-    std::memcpy(&results[0].algo, &algorithm, sizeof(algorithm));
-    *found = 1;
+    for (; *found < std::min(wanted, Algorithm::count); ++*found) {
+      Algorithm algorithm{Algorithm::tag, readPromises(preference), *found};
+      results[*found] = {.workspaceSize = algorithm.promises.workspaceBytes,
+                         .state = CUBLAS_STATUS_SUCCESS,
+                         .wavesCount = 1};
+      std::memcpy(&results[*found].algo, &algorithm, sizeof(algorithm));
+    }
   });
 }
 
 /// Without an algorithm, cuBLASLt searches with the default preferences.
-static Promises promisesOf(const cublasLtMatmulAlgo_t *opaque) {
+static Algorithm readAlgorithm(const cublasLtMatmulAlgo_t *opaque) {
   if (!opaque)
-    return {0, {256, 256, 256, 256}};
+    return {Algorithm::tag, {0, {256, 256, 256, 256}}, 0};
   Algorithm algorithm;
   std::memcpy(&algorithm, opaque, sizeof(algorithm));
   require(algorithm.magic == Algorithm::tag, CUBLAS_STATUS_INVALID_VALUE,
           "the algorithm did not come from the heuristic");
-  return algorithm.promises;
+  return algorithm;
 }
 
 cublasStatus_t
@@ -194,15 +197,16 @@ cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
          static_cast<const std::byte *>(a), static_cast<const std::byte *>(b),
          static_cast<const std::byte *>(c), static_cast<std::byte *>(d)},
         {static_cast<std::byte *>(workspace), workspaceBytes}};
-    Promises promises = promisesOf(algorithm);
+    Algorithm chosen = readAlgorithm(algorithm);
+    const Promises &promises = chosen.promises;
     require(workspaceBytes >= promises.workspaceBytes,
             CUBLAS_STATUS_INVALID_VALUE,
             "the workspace has {} bytes, but the algorithm needs {}",
             workspaceBytes, promises.workspaceBytes);
     matmul.checkAlignments(promises);
     matmul.checkOverlaps();
-    logCall(fmt::format("cublasLtMatmul on {} multiprocessors",
-                        readMultiprocessors(operation)));
+    logCall(fmt::format("cublasLtMatmul on {} multiprocessors by algorithm {}",
+                        readMultiprocessors(operation), chosen.place));
     findStreamOn(matmul.device, stream).submit({[matmul] { matmul.run(); }});
   });
 }

@@ -18,6 +18,7 @@ constexpr int64_t maxTiles = 4096;
 /// For hardware that the caller has already read, in place of `device`.
 std::unique_ptr<mlir::Pass> createFillWaitsPass(const Hardware &hardware,
                                                 bool keepsLaunches);
+std::unique_ptr<mlir::Pass> createApplyWinnersPass(const Hardware &hardware);
 
 } // namespace spcc::plan
 

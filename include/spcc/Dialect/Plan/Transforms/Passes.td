@@ -80,6 +80,37 @@ def SplitMatmulsPass : Pass<"plan-split-matmuls", "::mlir::ModuleOp"> {
   }];
 }
 
+def ApplyWinnersPass : Pass<"plan-apply-winners", "::mlir::ModuleOp"> {
+  let summary = "Choose the candidates that `sprun measure` found fastest";
+  let description = [{
+    A GEMM or an attention gets the `algorithm` that the device file's `winners`
+    have for it, and a larger workspace if that algorithm needs one.
+
+    Where a fused kernel won, it replaces a GEMM and the SwiGLU, or the gradient
+    of SwiGLU, that first reads the product. A product that nothing else reads
+    is no longer stored. A GEMM that was cut into chunks gives a fused launch for
+    each, in its own place. If gate and up are recomputed after the GEMM of the
+    gradient, that GEMM moves down to them. The pass runs before scheduling.
+
+    ```mlir
+    plan.launch "matmul"(a = %x, b = %w) -> (c = %both)
+    plan.launch "swiglu"(gate = %gate, up = %up) -> (y = %y)
+    plan.launch "matmul"(a = %y, b = %down) -> (c = %out)
+    ```
+
+    becomes, with `{"matmul_swiglu": 1, "matmul": 2}`:
+
+    ```mlir
+    plan.launch "matmul_swiglu"(x = %x, weights = %pair) -> (y = %y)
+    plan.launch "matmul"(a = %y, b = %down) -> (c = %out) with {algorithm = 2.0}
+    ```
+  }];
+  let options = [
+    Option<"device", "device", "std::string", "\"h100\"",
+           "The hardware whose winners are taken, as --device takes it">
+  ];
+}
+
 def SpreadUpdatePass : Pass<"plan-spread-update", "::mlir::ModuleOp"> {
   let summary =
       "Overlap the optimizer step's collectives with the micro-batches around it";

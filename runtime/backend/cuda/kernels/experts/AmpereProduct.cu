@@ -10,9 +10,13 @@ namespace {
 constexpr int warpLines = 64, tileLines = 2 * warpLines;
 constexpr int stepDepth = panelColumns, warpParts = warpLines / fragmentRows;
 constexpr int blocksTogether = 2;
+/// For SwiGLU, a warp's sums are so many columns of the gate, and then the same
+/// columns of up.
+constexpr int pairedLines = warpLines / 2;
 
 template <Product Kind>
-using AmpereDealer = TileDealer<Kind, tileLines, tileLines>;
+using AmpereDealer =
+    TileDealer<Kind, tileLines, countResultColumns(Kind, tileLines)>;
 
 /// A step's part of one factor. Its lines, which are the result's rows or
 /// columns, are its stored columns if `IsAcross`.
@@ -28,6 +32,15 @@ struct FactorStep {
       stored.load(asOneHead(from, expert, line), 0, depth, 0, end);
     else
       stored.load(asOneHead(from, expert, depth), 0, line, 0, lines);
+  }
+
+  /// Each half of the tile has the same lines of one of two matrices.
+  __device__ __forceinline__ void loadPair(const Matrices<Bf16> &from, int line,
+                                           int depth) {
+    auto *halves = reinterpret_cast<Tile<warpLines, stepDepth> *>(&stored);
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      halves[half].load(asOneHead(from, half, depth), 0, line, 0, from.rows);
   }
 
   /// Sixteen lines of one half of the tile, by 16 steps of depth. mma.sync
@@ -54,7 +67,10 @@ struct AmpereStage {
   __device__ __forceinline__ void load(const GroupedProduct &p,
                                        const ProductTile &tile, int depth) {
     left.load(p.a, 0, tile.top, tile.bottom, depth, tile.end);
-    right.load(p.b, tile.expert, tile.column, p.b.rows, depth, tile.end);
+    if constexpr (Kind == Product::SwiGlu)
+      right.loadPair(p.b, tile.column, depth);
+    else
+      right.load(p.b, tile.expert, tile.column, p.b.rows, depth, tile.end);
     commitCopies();
   }
 
@@ -68,7 +84,12 @@ struct AmpereStage {
         left.template read<true>(down[part], lower, fragmentRows * part, depth);
 #pragma unroll
       for (int column = 0; column < warpLines; column += 16) {
-        right.template read<false>(across, further, column, depth);
+        if constexpr (Kind == Product::SwiGlu)
+          right.template read<false>(
+              across, column / pairedLines,
+              further * pairedLines + column % pairedLines, depth);
+        else
+          right.template read<false>(across, further, column, depth);
 #pragma unroll
         for (int part = 0; part < warpParts; ++part)
           multiplyAdd(sums[part].values + column / 8, down[part], across);
@@ -77,7 +98,7 @@ struct AmpereStage {
   }
 
   FactorStep<Kind == Product::WeightGrad> left;
-  FactorStep<Kind != Product::ByTransposed> right;
+  FactorStep<!transposesB(Kind)> right;
 };
 
 template <Product Kind>
@@ -85,6 +106,31 @@ struct AmpereShared {
   AmpereStage<Kind> stages[2];
   std::byte staging[ampereWarps][fragmentRows * panelRowBytes];
 };
+
+/// Two fragments' gates fill a panel, side by side, and so do their ups.
+__device__ __forceinline__ void
+finishPairedSums(const Fragment<warpLines> (&sums)[warpParts],
+                 const GroupedProduct &p, int top, int column,
+                 std::byte *staging) {
+  constexpr int groups = pairedLines / 8;
+#pragma unroll
+  for (int part = 0; part < warpParts; part += 2) {
+    auto gather = [&](int firstGroup) {
+      Fragment<panelColumns> panel;
+      panel.forEach([&](float &value, int group, int half, int i) {
+        value = sums[part + group / groups]
+                    .values[firstGroup + group % groups][2 * half + i];
+      });
+      return panel;
+    };
+    int own = LaneVectors::column();
+    finishSwiGlu(gather(0), gather(groups), p,
+                 {top + fragmentRows * (part + own / pairedLines) +
+                      LaneVectors::firstRow(),
+                  column + own % pairedLines},
+                 staging);
+  }
+}
 
 template <Product Kind>
 __global__ void __launch_bounds__(ampereThreads, blocksTogether)
@@ -108,11 +154,16 @@ __global__ void __launch_bounds__(ampereThreads, blocksTogether)
         shared.stages[stage].addTo(sums, lower, further);
       stage ^= 1;
     }
+    if constexpr (Kind == Product::SwiGlu) {
+      finishPairedSums(sums, p, top, tile.column + further * pairedLines,
+                       shared.staging[warp]);
+    } else {
 #pragma unroll
-    for (int part = 0; part < warpParts; ++part)
-      finishFragment<Kind>(sums[part], p, tile, top + fragmentRows * part,
-                           tile.column + further * warpLines,
-                           shared.staging[warp]);
+      for (int part = 0; part < warpParts; ++part)
+        finishFragment<Kind>(sums[part], p, tile, top + fragmentRows * part,
+                             tile.column + further * warpLines,
+                             shared.staging[warp]);
+    }
   }
 }
 

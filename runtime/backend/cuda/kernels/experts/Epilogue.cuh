@@ -3,8 +3,7 @@
 #ifndef SPRUN_BACKEND_CUDA_KERNELS_EXPERTS_EPILOGUE_CUH
 #define SPRUN_BACKEND_CUDA_KERNELS_EXPERTS_EPILOGUE_CUH
 
-#include "backend/cuda/kernels/attention/Fragment.cuh"
-#include "backend/cuda/kernels/experts/GroupedProduct.cuh"
+#include "backend/cuda/kernels/experts/SwiGluEpilogue.cuh"
 
 namespace sprun::cuda {
 
@@ -63,6 +62,8 @@ __device__ __forceinline__ void finishFragment(Fragment<Columns> &x,
         pairAt(half, 8 * group) = {x.values[group][2 * half],
                                    x.values[group][2 * half + 1]};
     }
+  } else if constexpr (Kind == Product::SwiGluGrad) {
+    finishSwiGluGrad(x, p, LanePlace::within(top, column), staging);
   } else {
     if (const float *bias = p.bias.at(tile.expert, 0, own); p.bias.data)
       addPairs(x, fragmentRows, columns, [&](int, int offset) {

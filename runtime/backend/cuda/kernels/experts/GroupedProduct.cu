@@ -1,6 +1,7 @@
 // Chooses a grouped GEMM's kernel, and does what the tensor cores do not.
 
 #include "backend/cuda/Kernels.h"
+#include "backend/cuda/kernels/SwiGlu.cuh"
 #include "backend/cuda/kernels/experts/GroupedProduct.cuh"
 
 namespace sprun::cuda {
@@ -10,6 +11,8 @@ constexpr int plainSide = 16;
 
 template <Product Kind>
 using PlainDealer = TileDealer<Kind, plainSide, plainSide>;
+
+__device__ Floats<1> roundToBf16(float x) { return {lowBf16(packBf16(x, 0))}; }
 
 /// For any sizes and strides: a thread for each element.
 template <Product Kind>
@@ -22,18 +25,34 @@ __global__ void __launch_bounds__(plainSide *plainSide)
     if (row >= tile.bottom ||
         column >= (isWeightGrad ? p.sums.columns : p.rounded.columns))
       continue;
-    float sum = 0;
-    for (int k = tile.first; k < tile.end; ++k) {
-      const Bf16 *a = isWeightGrad ? p.a.at(0, k, row) : p.a.at(0, row, k);
-      const Bf16 *b = Kind == Product::ByTransposed
-                          ? p.b.at(tile.expert, column, k)
-                          : p.b.at(tile.expert, k, column);
-      sum = fmaf(load<1>(a)[0], load<1>(b)[0], sum);
-    }
+    auto sumWith = [&](int matrix) {
+      float total = 0;
+      for (int k = tile.first; k < tile.end; ++k) {
+        const Bf16 *a = isWeightGrad ? p.a.at(0, k, row) : p.a.at(0, row, k);
+        const Bf16 *b = transposesB(Kind) ? p.b.at(matrix, column, k)
+                                          : p.b.at(matrix, k, column);
+        total = fmaf(load<1>(a)[0], load<1>(b)[0], total);
+      }
+      return total;
+    };
+    auto own = [&](const Matrices<Bf16> &x) { return x.at(0, row, column); };
+    float sum = sumWith(tile.expert);
     if constexpr (isWeightGrad) {
       *p.sums.at(tile.expert, row, column) += sum;
+    } else if constexpr (Kind == Product::SwiGlu) {
+      Floats<1> gate = roundToBf16(sum), up = roundToBf16(sumWith(1));
+      if (p.gate.data) {
+        store(own(p.gate), gate);
+        store(own(p.up), up);
+      }
+      store(own(p.rounded), applySwiGlu(gate, up));
+    } else if constexpr (Kind == Product::SwiGluGrad) {
+      Floats<1> gate = load<1>(own(p.gate)), up = load<1>(own(p.up));
+      differentiateSwiGlu(gate, up, roundToBf16(sum));
+      store(own(p.rounded), gate);
+      store(own(p.upGrad), up);
     } else {
-      Bf16 *to = p.rounded.at(0, row, column);
+      Bf16 *to = own(p.rounded);
       sum += p.bias.data ? *p.bias.at(tile.expert, 0, column) : 0;
       sum += p.accumulates ? load<1>(to)[0] : 0;
       store(to, Floats<1>{sum});
@@ -47,58 +66,18 @@ bool fitsVectors(const Matrices<T> &x) {
          (x.expertStride | x.rowStride) * sizeof(T) % 16 == 0;
 }
 
-void addProduct(const GroupedProduct &p, Launcher &launcher) {
-  if (fitsVectors(p.a) && fitsVectors(p.b) && fitsVectors(p.rounded) &&
-      fitsVectors(p.sums) && fitsVectors(p.bias)) {
-    if (launcher.target == Target::Sm90)
-      addHopperProduct(p, launcher);
-    else
-      addAmpereProduct(p, launcher);
-    return;
-  }
-  withKind(p, [&](auto kind) {
-    constexpr Product known = decltype(kind)::value;
-    launcher.add(
-        plainProductKernel<known>,
-        {PlainDealer<known>::countBlocks(p, 8 * launcher.multiprocessors),
-         {plainSide, plainSide}},
-        p);
-  });
-}
-
-/// The dimensions are those of the experts, the rows and the columns, or -1.
-template <typename T>
-Matrices<T> asMatrices(const Tensor &x, int experts, int rows, int columns,
-                       const Launcher &launcher) {
-  if (!x)
-    return {};
-  // That leaves room to count a tile past the end.
-  launcher.require(std::ranges::max(x.shape) <= 1 << 30,
-                   "extents of at most 2^30");
-  auto strideOf = [&](int dim, int64_t otherwise) {
-    return dim >= 0 && x.shape[dim] > 1 ? x.strides[dim] : otherwise;
-  };
-  return {x.at<T>(), strideOf(experts, 0), strideOf(rows, x.shape[columns]),
-          rows < 0 ? 1 : static_cast<int>(x.shape[rows]),
-          static_cast<int>(x.shape[columns])};
-}
-
-Matrices<Bf16> asSorted(const Tensor &x, const Launcher &launcher) {
-  return asMatrices<Bf16>(x, -1, 0, 1, launcher);
-}
-
 void addLaunches(const kernels::GroupedMatmul<Tensor> &call,
                  Launcher &launcher) {
   bool isPlain = call.b.strides[2] == 1;
-  addProduct({.kind = isPlain ? Product::ByPlain : Product::ByTransposed,
-              .runs = ExpertRuns(call.offsets, call.a),
-              .a = asSorted(call.a, launcher),
-              .b = asMatrices<Bf16>(call.b, 0, isPlain ? 1 : 2, isPlain ? 2 : 1,
-                                    launcher),
-              .rounded = asSorted(call.c, launcher),
-              .bias = asMatrices<float>(call.bias, 0, -1, 1, launcher),
-              .accumulates = call.accumulate},
-             launcher);
+  addGroupedProduct({.kind = isPlain ? Product::ByPlain : Product::ByTransposed,
+                     .runs = ExpertRuns(call.offsets, call.a),
+                     .a = asMatrix(call.a, launcher),
+                     .b = asMatrices<Bf16>(call.b, 0, isPlain ? 1 : 2,
+                                           isPlain ? 2 : 1, launcher),
+                     .rounded = asMatrix(call.c, launcher),
+                     .bias = asMatrices<float>(call.bias, 0, -1, 1, launcher),
+                     .accumulates = call.accumulate},
+                    launcher);
 }
 
 constexpr int biasWarps = 8;
@@ -136,10 +115,10 @@ void addLaunches(const kernels::GroupedWeightGrad<Tensor> &call,
                  Launcher &launcher) {
   GroupedProduct p{.kind = Product::WeightGrad,
                    .runs = ExpertRuns(call.offsets, call.a),
-                   .a = asSorted(call.a, launcher),
-                   .b = asSorted(call.b, launcher),
+                   .a = asMatrix(call.a, launcher),
+                   .b = asMatrix(call.b, launcher),
                    .sums = asMatrices<float>(call.c, 0, 1, 2, launcher)};
-  addProduct(p, launcher);
+  addGroupedProduct(p, launcher);
   if (!call.bias)
     return;
   withWidth(p.a.columns, {call.a, call.bias}, [&](auto width) {
@@ -153,6 +132,26 @@ void addLaunches(const kernels::GroupedWeightGrad<Tensor> &call,
 }
 
 } // namespace
+
+void addGroupedProduct(const GroupedProduct &p, Launcher &launcher) {
+  if (fitsVectors(p.a) && fitsVectors(p.b) && fitsVectors(p.rounded) &&
+      fitsVectors(p.sums) && fitsVectors(p.bias) && fitsVectors(p.gate) &&
+      fitsVectors(p.up) && fitsVectors(p.upGrad)) {
+    if (launcher.target == Target::Sm90)
+      addHopperProduct(p, launcher);
+    else
+      addAmpereProduct(p, launcher);
+    return;
+  }
+  withKind(p, [&](auto kind) {
+    constexpr Product known = decltype(kind)::value;
+    launcher.add(
+        plainProductKernel<known>,
+        {PlainDealer<known>::countBlocks(p, 8 * launcher.multiprocessors),
+         {plainSide, plainSide}},
+        p);
+  });
+}
 
 void addKernel(const kernels::GroupedProductKernel<Tensor> &call,
                Launcher &launcher) {

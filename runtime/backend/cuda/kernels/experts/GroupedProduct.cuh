@@ -15,8 +15,26 @@ enum class Product {
   /// a b.
   ByPlain,
   /// aᵀ b, for an expert's rows of both. It is added to a matrix of f32.
-  WeightGrad
+  WeightGrad,
+  /// SwiGLU of a bᵀ for each of b's two matrices.
+  SwiGlu,
+  /// SwiGLU's two gradients, where that of its result is a b.
+  SwiGluGrad
 };
+
+/// These have no experts, and take all rows of a.
+constexpr bool hasSwiGlu(Product kind) {
+  return kind == Product::SwiGlu || kind == Product::SwiGluGrad;
+}
+
+constexpr bool transposesB(Product kind) {
+  return kind == Product::ByTransposed || kind == Product::SwiGlu;
+}
+
+/// How many of the result's columns come from that many columns of sums.
+constexpr int countResultColumns(Product kind, int sums) {
+  return kind == Product::SwiGlu ? sums / 2 : sums;
+}
 
 /// Matrices with dense rows. Sorted rows are one matrix for all experts.
 template <typename T>
@@ -30,6 +48,27 @@ struct Matrices {
   int rows = 0, columns = 0;
 };
 
+/// The dimensions are those of the experts, the rows and the columns, or -1.
+template <typename T>
+Matrices<T> asMatrices(const Tensor &x, int experts, int rows, int columns,
+                       const Launcher &launcher) {
+  if (!x)
+    return {};
+  // That leaves room to count a tile past the end.
+  launcher.require(std::ranges::max(x.shape) <= 1 << 30,
+                   "extents of at most 2^30");
+  auto strideOf = [&](int dim, int64_t otherwise) {
+    return dim >= 0 && x.shape[dim] > 1 ? x.strides[dim] : otherwise;
+  };
+  return {x.at<T>(), strideOf(experts, 0), strideOf(rows, x.shape[columns]),
+          rows < 0 ? 1 : static_cast<int>(x.shape[rows]),
+          static_cast<int>(x.shape[columns])};
+}
+
+inline Matrices<Bf16> asMatrix(const Tensor &x, const Launcher &launcher) {
+  return asMatrices<Bf16>(x, -1, 0, 1, launcher);
+}
+
 struct GroupedProduct {
   Product kind;
   ExpertRuns runs;
@@ -40,6 +79,10 @@ struct GroupedProduct {
   /// One row for each expert.
   Matrices<float> bias;
   bool accumulates = false;
+  /// SwiGLU writes these two if they are given, and its gradient reads them.
+  Matrices<Bf16> gate, up;
+  /// That of the gate is `rounded`.
+  Matrices<Bf16> upGrad;
 };
 
 /// The result's rows from `top` and columns from `column`, of which those from
@@ -69,7 +112,8 @@ public:
   __device__ __forceinline__ bool next(ProductTile &tile) {
     int across = countAcross(p);
     for (; expert < p.runs.experts; ++expert) {
-      int start = p.runs.start(expert), rows = p.runs.rows(expert);
+      int start = hasSwiGlu(Kind) ? 0 : p.runs.start(expert);
+      int rows = hasSwiGlu(Kind) ? p.a.rows : p.runs.rows(expert);
       int height = isWeightGrad && rows > 0 ? p.sums.rows : rows;
       int down = static_cast<int>(divideUp(height, Height));
       if (index >= down * across) {
@@ -114,9 +158,16 @@ void withKind(const GroupedProduct &p, Body body) {
     body(ProductKind<Product::ByTransposed>());
   else if (p.kind == Product::ByPlain)
     body(ProductKind<Product::ByPlain>());
-  else
+  else if (p.kind == Product::WeightGrad)
     body(ProductKind<Product::WeightGrad>());
+  else if (p.kind == Product::SwiGlu)
+    body(ProductKind<Product::SwiGlu>());
+  else
+    body(ProductKind<Product::SwiGluGrad>());
 }
+
+/// Takes the tensor cores if the matrices suit them.
+void addGroupedProduct(const GroupedProduct &p, Launcher &launcher);
 
 /// These two need rows that are aligned to 16 bytes, in whole vectors of 8.
 void addAmpereProduct(const GroupedProduct &p, Launcher &launcher);

@@ -12,7 +12,8 @@ constexpr int tileHeight = 2 * groupRows, tileBreadth = 256;
 constexpr int tileDepth = panelColumns, productStages = 4;
 
 template <Product Kind>
-using HopperDealer = TileDealer<Kind, tileHeight, tileBreadth>;
+using HopperDealer =
+    TileDealer<Kind, tileHeight, countResultColumns(Kind, tileBreadth)>;
 
 struct ProductArguments {
   GroupedProduct product;
@@ -31,6 +32,13 @@ struct FactorPanels {
         x.data, {x.columns, x.rows, count, 1},
         {x.rowStride, count > 1 ? x.expertStride : x.rowStride, x.rowStride},
         {panelColumns, boxRows, 1, 1});
+  }
+
+  /// A box has the same lines of two matrices, one after the other.
+  static CUtensorMap mapPair(const Matrices<Bf16> &x) {
+    return encodeTensorMap(x.data, {x.columns, x.rows, 2, 1},
+                           {x.rowStride, x.expertStride, x.rowStride},
+                           {panelColumns, boxRows / 2, 2, 1});
   }
 
   /// A weight's gradient must stop at the end of a run, which no map knows. So
@@ -60,7 +68,7 @@ struct FactorPanels {
 template <Product Kind>
 struct ProductShared {
   using Left = FactorPanels<tileHeight, Kind == Product::WeightGrad>;
-  using Right = FactorPanels<tileBreadth, Kind != Product::ByTransposed>;
+  using Right = FactorPanels<tileBreadth, !transposesB(Kind)>;
 
   Left left[productStages];
   Right right[productStages];
@@ -92,6 +100,31 @@ __device__ void loadTiles(const ProductArguments &a,
   }
 }
 
+/// In parts, since the registers cannot hold all that the sums are added to.
+template <Product Kind>
+__device__ __forceinline__ void
+finishSums(const Fragment<tileBreadth> &sums, const GroupedProduct &p,
+           const ProductTile &tile, int top, std::byte *staging) {
+  constexpr int partColumns = Kind == Product::WeightGrad ? 128 : 64;
+  constexpr int breadth = countResultColumns(Kind, tileBreadth);
+  auto takePart = [&](int first) {
+    Fragment<partColumns> part;
+    part.forEach([&](float &value, int group, int half, int i) {
+      value = sums.values[first / 8 + group][2 * half + i];
+    });
+    return part;
+  };
+#pragma unroll
+  for (int first = 0; first < breadth; first += partColumns) {
+    Fragment<partColumns> part = takePart(first);
+    if constexpr (Kind == Product::SwiGlu)
+      finishSwiGlu(part, takePart(breadth + first), p,
+                   LanePlace::within(top, tile.column + first), staging);
+    else
+      finishFragment<Kind>(part, p, tile, top, tile.column + first, staging);
+  }
+}
+
 template <Product Kind>
 __device__ __forceinline__ void
 sumTiles(const GroupedProduct &p, ProductShared<Kind> &shared, int warp) {
@@ -111,6 +144,9 @@ sumTiles(const GroupedProduct &p, ProductShared<Kind> &shared, int warp) {
       }
       continue;
     }
+    int top = tile.top + warp * fragmentRows;
+    if constexpr (Kind == Product::SwiGluGrad)
+      prefetchSwiGlu<tileBreadth>(p, top, tile.column);
     Fragment<tileBreadth> sums{};
     auto startStep = [&] {
       shared.ring.await(use);
@@ -133,17 +169,7 @@ sumTiles(const GroupedProduct &p, ProductShared<Kind> &shared, int warp) {
     } while (++use != end);
     awaitGemms<0>(sums);
     shared.ring.release(use - 1);
-    // In parts, since the registers cannot hold all that the sums are added to.
-    constexpr int partColumns = Kind == Product::WeightGrad ? 128 : 64;
-#pragma unroll
-    for (int first = 0; first < tileBreadth; first += partColumns) {
-      Fragment<partColumns> part;
-      part.forEach([&](float &value, int group, int half, int i) {
-        value = sums.values[first / 8 + group][2 * half + i];
-      });
-      finishFragment<Kind>(part, p, tile, tile.top + warp * fragmentRows,
-                           tile.column + first, shared.staging[warp]);
-    }
+    finishSums<Kind>(sums, p, tile, top, shared.staging[warp]);
   }
 }
 
@@ -178,7 +204,9 @@ void addProduct(const GroupedProduct &p, Launcher &launcher) {
                 hopperThreads, sizeof(ProductShared<Kind>)},
                {p, sumsRows ? Left::mapWindows(p.a) : Left::mapMatrices(p.a, 1),
                 sumsRows ? Right::mapWindows(p.b)
-                         : Right::mapMatrices(p.b, p.runs.experts)});
+                : Kind == Product::SwiGlu
+                    ? Right::mapPair(p.b)
+                    : Right::mapMatrices(p.b, p.runs.experts)});
 }
 
 } // namespace
