@@ -19,14 +19,24 @@ constexpr double tolerance = 0.02;
 
 using Results = std::vector<std::vector<BFloat16>>;
 
+/// What tells apart the kernels of two attention launches.
+struct AttentionKind {
+  auto operator<=>(const AttentionKind &) const = default;
+
+  int64_t headSize, valueSize;
+  int64_t forwardAlgorithm = 0, backwardAlgorithm = 0;
+};
+
 class Trial {
 public:
   explicit Trial(const BackendOptions &options)
       : target(options.target), backend(loadBackend(options)) {}
 
   /// The output and the three gradients of causal attention.
-  Results attend(int64_t headSize, int64_t valueSize) {
-    AttentionShape shape{1, length, heads, 1, headSize, sizeof(BFloat16)};
+  Results attend(AttentionKind kind) {
+    auto [headSize, valueSize, forwardAlgorithm, backwardAlgorithm] = kind;
+    AttentionShape shape{
+        1, length, heads, 1, headSize, sizeof(BFloat16), backwardAlgorithm};
     Shape queries = {1, length, heads, headSize},
           keys = {1, length, 1, headSize};
     Shape outputs = {1, length, heads, valueSize},
@@ -49,9 +59,12 @@ public:
         .dk = make(DType::BF16, keys),
         .dv = make(DType::BF16, values),
         .workspace = make(DType::F32, {backwardWorkspace(target, shape)}),
-        .scale = 1 / std::sqrt(headSize)};
+        .scale = 1 / std::sqrt(headSize),
+        .algorithm = backwardAlgorithm};
     launch(kernels::MaskTiles<Tensor>{.mask = call.mask, .tiles = call.tiles});
-    launch(call.forward());
+    kernels::FlashMask<Tensor> forward = call.forward();
+    forward.algorithm = forwardAlgorithm;
+    launch(forward);
     launch(call);
     return download({call.out, call.dq, call.dk, call.dv});
   }
@@ -150,15 +163,29 @@ bool isClose(std::span<const BFloat16> actual,
   return error <= tolerance * tolerance * norm;
 }
 
-/// Those of keys and of values.
-std::set<std::pair<int64_t, int64_t>> listHeadSizes(const Plan &plan) {
-  std::set<std::pair<int64_t, int64_t>> sizes;
+std::set<AttentionKind> listAttentionKinds(const Plan &plan) {
+  std::set<AttentionKind> kinds;
   for (const Program &program : plan.programs)
-    for (const Instruction &instruction : program.instructions)
-      if (const Launch *launch = instruction.action.AsLaunch())
-        if (auto attention = matchLaunch<kernels::FlashMask>(*launch))
-          sizes.emplace(attention->q->shape.back(), attention->v->shape.back());
-  return sizes;
+    for (const Instruction &instruction : program.instructions) {
+      const Launch *launch = instruction.action.AsLaunch();
+      if (!launch)
+        continue;
+      if (auto call = matchLaunch<kernels::FlashMask>(*launch))
+        kinds.insert({call->q->shape.back(), call->v->shape.back(),
+                      call->algorithm.value_or(0)});
+      if (auto call = matchLaunch<kernels::FlashMaskGrad>(*launch))
+        kinds.insert({call->q->shape.back(), call->v->shape.back(), 0,
+                      call->algorithm.value_or(0)});
+    }
+  return kinds;
+}
+
+/// Compares with algorithm 0 on sm_80.
+bool isAttentionSound(const BackendOptions &options, AttentionKind kind) {
+  Results actual = Trial(options).attend(kind);
+  Results expected = Trial({Target::Sm80, options.world, options.share})
+                         .attend({kind.headSize, kind.valueSize});
+  return std::ranges::equal(actual, expected, isClose);
 }
 
 bool hasKernel(const Plan &plan, std::string_view kernel) {
@@ -170,18 +197,8 @@ bool hasKernel(const Plan &plan, std::string_view kernel) {
   return false;
 }
 
-} // namespace
-
-Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
-  if (targetOf(plan) != Target::Sm90)
-    return targetOf(plan);
-  auto passes = [&](std::string_view kernels, auto run, auto... arguments) {
-    auto runOn = [&](Target target) {
-      return std::invoke(run, Trial({target, world, share}), arguments...);
-    };
-    Results hopper = runOn(Target::Sm90);
-    if (std::ranges::equal(hopper, runOn(Target::Sm80), isClose))
-      return true;
+bool isHopperSound(const Plan &plan, World &world, const HostShare &share) {
+  auto reject = [&](std::string_view kernels) {
     fmt::print(stderr,
                "sprun: WARNING: on the GPU of {}, Hopper's {} kernels failed "
                "their self-test. It falls back to sm_80's, at about half the "
@@ -190,17 +207,41 @@ Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
                world.nameOf(world.rank()), kernels);
     return false;
   };
+  auto agrees = [&](auto run) {
+    auto runOn = [&](Target target) {
+      return std::invoke(run, Trial({target, world, share}));
+    };
+    Results hopper = runOn(Target::Sm90);
+    return std::ranges::equal(hopper, runOn(Target::Sm80), isClose);
+  };
   if (hasKernel(plan, kernels::GroupedMatmul<Tensor>::name) &&
-      !passes("grouped GEMM", &Trial::multiplyByExperts))
-    return Target::Sm80;
+      !agrees(&Trial::multiplyByExperts))
+    return reject("grouped GEMM");
   if ((hasKernel(plan, kernels::MatmulSwiGlu<Tensor>::name) ||
        hasKernel(plan, kernels::MatmulSwiGluGrad<Tensor>::name)) &&
-      !passes("fused GEMM", &Trial::multiplyWithSwiGlu))
-    return Target::Sm80;
-  for (auto [size, valueSize] : listHeadSizes(plan))
-    if (!passes("attention", &Trial::attend, size, valueSize))
-      return Target::Sm80;
-  return Target::Sm90;
+      !agrees(&Trial::multiplyWithSwiGlu))
+    return reject("fused GEMM");
+  for (AttentionKind kind : listAttentionKinds(plan))
+    if (!isAttentionSound({Target::Sm90, world, share}, kind))
+      return reject("attention");
+  return true;
+}
+
+} // namespace
+
+Target findSoundTarget(const Plan &plan, World &world, const HostShare &share) {
+  Target target = targetOf(plan);
+  if (!isGpu(target) ||
+      (target == Target::Sm90 && isHopperSound(plan, world, share)))
+    return target;
+  for (AttentionKind kind : listAttentionKinds(plan))
+    if (kind.backwardAlgorithm != 0 &&
+        !isAttentionSound({Target::Sm80, world, share}, kind))
+      throw failure("on the GPU of {}, algorithm {} of flash_mask_grad failed "
+                    "its self-test. Take it out of the device file's winners, "
+                    "and compile again.",
+                    world.nameOf(world.rank()), kind.backwardAlgorithm);
+  return Target::Sm80;
 }
 
 } // namespace sprun

@@ -10,7 +10,8 @@ namespace sprun {
 
 /// Returns the plan's target. If sm_90's attention or own GEMMs disagree
 /// with sm_80's on a small problem, it warns and returns sm_80, which can use
-/// the same buffers.
+/// the same buffers. Attention runs with the algorithms that the plan names.
+/// If one of sm_80's disagrees with its algorithm 0, this throws.
 Target findSoundTarget(const Plan &plan, World &world, const HostShare &share);
 
 } // namespace sprun

@@ -12,10 +12,13 @@ from harness.programs import BIN, run
 BUILD = BIN.parent
 MODULE = BUILD / "lib/libsprun_cuda.so"
 # The variants that each kernel of attention is built in: plain and with dropout for
-# each head size, with a soft cap from 128 on, and DeepSeek's.
+# each head size, with a soft cap from 128 on, and DeepSeek's. The other
+# algorithms than 0 are plain, for two sizes.
 ATTENTION = {
     "ampere(Forward|QueryGrad|KeyGrad)Kernel": 3 * (2 + 3 + 3 + 1),
     "sliced(Forward|QueryGrad|KeyGrad)Kernel": 3 * 3,
+    "fiveProductsKernel": 2,
+    "hopperPackedKernel": 2,
     "hopperForwardKernel": 2 + 3 + 3 + 1,
     "hopperBackwardKernel": 2 + 3,
     "hopperWideBackwardKernel": 2 * (3 + 1),

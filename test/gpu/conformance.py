@@ -21,6 +21,7 @@ GPUS_FOR_COLLECTIVES = 3
 # Short tests of kernels that use shared memory.
 SHORT_TESTS = (
     "AttentionAtEdgeLengths",
+    "AttentionByAlgorithm1AtEachSize",
     "AttentionWithNarrowerValues",
     "AttentionWithQueriesThatSeeNothing",
     "CrossEntropyAcrossRanks",

@@ -18,6 +18,7 @@ add_library(sprun_cuda_hopper OBJECT
   kernels/hopper/HopperBackward.cu
   kernels/hopper/HopperForward.cu
   kernels/hopper/HopperProduct.cu
+  kernels/hopper/PackedForward.cu
   kernels/hopper/WideBackward.cu)
 set_target_properties(sprun_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
 target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
@@ -46,6 +47,7 @@ add_library(sprun_cuda MODULE
   kernels/attention/AmpereBackward.cu
   kernels/attention/AmpereForward.cu
   kernels/attention/Attention.cu
+  kernels/attention/FiveProducts.cu
   kernels/attention/MaskTiles.cu
   kernels/attention/Sliced.cu
   kernels/experts/AmpereProduct.cu

@@ -21,6 +21,10 @@ void addKernel(const kernels::ActivationKernel<Tensor> &call,
 void addKernel(const kernels::MaskTiles<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher);
 void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher);
+/// As `Backend::countAlgorithms`. Any other `algorithm` runs as 0.
+int64_t countAlgorithms(const kernels::FlashMask<Tensor> &call, Target target);
+int64_t countAlgorithms(const kernels::FlashMaskGrad<Tensor> &call,
+                        Target target);
 void addKernel(const kernels::ShortConvKernel<Tensor> &call,
                Launcher &launcher);
 void addKernel(const kernels::DeltaRuleKernel<Tensor> &call,

@@ -8,15 +8,19 @@ namespace sprun::cuda {
 /// A kernel must ask for more shared memory than this.
 constexpr size_t defaultSharedBytes = 48 << 10;
 
+size_t findSharedMemoryLimit() {
+  int device = 0, limit = 0;
+  check(cudaGetDevice(&device), "asking for shared memory");
+  check(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                               device),
+        "asking for shared memory");
+  return limit;
+}
+
 /// Asks for all that the GPU has, so that no call lowers another's limit.
 static void allowSharedMemory(const void *kernel, size_t staticBytes,
                               size_t bytes, const std::string &name) {
-  int device = 0, limit = 0;
-  check(cudaGetDevice(&device), name);
-  check(cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                               device),
-        name);
-  limit -= static_cast<int>(staticBytes);
+  auto limit = static_cast<int>(findSharedMemoryLimit() - staticBytes);
   if (std::cmp_greater(bytes, limit))
     throw badInput("{} needs {} of shared memory at these sizes, and this GPU "
                    "has {}",

@@ -15,6 +15,9 @@ struct Grid {
   size_t sharedBytes = 0;
 };
 
+/// The most that a block can have on the current GPU, in bytes.
+size_t findSharedMemoryLimit();
+
 class Launcher {
 public:
   Launcher(std::string name, Target target, int multiprocessors,

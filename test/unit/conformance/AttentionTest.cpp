@@ -159,14 +159,16 @@ Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
 /// Returns the arguments of the backward pass.
 kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
                                              const Inputs &inputs,
-                                             const Array &mask) {
+                                             const Array &mask,
+                                             int64_t algorithm = 0) {
   auto [count, fields] = maskTilesShape(device.target, p.length);
   Array tiles = device.nans(DType::I32, {p.rows, count, fields});
   device.launch(kernels::MaskTiles<Tensor>{.mask = mask, .tiles = tiles});
 
   auto like = [&](const Array &x) { return device.nans(x.dtype, x.shape); };
   AttentionShape shape{p.rows,    p.length,   p.heads(),
-                       p.kvHeads, p.headSize, sizeOf(inputs.q.dtype)};
+                       p.kvHeads, p.headSize, sizeOf(inputs.q.dtype),
+                       algorithm};
   kernels::FlashMaskGrad<Tensor> call{
       .q = inputs.q,
       .k = inputs.k,
@@ -183,13 +185,16 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
       .workspace =
           device.nans(DType::F32, {forwardWorkspace(device.target, shape)}),
       .scale = p.scale(),
-      .softCap = p.softCap};
+      .softCap = p.softCap,
+      .algorithm = algorithm};
   if (p.dropout > 0) {
     call.noise = inputs.noise;
     call.salts = inputs.salts;
     call.dropout = p.dropout;
   }
-  device.launch(call.forward());
+  kernels::FlashMask<Tensor> forward = call.forward();
+  forward.algorithm = algorithm;
+  device.launch(forward);
   call.workspace =
       device.nans(DType::F32, {backwardWorkspace(device.target, shape)});
   device.launch(call);
@@ -197,12 +202,12 @@ kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
 }
 
 void checkAttention(Device &device, DType dtype, const Problem &problem,
-                    const MaskRule &rule) {
+                    const MaskRule &rule, int64_t algorithm = 0) {
   SCOPED_TRACE(fmt::format("head sizes {} and {}, length {}", problem.headSize,
                            problem.valueSize, problem.length));
   Array mask = makeMask(device, problem, rule);
   Inputs inputs = makeInputs(device, dtype, problem);
-  auto call = runBothPasses(device, problem, inputs, mask);
+  auto call = runBothPasses(device, problem, inputs, mask, algorithm);
   Reference reference(inputs, problem, mask);
   device.expectNear(call.out, reference.out);
   device.expectNear(call.dq, reference.dq);
@@ -292,16 +297,21 @@ TEST_P(Conformance, AttentionInAWindowWithGlobalKeys) {
   });
 }
 
-// On Hopper, the last heads take their global keys in another order.
-TEST_P(Conformance, AttentionWithGlobalTokensInManyHeads) {
+/// Where tiles of keys take turns, the last heads take their global keys in
+/// another order.
+void checkGlobalTokens(Device &device, DType dtype, int64_t algorithm) {
   static constexpr int64_t length = 1500, global = 140;
-  checkAttention(device, dtype, {72, length, 2, {0, 1}, 2},
-                 [](int64_t row, int64_t key) {
-                   if (key < global)
-                     return Bounds{};
-                   return Bounds{row == 0, std::min(length, key + 20), length,
-                                 global, std::max(global, key - 20)};
-                 });
+  auto rule = [](int64_t row, int64_t key) {
+    if (key < global)
+      return Bounds{};
+    return Bounds{row == 0, std::min(length, key + 20), length, global,
+                  std::max(global, key - 20)};
+  };
+  checkAttention(device, dtype, {72, length, 2, {0, 1}, 2}, rule, algorithm);
+}
+
+TEST_P(Conformance, AttentionWithGlobalTokensInManyHeads) {
+  checkGlobalTokens(device, dtype, 0);
 }
 
 TEST_P(Conformance, AttentionToASharedPrompt) {
@@ -352,13 +362,18 @@ TEST_P(Conformance, AttentionUnderRandomBounds) {
                    drawBounds(seed, longRow));
 }
 
-// A warp looks at 32 tiles at a time, and this row has more.
-TEST_P(Conformance, AttentionInAVeryLongRow) {
+/// A warp looks at 32 tiles at a time, and this row has more.
+void checkVeryLongRow(Device &device, DType dtype, int64_t algorithm) {
   static constexpr int64_t length = 4500;
-  checkAttention(device, dtype, {8, length, 1, {0}}, [](int64_t, int64_t key) {
+  auto rule = [](int64_t, int64_t key) {
     bool isGlobal = key == 0 || key == 2100;
     return Bounds{1, isGlobal ? length : std::min(length, key + 9), length};
-  });
+  };
+  checkAttention(device, dtype, {8, length, 1, {0}}, rule, algorithm);
+}
+
+TEST_P(Conformance, AttentionInAVeryLongRow) {
+  checkVeryLongRow(device, dtype, 0);
 }
 
 TEST_P(Conformance, AttentionWithDropoutAtEachHeadSize) {
@@ -422,12 +437,63 @@ TEST_P(Conformance, AttentionGivesTheSameBitsTwice) {
   Array mask =
       makeMask(device, problem, [](int64_t, int64_t) { return Bounds{1}; });
   Inputs inputs = makeInputs(device, dtype, problem);
-  auto first = runBothPasses(device, problem, inputs, mask);
-  auto second = runBothPasses(device, problem, inputs, mask);
-  EXPECT_TRUE(device.read(first.out) == device.read(second.out));
-  EXPECT_TRUE(device.read(first.dq) == device.read(second.dq));
-  EXPECT_TRUE(device.read(first.dk) == device.read(second.dk));
-  EXPECT_TRUE(device.read(first.dv) == device.read(second.dv));
+  for (int64_t algorithm : {0, 1}) {
+    auto first = runBothPasses(device, problem, inputs, mask, algorithm);
+    auto second = runBothPasses(device, problem, inputs, mask, algorithm);
+    EXPECT_TRUE(device.read(first.out) == device.read(second.out));
+    EXPECT_TRUE(device.read(first.dq) == device.read(second.dq));
+    EXPECT_TRUE(device.read(first.dk) == device.read(second.dk));
+    EXPECT_TRUE(device.read(first.dv) == device.read(second.dv));
+  }
+}
+
+// The tests of algorithm 1 below cover every algorithm while this one holds.
+TEST_P(Conformance, AttentionCountsItsAlgorithms) {
+  auto count = [&](const Problem &problem) {
+    auto call = runBothPasses(
+        device, problem, makeInputs(device, dtype, problem),
+        makeMask(device, problem, [](int64_t, int64_t) { return Bounds{}; }));
+    return std::pair(device.backend->countAlgorithms(call.forward()),
+                     device.backend->countAlgorithms(call));
+  };
+  using Counts = std::pair<int64_t, int64_t>;
+  EXPECT_EQ(count({64, 9}), Counts(1 + (device.target == Target::Sm90),
+                                   1 + (device.target == Target::Sm80)));
+  EXPECT_EQ(count({136, 9}), Counts(1, 1));
+  EXPECT_EQ(count({64, 9, 1, {0}, 1, 0.1}), Counts(1, 1));
+  EXPECT_EQ(count({64, 9, 1, {0}, 1, 0, 2.5}), Counts(1, 1));
+}
+
+TEST_P(Conformance, AttentionByAlgorithm1AtEachSize) {
+  // Rows that see nothing, and heads that are packed though their keys differ.
+  Problem narrow = withOddHeads(24), wide{128, 139, 1, {1, -1, 0, 0}, 2};
+  wide.valueSize = 56;
+  auto rule = [](int64_t row, int64_t key) {
+    return row == 0 ? Bounds{1, key < 65 ? 65 : 203, 203}
+                    : Bounds{0, 60, 130, 200, 203};
+  };
+  for (const Problem &problem : {narrow, wide})
+    checkAttention(device, dtype, problem, rule, 1);
+}
+
+TEST_P(Conformance, AttentionByAlgorithm1UnderRandomBounds) {
+  // From one to four heads share their keys.
+  for (uint64_t seed = 0; seed < 4; ++seed)
+    checkAttention(device, dtype,
+                   {seed % 2 ? 8 : 72, longRow, 1, Values(seed + 1)},
+                   drawBounds(seed, longRow), 1);
+}
+
+TEST_P(Conformance, AttentionByAlgorithm1WithGlobalTokens) {
+  checkGlobalTokens(device, dtype, 1);
+  checkVeryLongRow(device, dtype, 1);
+}
+
+TEST_P(Conformance, AttentionFallsBackFromAnAlgorithmThatItLacks) {
+  auto causal = [](int64_t, int64_t) { return Bounds{1}; };
+  checkAttention(device, dtype, {136, 70}, causal, 1);
+  checkAttention(device, dtype, {64, 70, 1, {0}, 1, 0.25}, causal, 1);
+  checkAttention(device, dtype, {64, 70}, causal, 7);
 }
 
 } // namespace

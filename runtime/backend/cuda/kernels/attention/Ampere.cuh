@@ -133,6 +133,34 @@ addWeightedSums(Fragment<Columns> (&sums)[Count],
   }
 }
 
+/// sums += aᵀ b, for the columns of a from `top` on and those of b from `left`
+/// on. Each is a multiple of what the sums span.
+template <int Count, int Columns, int Tokens, int ASize, int BSize>
+__device__ __forceinline__ void
+addOuterProducts(Fragment<Columns> (&sums)[Count], const Tile<Tokens, ASize> &a,
+                 int top, const Tile<Tokens, BSize> &b, int left) {
+  int lane = laneIndex();
+  uint32_t aOrigin = a.move(sharedAddress(&a) +
+                                swizzle(lane % 8 + lane / 16 * 8, lane / 8 % 2),
+                            0, top);
+  uint32_t bOrigin =
+      b.move(sharedAddress(&b) + swizzle(lane % 16, lane / 16), 0, left);
+#pragma unroll
+  for (int token = 0; token < Tokens; token += 16) {
+    uint32_t first[Count][4], second[4];
+#pragma unroll
+    for (int part = 0; part < Count; ++part)
+      loadTransposed(first[part], a.move(aOrigin, token, fragmentRows * part));
+#pragma unroll
+    for (int column = 0; column < Columns; column += 16) {
+      loadTransposed(second, b.move(bOrigin, token, column));
+#pragma unroll
+      for (int part = 0; part < Count; ++part)
+        multiplyAdd(sums[part].values + column / 8, first[part], second);
+    }
+  }
+}
+
 struct AmpereArguments : Attention {
   WorkOrder order;
 };

@@ -40,6 +40,7 @@ Attention::Attention(const kernels::FlashMask<Tensor> &call, Target target)
 
 Attention::Attention(const kernels::FlashMaskGrad<Tensor> &call, Target target)
     : Attention(call.forward(), target) {
+  layout.algorithm = call.algorithm.value_or(0);
   dout = Heads(call.dout);
   dq = Heads(call.dq);
   dk = Heads(call.dk);
@@ -63,11 +64,12 @@ WorkOrder::WorkOrder(int rows, int heads, int blocks, int64_t bytes,
 }
 
 WorkOrder orderQueries(const Attention &a, int blocksPerTile,
-                       const Launcher &launcher) {
+                       const Launcher &launcher, int packedHeads) {
+  int heads = a.q.count / packedHeads;
   int64_t keysAndValues =
       int64_t{2} * a.length * (a.k.size + a.v.size) * a.k.count;
-  return {a.rows, a.q.count, a.tileCount * blocksPerTile,
-          divideUp(keysAndValues, a.q.count), launcher.multiprocessors};
+  return {a.rows, heads, a.tileCount * blocksPerTile,
+          divideUp(keysAndValues, heads), launcher.multiprocessors};
 }
 
 WorkOrder orderKeys(const Attention &a, int blocksPerTile,
@@ -101,7 +103,8 @@ __global__ void __launch_bounds__(lanesPerQuery *queriesPerBlock)
       for (int i = 0; i < 8; ++i)
         delta += out[i] * dout[i];
     }
-    // On Hopper, no tile of keys may come to a query that sees nothing.
+    // With five products, no tile of keys may come to a query that sees
+    // nothing.
     if (lse == INFINITY)
       for (int at = first; at < a.q.size; at += lanesPerQuery * 8)
         store(a.dq.at(row, query, head) + at, Floats<8>{});
@@ -127,12 +130,29 @@ void requireSupported(const kernels::FlashMask<Tensor> &call,
   launcher.require(call.scale > 0, "a positive scale");
 }
 
+constexpr int64_t packedForward = 1;
+
+bool canPackForward(const Attention &a) {
+  return a.usesHopper() && a.isPlain();
+}
+
 } // namespace
+
+int64_t countAlgorithms(const kernels::FlashMask<Tensor> &call, Target target) {
+  return canPackForward({call, target}) ? packedForward + 1 : 1;
+}
+
+int64_t countAlgorithms(const kernels::FlashMaskGrad<Tensor> &call,
+                        Target target) {
+  return canUseFiveProducts({call, target}) ? fiveProducts + 1 : 1;
+}
 
 void addKernel(const kernels::FlashMask<Tensor> &call, Launcher &launcher) {
   requireSupported(call, launcher);
   Attention a(call, launcher.target);
-  if (a.usesHopper())
+  if (call.algorithm == packedForward && canPackForward(a))
+    addPackedForward(a, launcher);
+  else if (a.usesHopper())
     addHopperForward(a, launcher);
   else
     (a.isSliced() ? addSlicedForward : addAmpereForward)(a, launcher);
@@ -142,11 +162,15 @@ void addKernel(const kernels::FlashMaskGrad<Tensor> &call, Launcher &launcher) {
   requireAligned({call.dout, call.dq, call.dk, call.dv}, launcher);
   requireSupported(call.forward(), launcher);
   Attention a(call, launcher.target);
+  launcher.require(call.workspace.shape[0] >= a.layout.backward(),
+                   "the workspace of its algorithm");
   launcher.add(
       queryStatisticsKernel,
       {a.layout.queries() / queriesPerBlock, lanesPerQuery * queriesPerBlock},
       a);
-  if (a.usesHopper())
+  if (call.algorithm == fiveProducts && canUseFiveProducts(a))
+    addFiveProducts(a, launcher);
+  else if (a.usesHopper())
     (a.layout.hasQuerySums() ? addHopperBackward : addWideBackward)(a,
                                                                     launcher);
   else

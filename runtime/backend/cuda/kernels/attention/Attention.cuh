@@ -39,6 +39,10 @@ struct Attention {
     return kernelHeadSize() == 256 && q.size <= 192 && v.size <= 128 &&
            !noise && !isCapped();
   }
+  /// Only such calls have kernels for other algorithms than 0.
+  bool isPlain() const {
+    return kernelHeadSize() <= 128 && !noise && !isCapped();
+  }
   bool isSliced() const { return kernelHeadSize() == maxHeadSize; }
   bool usesHopper() const {
     return layout.target == Target::Sm90 && !isSliced() &&
@@ -122,9 +126,10 @@ struct WorkOrder {
   int heads, allHeads, blocks, section, lastSection;
 };
 
-/// Of query heads, for `blocksPerTile` blocks of queries in each tile.
+/// Of query heads, or of runs of `packedHeads` of them, for `blocksPerTile`
+/// blocks of queries in each tile.
 WorkOrder orderQueries(const Attention &a, int blocksPerTile,
-                       const Launcher &launcher);
+                       const Launcher &launcher, int packedHeads = 1);
 /// Of KV heads, for blocks of keys.
 WorkOrder orderKeys(const Attention &a, int blocksPerTile,
                     const Launcher &launcher);
@@ -182,10 +187,23 @@ void withVariant(const Attention &a, Body body) {
     body(size, size, no, no);
 }
 
+/// Calls `body` with the head size of the kernels, where `a.isPlain()`.
+template <typename Body>
+void withPlainSize(const Attention &a, Body body) {
+  if (a.kernelHeadSize() == 64)
+    body(Width<64>());
+  else
+    body(Width<128>());
+}
+
 /// With mma.sync, for every GPU and heads of up to 256.
 void addAmpereForward(const Attention &a, Launcher &launcher);
 void addAmpereBackward(const Attention &a, Launcher &launcher);
-/// The same for wider heads.
+/// The algorithm `fiveProducts`, whose wider kernel needs more shared memory
+/// than sm_86 and sm_89 have.
+bool canUseFiveProducts(const Attention &a);
+void addFiveProducts(const Attention &a, Launcher &launcher);
+/// With mma.sync, for heads above 256.
 void addSlicedForward(const Attention &a, Launcher &launcher);
 void addSlicedBackward(const Attention &a, Launcher &launcher);
 /// With wgmma and TMA, where `a.usesHopper()`. The backward pass has one kernel
@@ -193,6 +211,8 @@ void addSlicedBackward(const Attention &a, Launcher &launcher);
 void addHopperForward(const Attention &a, Launcher &launcher);
 void addHopperBackward(const Attention &a, Launcher &launcher);
 void addWideBackward(const Attention &a, Launcher &launcher);
+/// The forward pass's algorithm 1, where `a.isPlain()` too.
+void addPackedForward(const Attention &a, Launcher &launcher);
 
 } // namespace sprun::cuda
 

@@ -17,6 +17,15 @@ __device__ inline int ownRow() { return laneIndex() / 4; }
 /// Of each 8 columns, it has this one and the next.
 __device__ inline int ownColumn() { return laneIndex() % 4 * 2; }
 
+/// Barrier 0 is that of __syncthreads.
+__device__ inline void meetAt(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+__device__ inline void passBy(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 /// `values[group][2 * half + i]` is at row `ownRow() + 8 * half` and column
 /// `8 * group + ownColumn() + i`.
 template <int Columns>

@@ -97,7 +97,7 @@ __global__ void findSpansKernel(const TileArguments a) {
   }
 }
 
-/// In the backward pass on Hopper, a tile of keys waits at each tile of queries
+/// In a backward pass with turns, a tile of keys waits at each tile of queries
 /// until its neighbour has been there. Under a shared prompt or global keys it
 /// waits far less if both orders are reversed. Returns the steps that this
 /// saves between two neighbours.

@@ -3,6 +3,7 @@
 #ifndef SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDSHARED_CUH
 #define SPRUN_BACKEND_CUDA_KERNELS_HOPPER_BACKWARDSHARED_CUH
 
+#include "backend/cuda/kernels/attention/Turns.cuh"
 #include "backend/cuda/kernels/hopper/Plan.cuh"
 #include "backend/cuda/kernels/hopper/Wgmma.cuh"
 
@@ -28,32 +29,10 @@ struct TermPart {
   int queryPanel, columnPanel;
 };
 
-struct Sums {
-  /// For each block of queries: one more than the last tile of keys that has
-  /// added its term, or 0.
-  int32_t *turns;
-  Term *terms;
-};
-
 struct Arguments : Attention {
-  WorkOrder order;
-  /// How many of the last heads start their global keys before all else.
-  int earlyHeads;
-  Sums sums;
+  KeyQueue queue;
+  QuerySums<Term> sums;
   CUtensorMap qMap, doutMap, kMap, vMap, dqMap;
-};
-
-/// The order in which a head's tiles of keys leave the queue and take turns.
-struct TurnOrder {
-  __device__ int tileAt(int place, int tileCount) const {
-    return isMirrored
-               ? earlyTiles - 1 - place + (place < earlyTiles ? 0 : tileCount)
-               : place;
-  }
-
-  bool isMirrored;
-  /// A mirrored order starts with this many of the row's first tiles.
-  int earlyTiles;
 };
 
 template <int Size>

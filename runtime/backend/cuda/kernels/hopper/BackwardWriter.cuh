@@ -7,18 +7,8 @@
 
 namespace sprun::cuda::backward {
 
-__device__ inline int loadTurn(const int32_t *turn) {
-  int value;
-  asm volatile("ld.acquire.gpu.global.b32 %0, [%1];"
-               : "=r"(value)
-               : "l"(turn)
-               : "memory");
-  return value;
-}
-
-__device__ inline void awaitTurn(const int32_t *turn, int awaited) {
-  while (awaited != 0 && loadTurn(turn) != awaited)
-    ;
+/// Orders TMA's accesses to global memory with this thread's own.
+__device__ inline void fenceGlobalCopies() {
   asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
@@ -59,12 +49,9 @@ __device__ void sendGradients(const CUtensorMap &map, const Step &step,
                    : "memory");
 }
 
-__device__ inline void passTurn(int32_t *turn, int next) {
-  asm volatile("cp.async.bulk.wait_group 0;\n"
-               "fence.proxy.async.global;\n"
-               "st.release.gpu.global.b32 [%0], %1;" ::"l"(turn),
-               "r"(next)
-               : "memory");
+__device__ inline void awaitSentTerms() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+  fenceGlobalCopies();
 }
 
 template <int Size>
@@ -82,6 +69,7 @@ __device__ __forceinline__ void writeTerms(const Arguments &a,
          finishes = step.flags & FinishesQueries;
     if (laneIndex() == 0) {
       awaitTurn(a.sums.turns + block, step.awaitedTurn);
+      fenceGlobalCopies();
       if (finishes && follows) {
         shared.termEmptied.await(static_cast<int>(use) - 1);
         loadArray(shared.term, a.sums.terms[block], shared.sumLoaded);
@@ -93,8 +81,10 @@ __device__ __forceinline__ void writeTerms(const Arguments &a,
       else
         sendTerm(a.sums.terms[block], shared.term, !follows);
       shared.termEmptied.arrive();
-      if (!finishes)
+      if (!finishes) {
+        awaitSentTerms();
         passTurn(a.sums.turns + block, step.left / maskTile + 1);
+      }
     }
     __syncwarp();
   }

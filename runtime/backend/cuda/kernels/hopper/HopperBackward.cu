@@ -196,19 +196,13 @@ void addKernels(const Attention &a, Launcher &launcher) {
   auto map = [&](const Heads &heads, int tokens) {
     return makeTensorMap(heads, a.rows, a.length, tokens);
   };
-  int64_t counters = AttentionWorkspace::queue + a.layout.turns();
-  Sums sums{a.spare + AttentionWorkspace::queue,
-            reinterpret_cast<Term *>(a.spare + counters)};
-  WorkOrder order = orderKeys(a, 1, launcher);
-  // The heaviest tiles do not come first here, so a wider one would not help.
-  order.lastSection = order.section;
-  int earlyHeads = std::min(2 * order.section, order.allHeads / 2);
-  launcher.addClear(a.spare, counters * sizeof(int32_t));
+  KeyQueue queue(a, launcher);
+  auto sums = QuerySums<Term>::reserve(a, launcher);
   launcher.add(hopperBackwardKernel<Size, Drops, Caps>,
-               {std::min(order.count(), launcher.multiprocessors),
+               {std::min(queue.order.count(), launcher.multiprocessors),
                 hopperThreads, sizeof(Shared<Size>)},
-               {a, order, earlyHeads, sums, map(a.q, queries),
-                map(a.dout, queries), map(a.k, maskTile), map(a.v, maskTile),
+               {a, queue, sums, map(a.q, queries), map(a.dout, queries),
+                map(a.k, maskTile), map(a.v, maskTile),
                 map(a.dq, fragmentRows)});
 }
 

@@ -30,15 +30,6 @@ __device__ void takeRegisters() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
-/// Barrier 0 is that of __syncthreads.
-__device__ inline void meetAt(int barrier, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
-__device__ inline void passBy(int barrier, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
 /// Makes this thread's ordinary stores visible to wgmma and TMA.
 __device__ inline void publishSharedStores() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -139,12 +139,12 @@ __device__ __forceinline__ void multiplyWide(Fragment<256> &sums, uint64_t a,
 #undef SPRUN_WGMMA_64
 #undef SPRUN_WGMMA_128
 
-/// Starts products = a[top...] bᵀ.
-template <int ATokens, int BTokens, int Size>
+/// Starts products = a[top...] b[first...]ᵀ.
+template <int Columns, int ATokens, int BTokens, int Size>
 __device__ __forceinline__ void
-startDotProducts(Fragment<BTokens> &products, const Panels<ATokens, Size> &a,
-                 int top, const Panels<BTokens, Size> &b) {
-  Descriptor left(a, top * panelRowBytes), right(b);
+startDotProducts(Fragment<Columns> &products, const Panels<ATokens, Size> &a,
+                 int top, const Panels<BTokens, Size> &b, int first = 0) {
+  Descriptor left(a, top * panelRowBytes), right(b, first * panelRowBytes);
   beginGemms(products);
   multiply<false, false>(products, left.plus(0), right.plus(0));
 #pragma unroll
@@ -172,12 +172,12 @@ startDotProducts(Fragment<Tokens> &products, Operand<Size> &a,
   commitGemms();
 }
 
-/// Starts sums += weights b.
-template <int Tokens, int Size>
+/// Starts sums += weights b[first...].
+template <int Tokens, int BTokens, int Size>
 __device__ __forceinline__ void
 startWeightedSums(Fragment<Size> &sums, Operand<Tokens> &weights,
-                  const Panels<Tokens, Size> &b) {
-  Descriptor right(b);
+                  const Panels<BTokens, Size> &b, int first = 0) {
+  Descriptor right(b, first * panelRowBytes);
   beginGemms(sums, weights);
 #pragma unroll
   for (int token = 0; token < Tokens; token += 16) {
