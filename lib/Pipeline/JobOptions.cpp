@@ -163,8 +163,11 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
   pipeline.zero = *options.zero;
   pipeline.zeroNodeSize =
       *options.zeroWithinNode ? request.hardware.devicesPerNode : 0;
-  Recompute recompute = options.recompute.valueOr(
-      options.memory ? Recompute::Auto : Recompute::None);
+  // Beside a CPU's GEMMs, cheap ops take almost no time.
+  Recompute usual =
+      isGpu(pipeline.getTarget()) ? Recompute::None : Recompute::Cheap;
+  Recompute recompute =
+      options.recompute.valueOr(options.memory ? Recompute::Auto : usual);
   request.isRecomputeOpen = recompute == Recompute::Auto;
   request.isZeroOpen = request.devices > 0 && !options.zero.given();
   request.isOffloadOpen = request.devices > 0 && !options.offload.given() &&
@@ -174,9 +177,9 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
                                    isGpu(pipeline.getTarget());
   pipeline.offloadsOptimizer = *options.offloadOptimizer;
   pipeline.quantisesBase = options.quantizeBase.given();
-  pipeline.recompute = {.what = options.recompute && !request.isRecomputeOpen
-                                    ? options.recompute.text()
-                                    : "none",
+  pipeline.recompute = {.what = recompute == Recompute::Layer   ? "layer"
+                                : recompute == Recompute::Cheap ? "cheap"
+                                                                : "none",
                         .keptAttention = *options.keepAttention,
                         .offload = *options.offload};
 

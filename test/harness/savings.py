@@ -5,9 +5,9 @@ import json
 from harness.programs import run
 
 SAVINGS = {
-    "plain": {},
+    "plain": {"recompute": "none"},
     "cheap": {"recompute": "cheap"},
-    "tiled": {"mlp_tile": 12},
+    "tiled": {"recompute": "none", "mlp_tile": 12},
     "all": {"recompute": "layer", "keep_attention": 1, "mlp_tile": 12, "offload": True},
 }
 LLAMA_8B = {

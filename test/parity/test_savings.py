@@ -105,7 +105,7 @@ def test_recomputation_changes_no_bit(work, family, task, config, mesh):
     first, *others = (
         work.train(work.compile(folder, **job, **options), make_data(task), lr=1e-2)
         for options in (
-            {},
+            {"recompute": "none"},
             {"recompute": "cheap"},
             layer,
             {**layer, "keep_attention": 2, "offload": True},
