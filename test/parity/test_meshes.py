@@ -1,10 +1,13 @@
 """Every mesh gives transformers' loss, gradients and AdamW steps."""
 
+import re
+
 import pytest
 import torch
 
 from harness import reference
 from harness.models import make_llama, make_records
+from harness.programs import refused
 
 MESHES = [
     "dp=1",
@@ -105,6 +108,25 @@ def test_older_instruction_sets(work, llama, isa, dtype):
     plan = work.compile(llama, seq_len=700, dtype=dtype)
     training = work.train(plan, records, env={"SPRUN_CPU_ISA": isa})
     reference.assert_first_step_matches(training, llama, records, dtype)
+
+
+@pytest.mark.parametrize("isa", [None, "avx2"])
+def test_the_path_for_amx_on_any_cpu(work, llama, isa):
+    records = make_records([600, 90, 10])
+    plan = work.compile(llama, seq_len=700, dtype="bf16")
+    env = {"SPRUN_CPU_AMX": "1", "SPRUN_CPU_ISA": isa, "ONEDNN_VERBOSE": "profile_exec"}
+    training = work.train(plan, records, env=env)
+    reference.assert_first_step_matches(training, llama, records, "bf16")
+    # oneDNN has logged attention's products on a run of 512 keys and 64 queries.
+    assert re.search(r"matmul.*,512x\d+:\d+x64,", training.stdout)
+    assert re.search(r"matmul.*post-ops:sum.*x512:512x64,", training.stdout)
+
+
+def test_a_wrong_choice_of_amx_is_refused(work, llama):
+    job = {"data": work.data(RAGGED), "out": work.path("out")}
+    plan, env = work.compile(llama, seq_len=48), {"SPRUN_CPU_AMX": "yes"}
+    message = refused("sprun", "train", plan, env=env, **job)
+    assert "SPRUN_CPU_AMX must be 0 or 1, not 'yes'" in message
 
 
 @pytest.mark.parametrize("mesh", ["dp=1", "sp=2,tp=2"])

@@ -28,6 +28,8 @@ run_unit() {
   build/test/compiler-tests --gtest_brief=1 "$@"
   build/test/unit-tests --gtest_brief=1 "$@"
   SPRUN_CPU_ISA=avx2 build/test/unit-tests --gtest_brief=1 "$@"
+  SPRUN_CPU_AMX=1 build/test/unit-tests --gtest_brief=1 \
+    --gtest_filter='*Attention*/cpu_BF16:*Matmul*/cpu_BF16:*Grouped*/cpu_BF16' "$@"
 }
 
 run_python() {

@@ -2,7 +2,7 @@
 //
 // Scores are held transposed, [keys, queries], so that a vector's lanes are
 // queries. A softmax then needs no sum across lanes, a key's mask bounds are
-// broadcast scalars, and K and V need no packing.
+// broadcast scalars, and K and V are always left operands.
 
 #if defined(SPRUN_BACKEND_CPU_ATTENTION_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPRUN_BACKEND_CPU_ATTENTION_INL_H
@@ -12,25 +12,53 @@
 #endif
 
 #include "backend/cpu/MaskTiles.h"
-#include "backend/cpu/Product-inl.h"
 #include "backend/cpu/Tiles-inl.h"
 #include "schema/Dropout.h"
+
+#include <numbers>
 
 HWY_BEFORE_NAMESPACE();
 namespace sprun::cpu::HWY_NAMESPACE {
 
-/// Hands out a thread's scratch in pieces.
-class Carver {
-public:
-  explicit Carver(std::byte *memory) : next(memory) {}
+/// A softmax in T takes exponents in this unit: it works in base 2 for bf16.
+template <typename T>
+constexpr float exponentUnit =
+    std::is_same_v<T, float> ? 1 : std::numbers::log2e_v<float>;
 
-  template <typename T>
-  T *take(int64_t count) {
-    return reinterpret_cast<T *>(std::exchange(next, next + count * sizeof(T)));
+/// A weight, from an exponent of at most 0. In bf16 its relative error is 1e-4,
+/// a fortieth of the rounding that follows.
+template <typename T>
+HWY_INLINE Vec weightOf(Vec exponent) {
+  if constexpr (std::is_same_v<T, float>)
+    return exp(exponent);
+  // Adding this leaves the nearest integer in the low bits, with f32's bias.
+  // So -127 gives exactly 0.
+  Vec rounder = splat(0x1.8p23F + 127);
+  Vec x = hn::Max(exponent, splat(-127)), whole = x + rounder;
+  Vec rest = x - (whole - rounder), series = splat(0.05500893F);
+  for (float coefficient : {0.24221097F, 0.69328293F, 1.0F})
+    series = hn::MulAdd(series, rest, splat(coefficient));
+  return series *
+         hn::BitCast(f32s, hn::ShiftLeft<23>(hn::BitCast(i32s, whole)));
+}
+
+/// Consecutive tiles of a row.
+struct TileRange {
+  explicit operator bool() const { return first < end; }
+  int64_t tokens() const { return (end - first) * tile; }
+  /// The tokens from the start of `outer` to that of this.
+  int64_t offsetIn(TileRange outer) const {
+    return (first - outer.first) * tile;
   }
 
-private:
-  std::byte *next;
+  void include(TileRange other) {
+    if (other)
+      *this = *this ? TileRange{std::min(first, other.first),
+                                std::max(end, other.end)}
+                    : other;
+  }
+
+  int64_t first = 0, end = 0;
 };
 
 /// A tile of the queries of one head.
@@ -44,20 +72,16 @@ public:
   template <typename Op>
   TileDropout(const Op &op, QueryTile at)
       : noise(op.noise), row(at.row), dropout(op.dropoutProbability) {
-    if (!noise)
-      return;
     uint32_t salt = *op.salts.template at<uint32_t>(at.head);
     for (int64_t query = 0; query < tile; ++query)
       queryFactors[query] =
           Dropout::rowFactor(noiseOf(at.index * tile + query), salt);
   }
 
-  explicit operator bool() const { return static_cast<bool>(noise); }
-
-  /// The gain, or 0, for the weights that these queries give to `key`.
-  HWY_INLINE Vec factors(int64_t key, Lanes queries) const {
+  /// The gain, or 0, for the weights that a vector of queries gives to `key`.
+  HWY_INLINE Vec factors(int64_t key, int64_t firstQuery) const {
     constexpr hn::RebindToUnsigned<F32Tag> u32s;
-    auto products = hn::LoadU(u32s, queryFactors + queries.start) *
+    auto products = hn::LoadU(u32s, queryFactors + firstQuery) *
                     hn::Set(u32s, Dropout::keyFactor(noiseOf(key)));
     return hn::IfThenZeroElse(
         hn::RebindMask(f32s, products < hn::Set(u32s, dropout.threshold)),
@@ -86,7 +110,7 @@ struct Attention {
         workspace(call.workspace.template at<float>()),
         scale(static_cast<float>(call.scale)),
         softCap(static_cast<float>(call.softCap.value_or(0))),
-        scoreScale(call.softCap ? softCap : scale),
+        scoreScale((call.softCap ? softCap : scale) * exponentUnit<T>),
         dropoutProbability(call.dropout.value_or(0)),
         size{{q.shape[0], q.shape[1], q.shape[2], k.shape[2], q.shape[3],
               sizeof(T)}},
@@ -133,23 +157,9 @@ struct Attention {
 
   void transposeIntoWorkspace(const Tensor &tensor, Team &team) const {
     forEachKvTile(team, [&](int64_t row, int64_t kvHead, int64_t index) {
-      transposeIn<1>(tileOf(tensor, row, kvHead, index), extent(index),
-                     tensor.shape[3], transposed(row, kvHead, index).data);
+      transposeIn(tileOf(tensor, row, kvHead, index), extent(index),
+                  tensor.shape[3], transposed(row, kvHead, index));
     });
-  }
-
-  /// A tile of K or V, as a left operand.
-  Matrix<Operand<T>> keysOf(const Tensor &tensor, QueryTile at, int64_t keyTile,
-                            Operand<T> *spare) const {
-    return asOperand(tileOf(tensor, at.row, kvHeadOf(at.head), keyTile),
-                     extent(keyTile), tensor.shape[3], spare);
-  }
-  /// The same for the transposed copy in the workspace.
-  Matrix<Operand<T>> transposedKeysOf(const Tensor &tensor, QueryTile at,
-                                      int64_t keyTile,
-                                      Operand<T> *spare) const {
-    return asOperand(transposed(at.row, kvHeadOf(at.head), keyTile),
-                     tensor.shape[3], tile, spare);
   }
 
   const MaskTile &maskTile(int64_t row, int64_t index) const {
@@ -158,36 +168,47 @@ struct Attention {
   }
 
   /// The tiles of keys that `at` may see.
-  std::pair<int64_t, int64_t> keyTiles(QueryTile at) const {
+  TileRange keyTiles(QueryTile at) const {
     const MaskTile &own = maskTile(at.row, at.index);
     if (kvHeadOf(at.head) < 0)
-      return {0, 0};
+      return {};
     return {std::max(0, own.firstKeyTile),
             std::min<int64_t>(tileCount, own.endKeyTile)};
   }
 
-  /// Fills a whole tile of scores that lack `scoreScale`, with -infinity where
-  /// a key is hidden or missing. Returns false, and does nothing, if all are.
-  bool score(QueryTile at, int64_t keyTile, Operand<T> *packedQueries,
-             Operand<T> *spare, float *scores) const {
-    int64_t top = at.index * tile, left = keyTile * tile,
-            keys = extent(keyTile);
-    Visibility visibility =
-        maskTile(at.row, keyTile)
-            .classify(top, top + extent(at.index), left, left + keys);
-    if (visibility == Visibility::None)
-      return false;
-    multiply<false>(keysOf(k, at, keyTile, spare),
-                    {packedQueries, tile * perWord<Operand<T>>}, {scores, tile},
-                    keys, tile, size.headSize);
+  Visibility classify(QueryTile at, int64_t keyTile) const {
+    int64_t top = at.index * tile, left = keyTile * tile;
+    return maskTile(at.row, keyTile)
+        .classify(top, top + extent(at.index), left, left + extent(keyTile));
+  }
+
+  /// `keys`, without the tiles at either end of which `at` sees nothing.
+  TileRange trim(TileRange keys, QueryTile at) const {
+    TileRange own = keyTiles(at);
+    keys = {std::max(keys.first, own.first), std::min(keys.end, own.end)};
+    while (keys && classify(at, keys.first) == Visibility::None)
+      ++keys.first;
+    while (keys && classify(at, keys.end - 1) == Visibility::None)
+      --keys.end;
+    return keys;
+  }
+
+  /// Turns [keys, tile] products into scores that lack `scoreScale`, with
+  /// -infinity where a key is hidden or missing.
+  void capAndMask(QueryTile at, TileRange keys, float *scores) const {
     if (softCap > 0)
-      for (Lanes all : over(keys * tile))
+      for (Lanes all : over(keys.tokens() * tile))
         store(tanh(load(scores, all) * splat(scale / softCap)), scores, all);
-    if (visibility == Visibility::Some)
-      for (int64_t key = 0; key < keys; ++key)
-        hideQueries(at.row, left + key, top, scores + key * tile);
-    std::fill(scores + keys * tile, scores + tile * tile, -infinity);
-    return true;
+    for (int64_t index = keys.first; index < keys.end; ++index) {
+      Visibility visibility = classify(at, index);
+      int64_t count = visibility == Visibility::None ? 0 : extent(index);
+      if (visibility == Visibility::Some)
+        for (int64_t key = 0; key < count; ++key)
+          hideQueries(at.row, index * tile + key, at.index * tile,
+                      scores + key * tile);
+      std::fill(scores + count * tile, scores + tile * tile, -infinity);
+      scores += tile * tile;
+    }
   }
 
   HWY_INLINE void hideQueries(int64_t row, int64_t key, int64_t top,
@@ -217,20 +238,12 @@ struct Attention {
   float scale;
   /// 0 without one. With one, a score is held as its tanh.
   float softCap;
-  /// Takes a score as it is held to the softmax's input.
+  /// Takes a score as it is held to the softmax's exponent.
   float scoreScale;
   double dropoutProbability;
   AttentionWorkspace size;
   int64_t valueSize, tileCount;
 };
-
-/// The bytes that a thread needs in the forward or the backward pass: six
-/// [tile, tile] matrices and five [tile, head size] ones.
-inline int64_t attentionScratch(const Tensor &q) {
-  int64_t headSize =
-      AttentionWorkspace{{.headSize = q.shape[3]}}.paddedHeadSize();
-  return (6 * tile + 5 * headSize) * tile * sizeOf(DType::F32);
-}
 
 } // namespace sprun::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -5,6 +5,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 leave_out_assertions()
 
 add_library(sprun_cpu MODULE
+  Amx.cpp
   Collectives.cpp
   CpuBackend.cpp
   Fp8.cpp
@@ -36,7 +37,6 @@ endfunction()
 add_simd_kernels(products
   FlashMask.cpp
   FlashMaskGrad.cpp
-  OuterProducts.cpp
   WidenedProduct.cpp)
 add_simd_kernels(rows
   Activation.cpp
@@ -47,6 +47,7 @@ add_simd_kernels(rows
   Norm.cpp
   Optimizer.cpp)
 add_simd_kernels(experts
+  BlockedProduct.cpp
   GroupedProducts.cpp
   SortedRows.cpp)
 add_simd_kernels(recurrent

@@ -44,6 +44,8 @@ public:
   explicit CpuBackend(const BackendOptions &options)
       : world(options.world), team(options.share.threads) {
     limitInstructionSet();
+    if (takesAmxPath())
+      team.useAmx();
   }
 
   ~CpuBackend() override {

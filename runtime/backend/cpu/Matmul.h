@@ -9,9 +9,16 @@ inline bool isRowMajor(const Tensor &matrix) {
   return matrix.strides[1] == 1 && matrix.strides[0] >= matrix.shape[1];
 }
 
-/// For bf16 operands whose slow dimension is the depth, with a result in f32,
-/// as in a weight's gradient. Empty on a CPU where oneDNN is as fast.
-Task prepareOuterProducts(const kernels::Matmul<Tensor> &call, Team &team);
+struct BlockCounts {
+  int64_t down, across;
+};
+
+/// Cuts a result into the largest blocks that threads can share evenly.
+BlockCounts countBlocks(const Shape &result, int64_t maxRows,
+                        int64_t maxColumns, int threads);
+
+/// For bf16 operands, on a CPU that multiplies them as they are.
+Task prepareBlockedProduct(const kernels::Matmul<Tensor> &call, Team &team);
 
 /// For any GEMM. It is used where oneDNN has only reference code.
 Task prepareWidenedProduct(const kernels::Matmul<Tensor> &call, Team &team);

@@ -41,9 +41,24 @@ HWY_INLINE void storePacked(const Vec (&rows)[1], float *packed, Lanes at) {
 }
 
 HWY_INLINE void storePacked(const Vec (&rows)[2], BFloat16 *packed, Lanes at) {
-  hn::StoreInterleaved2(
-      hn::DemoteTo(bf16s, rows[0]), hn::DemoteTo(bf16s, rows[1]), bf16s,
-      reinterpret_cast<hwy::bfloat16_t *>(packed) + 2 * at.start);
+  auto *to = reinterpret_cast<hwy::bfloat16_t *>(packed) + 2 * at.start;
+#if HWY_NATIVE_DOT_BF16
+  // One instruction rounds both rows, and one more interleaves them.
+  constexpr hn::Repartition<hwy::bfloat16_t, F32Tag> pairs;
+  constexpr hn::RebindToUnsigned<decltype(pairs)> halves;
+  auto lane = hn::Iota(halves, 0);
+  auto source = hn::ShiftRight<1>(lane) +
+                (lane & hn::Set(halves, 1)) * hn::Set(halves, laneCount);
+  auto rounded =
+      hn::BitCast(halves, hn::OrderedDemote2To(pairs, rows[0], rows[1]));
+  hn::StoreU(
+      hn::BitCast(pairs, hn::TableLookupLanes(
+                             rounded, hn::IndicesFromVec(halves, source))),
+      pairs, to);
+#else
+  hn::StoreInterleaved2(hn::DemoteTo(bf16s, rows[0]),
+                        hn::DemoteTo(bf16s, rows[1]), bf16s, to);
+#endif
 }
 
 /// Copies to f32, with zeros in the rest of each row's last vector.

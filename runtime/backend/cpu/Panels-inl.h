@@ -88,10 +88,11 @@ HWY_INLINE constexpr int64_t panelLength(int64_t words) {
   return roundUp(words, laneCount) + 1;
 }
 
-/// Fills whole vectors, so there may be copies or zeros past the last line.
+/// Fills whole vectors, so there may be copies or zeros past the last line. A
+/// panel has `length` rows.
 template <int64_t Width, typename T>
-HWY_NOINLINE void packLines(Lines<T> from, float *panels) {
-  int64_t words = from.words(), length = panelLength(words);
+HWY_NOINLINE void packLines(Lines<T> from, float *panels, int64_t length) {
+  int64_t words = from.words();
   auto placeOf = [&](int64_t line) {
     return panels + line / Width * Width * length + line % Width;
   };
@@ -120,6 +121,36 @@ HWY_NOINLINE void packLines(Lines<T> from, float *panels) {
   }
 }
 
+/// Copies the lines as rows of whole vectors, with zeros past the depth.
+template <typename T>
+HWY_NOINLINE void copyLines(Lines<T> from, Matrix<Operand<T>> to) {
+  constexpr int64_t unit = perWord<Operand<T>>;
+  Matrix<float> rows{reinterpret_cast<float *>(to.data), to.stride / unit};
+  int64_t words = from.words();
+  if (from.depthStride == 1) {
+    for (int64_t line = 0; line < from.count; ++line)
+      for (int64_t word = 0; word < words; word += laneCount)
+        hn::StoreU(loadAlongLine(from.data + line * from.lineStride,
+                                 word * unit, from.depth),
+                   f32s, rows[line] + word);
+    return;
+  }
+  for (int64_t word = 0; word < words; word += laneCount) {
+    for (Lanes at : over(from.count)) {
+      Vec square[laneCount];
+      HWY_UNROLL(16) for (int64_t row = 0; row < laneCount; ++row) {
+        square[row] = word + row < words ? loadAcrossLines(from, word + row, at)
+                                         : splat(0);
+      }
+      transposeSquare(square);
+      HWY_UNROLL(16) for (int64_t row = 0; row < laneCount; ++row) {
+        if (at.start + row < from.count)
+          hn::StoreU(square[row], f32s, rows[at.start + row] + word);
+      }
+    }
+  }
+}
+
 /// Fetches a factor into the cache a little at a time, during other work.
 class Lookahead {
 public:
@@ -136,9 +167,17 @@ public:
   }
 
   HWY_INLINE bool isDone() const { return runs <= 0; }
+  HWY_INLINE int64_t cacheLines() const {
+    return runs * hwy::DivCeil(runBytes, 64);
+  }
+
+  /// Makes only one call in `calls` fetch anything.
+  void slowDown(int64_t calls) { period = calls; }
+
   HWY_INLINE void fetchNext() {
-    if (isDone())
+    if (isDone() || --wait > 0)
       return;
+    wait = period;
     __builtin_prefetch(run + at, /*rw=*/0, /*locality=*/2);
     at += 64;
     if (at >= runBytes) {
@@ -151,6 +190,7 @@ public:
 private:
   const char *run = nullptr;
   int64_t runs = 0, runBytes = 0, stride = 0, at = 0;
+  int64_t period = 1, wait = 0;
 };
 
 } // namespace sprun::cpu::HWY_NAMESPACE

@@ -3,12 +3,15 @@
 #ifndef SPRUN_BACKEND_CPU_TEAM_H
 #define SPRUN_BACKEND_CPU_TEAM_H
 
+#include "backend/cpu/Amx.h"
+
 #include <hwy/aligned_allocator.h>
 #include <omp.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace sprun::cpu {
 
@@ -21,6 +24,14 @@ public:
   }
 
   int size() const { return threads; }
+
+  /// Called before any work is prepared.
+  void useAmx() { amxByThread = std::vector<AmxProducts>(threads); }
+  bool hasAmx() const { return !amxByThread.empty(); }
+  /// Null without AMX.
+  AmxProducts *amx(int thread) {
+    return hasAmx() ? &amxByThread[thread] : nullptr;
+  }
 
   /// Called as work is prepared, so that running it allocates nothing.
   void reserve(int64_t bytesPerThread) {
@@ -66,6 +77,7 @@ private:
   int threads;
   int64_t stride = 0;
   hwy::AlignedVector<std::byte> memory;
+  std::vector<AmxProducts> amxByThread;
 };
 
 } // namespace sprun::cpu

@@ -33,11 +33,7 @@ int64_t partSize(int64_t total, int64_t parts, int64_t multiple) {
 struct Blocking {
   Blocking(const kernels::Matmul<Tensor> &call, int threads) {
     const Shape &shape = call.c.shape;
-    int64_t down = hwy::DivCeil(shape[0], maxRows);
-    int64_t across = hwy::DivCeil(shape[1], maxColumns);
-    // With few blocks, a thread that had one less would idle for long.
-    while (down * across % threads != 0 && down * across < 4 * threads)
-      ++(shape[0] / down >= shape[1] / across ? down : across);
+    auto [down, across] = countBlocks(shape, maxRows, maxColumns, threads);
     rows = partSize(shape[0], down, registerRows);
     columns = partSize(shape[1], across, panelColumns);
     int64_t allDepth = call.a.shape[1];

@@ -362,6 +362,16 @@ TEST_P(Conformance, AttentionUnderRandomBounds) {
                    drawBounds(seed, longRow));
 }
 
+// With a row for each thread, the CPU takes its largest groups of queries and
+// runs of keys, whose tiles then differ in what they see.
+TEST_P(Conformance, AttentionInARowForEachThread) {
+  if (isGpu(device.target))
+    GTEST_SKIP() << "a GPU's blocks do not depend on the number of rows";
+  constexpr int64_t length = 600;
+  checkAttention(device, dtype, {72, length, 5, {0, 0}, 1, 0.1},
+                 drawBounds(2, length));
+}
+
 /// A warp looks at 32 tiles at a time, and this row has more.
 void checkVeryLongRow(Device &device, DType dtype, int64_t algorithm) {
   static constexpr int64_t length = 4500;
