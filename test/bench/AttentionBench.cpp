@@ -3,7 +3,8 @@
 // Usage: attention-bench TARGET SECONDS [HEADS,KV_HEADS,SIZE,ROWS MASK]...
 //
 // MASK is a file of int32 [rows, 5, length]. Each case prints a line of JSON.
-// The conformance suite's rows are short, so this also checks a sample of the
+// Its `other_algorithms` have the same keys, for the passes that have them. The
+// conformance suite's rows are short, so this also checks a sample of the
 // results against plain loops, and that a second run gives the same bits.
 
 #include "TimedDevice.h"
@@ -20,10 +21,11 @@ using namespace sprun;
 
 namespace {
 
-class Case : TimedDevice {
+/// Random operands of one shape, under one mask after another.
+class Bench : TimedDevice {
 public:
-  Case(Target target, std::string_view sizes, const std::string &maskBytes)
-      : TimedDevice(target), mask(maskBytes.size() / sizeof(int32_t)) {
+  Bench(Target target, std::string_view sizes, size_t maskBytes)
+      : TimedDevice(target), mask(maskBytes / sizeof(int32_t)) {
     std::vector<std::string_view> parts = split(sizes, ',');
     auto number = [&](size_t i) { return parseInteger(parts.at(i)).value(); };
     s = {.rows = number(3),
@@ -31,9 +33,10 @@ public:
          .heads = number(0),
          .kvHeads = number(1),
          .headSize = number(2),
-         .elementBytes = sizeof(BFloat16)};
+         .elementBytes = sizeof(BFloat16),
+         // It has the largest workspace.
+         .algorithm = cuda::fiveProducts};
     scale = 1 / std::sqrt(s.headSize);
-    std::memcpy(mask.data(), maskBytes.data(), mask.size() * sizeof(int32_t));
     std::vector<int32_t> kvHeads(s.heads);
     for (int64_t head = 0; head < s.heads; ++head)
       kvHeads[head] = static_cast<int32_t>(kvHeadOf(head));
@@ -49,7 +52,7 @@ public:
             .k = make(DType::BF16, narrow, k),
             .v = make(DType::BF16, narrow, v),
             .kvHeads = make(DType::I32, {s.heads}, kvHeads),
-            .mask = make(DType::I32, {s.rows, maskPlanes, s.length}, mask),
+            .mask = make(DType::I32, {s.rows, maskPlanes, s.length}),
             .tiles = make(DType::I32, {s.rows, count, fields}),
             .out = make(DType::BF16, wide),
             .lse = make(DType::F32, {s.rows, s.heads, s.length}),
@@ -59,32 +62,68 @@ public:
             .dv = make(DType::BF16, narrow),
             .workspace = make(DType::F32, {backwardWorkspace(target, s)}),
             .scale = scale};
-    tiles = backend->prepare(
-        kernels::MaskTiles<Tensor>{.mask = call.mask, .tiles = call.tiles},
-        Stream::Compute);
-    forward = backend->prepare(call.forward(), Stream::Compute);
-    backward = backend->prepare(call, Stream::Compute);
   }
 
-  void report(double seconds) {
-    double tilesTime = time(tiles, 0), forwardTime = time(forward, seconds);
-    backward();
-    auto results = [&] {
-      return std::array{read<uint16_t>(call.dq), read<uint16_t>(call.dk),
-                        read<uint16_t>(call.dv)};
-    };
-    auto first = results();
-    double backwardTime = time(backward, seconds);
-    fmt::print(R"({{"mask_seconds": {:.4g}, "forward_seconds": {:.4g}, )"
-               R"("backward_seconds": {:.4g}, "repeatable": {}, )"
-               R"("sampled_error": {}}})"
-               "\n",
-               tilesTime, forwardTime, backwardTime, first == results(),
-               jsonNumber(sampleError()).dump());
-    std::fflush(stdout);
+  Json measure(std::string_view maskBytes, double seconds) {
+    std::memcpy(mask.data(), maskBytes.data(), mask.size() * sizeof(int32_t));
+    backend->upload(call.mask.data, std::as_bytes(std::span(mask)),
+                    Stream::Compute);
+    kernels::MaskTiles<Tensor> tiles{.mask = call.mask, .tiles = call.tiles};
+    double maskSeconds = time(backend->prepare(tiles, Stream::Compute), 0);
+    int64_t forwards = backend->countAlgorithms(call.forward());
+    int64_t backwards = backend->countAlgorithms(call);
+    std::vector<Json> results;
+    for (int64_t number = 0; number < std::max(forwards, backwards); ++number) {
+      Json &result = results.emplace_back();
+      if (number < forwards)
+        timeForward(number, seconds, result);
+      if (number < backwards)
+        timeBackward(number, seconds, result);
+      result["sampled_error"] = jsonNumber(sampleError());
+    }
+    Json first = results.front();
+    first["mask_seconds"] = maskSeconds;
+    first["other_algorithms"] = std::vector(results.begin() + 1, results.end());
+    return first;
   }
 
 private:
+  /// Otherwise an earlier launch's results could pass for the next one's.
+  void clear(std::initializer_list<Tensor> tensors) {
+    for (Tensor to : tensors) {
+      to.strides = {to.strides[0], 1};
+      to.shape = {to.shape[0], to.strides[0]};
+      backend->prepare(kernels::Zero<Tensor>{to}, Stream::Compute)();
+    }
+  }
+
+  void timeForward(int64_t algorithm, double seconds, Json &result) {
+    kernels::FlashMask<Tensor> forward = call.forward();
+    forward.algorithm = algorithm;
+    clear({call.out, call.lse});
+    result["forward_seconds"] =
+        time(backend->prepare(forward, Stream::Compute), seconds);
+    out = read<BFloat16>(call.out);
+    lse = read<float>(call.lse);
+  }
+
+  void timeBackward(int64_t algorithm, double seconds, Json &result) {
+    call.algorithm = algorithm;
+    clear({call.dq, call.dk, call.dv});
+    Task backward = backend->prepare(call, Stream::Compute);
+    backward();
+    dq = read<BFloat16>(call.dq);
+    dk = read<BFloat16>(call.dk);
+    dv = read<BFloat16>(call.dv);
+    result["backward_seconds"] = time(backward, seconds);
+    auto repeats = [&](const Tensor &tensor, const Vectors &first) {
+      return std::memcmp(read<uint16_t>(tensor).data(), first.data(),
+                         std::span(first).size_bytes()) == 0;
+    };
+    result["repeatable"] =
+        repeats(call.dq, dq) && repeats(call.dk, dk) && repeats(call.dv, dv);
+  }
+
   int64_t kvHeadOf(int64_t head) const { return head * s.kvHeads / s.heads; }
 
   bool sees(int64_t row, int64_t query, int64_t key) const {
@@ -110,10 +149,7 @@ private:
 
   /// The largest of the four results' errors. The loops use the device's
   /// log-sum-exps, and a wrong one would show in its output.
-  double sampleError() {
-    Vectors out = read<BFloat16>(call.out), dq = read<BFloat16>(call.dq);
-    Vectors dk = read<BFloat16>(call.dk), dv = read<BFloat16>(call.dv);
-    std::vector<float> lse = read<float>(call.lse);
+  double sampleError() const {
     std::array<RelativeError, 4> errors;
     for (uint64_t sample = 0; sample < 8; ++sample) {
       auto pick = [&](uint64_t which, int64_t count) {
@@ -165,8 +201,10 @@ private:
   double scale = 0;
   std::vector<int32_t> mask;
   Vectors q, k, v, dout;
+  /// The latest results.
+  Vectors out, dq, dk, dv;
+  std::vector<float> lse;
   kernels::FlashMaskGrad<Tensor> call{};
-  Task tiles, forward, backward;
 };
 
 } // namespace
@@ -177,9 +215,18 @@ int main(int argc, char **argv) {
         !parseReal(argv[2]))
       throw badInput("usage: attention-bench TARGET SECONDS "
                      "[HEADS,KV_HEADS,SIZE,ROWS MASK]...");
-    for (int next = 3; next < argc; next += 2)
-      Case(*findTarget(argv[1]), argv[next], readFile(argv[next + 1]))
-          .report(*parseReal(argv[2]));
+    // Drawing the operands takes longer than timing them.
+    std::optional<Bench> bench;
+    std::pair<std::string_view, size_t> drawn;
+    for (int next = 3; next < argc; next += 2) {
+      std::string mask = readFile(argv[next + 1]);
+      if (decltype(drawn) sizes{argv[next], mask.size()}; sizes != drawn) {
+        bench.emplace(*findTarget(argv[1]), sizes.first, sizes.second);
+        drawn = sizes;
+      }
+      fmt::print("{}\n", bench->measure(mask, *parseReal(argv[2])).dump());
+      std::fflush(stdout);
+    }
     return ExitStatus::Done;
   });
 }

@@ -1,15 +1,14 @@
 """FlashMask beside SDPA's cuDNN and flash kernels and FlexAttention, on one GPU.
 
 Every side gets random bf16 data, and its time is the mean of calls in a row after a
-warm-up. A visible pair counts as 4 D operations forward, and 10 D backward.
+warm-up. A visible pair counts as 4 D operations forward, and 10 D backward. The side
+"sm_90#1" is that target's algorithm 1, in the passes that have one.
 """
 
 import argparse
-import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -17,8 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.masks import MAX_PEER_HEAD_SIZE, Case, list_cases
-from bench.processes import KEEP_FREED_MEMORY, FailedError, Process, StalledError, run
+from bench.processes import KEEP_FREED_MEMORY, Process, run
 from bench.results import failed, save, skipped
+from bench.tasks import run_tasks
 
 PEERS = ("cudnn", "flash", "flex")
 OPERATIONS_PER_PAIR = {"forward": 4, "backward": 10}
@@ -26,35 +26,6 @@ MAX_SAMPLED_ERROR = 1e-2
 # A compilation is two kernels, which is less work than starting workers.
 PEER_ENVIRONMENT = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 PEER_PATIENCE = 120
-
-
-def run_tasks(
-    start: Callable[[list], Process], tasks: list, patience: float
-) -> Iterator[dict]:
-    """A result for each task, from processes that print a line of JSON for each.
-
-    A crash costs one task. A hang costs the rest too, since each would take long.
-    """
-    done = 0
-    while done < len(tasks):
-        result = {}
-        try:
-            with start(tasks[done:]) as process:
-                for line in process.lines(patience):
-                    if line.startswith('{"'):
-                        done += 1
-                        yield (result := json.loads(line))
-            if done < len(tasks):
-                raise FailedError(process.explain("it ended with no result"))
-        except FailedError as error:
-            has_hung = isinstance(error, StalledError)
-            # A process may report a task's failure itself, and then exit.
-            if done < len(tasks) and (has_hung or result.get("status") != "failed"):
-                done += 1
-                yield failed(error)
-            if has_hung:
-                yield from (skipped("an earlier case hung") for _ in tasks[done:])
-                return
 
 
 def judge(result: dict) -> dict:
@@ -94,7 +65,7 @@ class Report:
                 continue
             work = operations * case.shape.head_size * entry["visible_pairs"]
             result[f"{direction}_tflops"] = work / result[key] / 1e12
-            if baseline := unmasked["sides"][side].get(key):
+            if baseline := unmasked["sides"].get(side, {}).get(key):
                 result[f"{direction}_tile_ratio"] = (
                     result[key]
                     / entry["kept_tiles"]
@@ -109,23 +80,46 @@ class Report:
         results = (side for entry in self.entries for side in entry["sides"].values())
         return any(result["status"] == "failed" for result in results)
 
-    def show(self, targets: list[str]) -> None:
-        def pair(result: dict, key: str, form: str) -> str:
+    def show(self) -> None:
+        def pair(sides: dict, name: str, key: str, form: str) -> str:
+            result = sides.get(name, {})
             values = [result.get(f"{way}_{key}") for way in OPERATIONS_PER_PAIR]
             text = "/".join("-" if x is None else format(x, form) for x in values)
-            return f"{text + '!' * (result['status'] == 'failed'):>12}"
+            return f"{text + '!' * (result.get('status') == 'failed'):>11}"
 
+        names = dict.fromkeys(x for entry in self.entries for x in entry["sides"])
+        ours = [name for name in names if name not in PEERS]
         print(
             "TFLOP/s forward/backward, then a kept tile's time over an unmasked one's"
         )
-        print(f"{'':24}" + "".join(f"{x:>12}" for x in (*targets, *PEERS, *targets)))
+        print(f"{'':24}" + "".join(f"{x:>11}" for x in (*ours, *PEERS, *ours)))
         for case, entry in zip(self.cases, self.entries, strict=True):
             if case.family == "unmasked":
                 print(f"rows x length, heads/KV heads x size: {case.shape}")
             sides = entry["sides"]
-            rates = [pair(sides[side], "tflops", ".0f") for side in (*targets, *PEERS)]
-            ratios = [pair(sides[side], "tile_ratio", ".2f") for side in targets]
+            rates = [pair(sides, name, "tflops", ".0f") for name in (*ours, *PEERS)]
+            ratios = [pair(sides, name, "tile_ratio", ".2f") for name in ours]
             print(f"{case.family:24}" + "".join(rates + ratios))
+
+
+def explain_omission(args: argparse.Namespace, side: str, case: Case) -> str | None:
+    if side in PEERS and case.shape.head_size > MAX_PEER_HEAD_SIZE:
+        return "its heads are too wide"
+    is_common = case.is_plain and case.shape.head_size <= 128
+    if args.brief and (side == "flex" or (side in args.targets[1:] and not is_common)):
+        return "--brief leaves it out"
+    return None
+
+
+def choose_cases(args: argparse.Namespace, report: Report, side: str) -> list[int]:
+    """Reports the others as skipped."""
+    chosen = []
+    for number, case in enumerate(report.cases):
+        if reason := explain_omission(args, side, case):
+            report.add(number, side, skipped(reason))
+        else:
+            chosen.append(number)
+    return chosen
 
 
 def peer_command(args: argparse.Namespace, *words: object) -> list[object]:
@@ -136,8 +130,9 @@ def peer_command(args: argparse.Namespace, *words: object) -> list[object]:
 def time_target(args: argparse.Namespace, report: Report, target: str) -> None:
     program = args.programs / "test" / "attention-bench"
     with tempfile.TemporaryDirectory() as folder:
-        tasks = []
-        for number, case in enumerate(report.cases):
+        numbers, tasks = choose_cases(args, report, target), []
+        for number in numbers:
+            case = report.cases[number]
             s, file = case.shape, Path(folder, f"{number}.mask")
             np.tile(case.mask.planes, (s.rows, 1, 1)).tofile(file)
             tasks.append([f"{s.heads},{s.kv_heads},{s.head_size},{s.rows}", file])
@@ -146,8 +141,12 @@ def time_target(args: argparse.Namespace, report: Report, target: str) -> None:
             words = [word for task in rest for word in task]
             return Process([program, target, args.seconds, *words], KEEP_FREED_MEMORY)
 
-        for number, result in enumerate(run_tasks(start, tasks, args.patience)):
+        results = run_tasks(start, tasks, args.patience)
+        for number, result in zip(numbers, results, strict=True):
+            others = result.pop("other_algorithms", [])
             report.add(number, target, result)
+            for algorithm, other in enumerate(others, start=1):
+                report.add(number, f"{target}#{algorithm}", other)
 
 
 def time_peers(args: argparse.Namespace, report: Report) -> None:
@@ -156,13 +155,7 @@ def time_peers(args: argparse.Namespace, report: Report) -> None:
         command = peer_command(args, "--seconds", args.seconds, *words)
         return Process(command, PEER_ENVIRONMENT)
 
-    tasks = []
-    for peer in PEERS:
-        for number, case in enumerate(report.cases):
-            if case.shape.head_size <= MAX_PEER_HEAD_SIZE:
-                tasks.append((peer, number))
-            else:
-                report.add(number, peer, skipped("its heads are too wide"))
+    tasks = [(peer, x) for peer in PEERS for x in choose_cases(args, report, peer)]
     results = run_tasks(start, tasks, PEER_PATIENCE)
     for (peer, number), result in zip(tasks, results, strict=True):
         report.add(number, peer, result)
@@ -190,6 +183,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=0.2, help="that each timing fills")
     add("--patience", type=float, default=30, help="seconds until a case has hung")
     add("--small", action="store_true", help="sizes for an emulator")
+    add("--brief", action="store_true", help="no flex; fewer cases after one target")
     add("--prepare", action="store_true", help="only fill PyTorch's compiler cache")
     add("--programs", type=Path, default=Path("build"), help="the build's folder")
     add("--json", type=Path, help="also write the results here")
@@ -207,7 +201,7 @@ def main() -> int:
     time_peers(args, report)
     for target in args.targets[1:]:
         time_target(args, report, target)
-    report.show(args.targets)
+    report.show()
     return int(report.has_failures())
 
 

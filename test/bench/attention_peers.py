@@ -33,10 +33,6 @@ class CannotRunError(Exception):
     pass
 
 
-def is_plain(case: Case) -> bool:
-    return case.family in ("unmasked", "causal")
-
-
 def use_sdpa(case: Case, backend: SDPBackend) -> Attend:
     is_causal = case.mask.is_causal
     is_grouped = case.shape.kv_heads != case.shape.heads
@@ -51,7 +47,7 @@ def use_sdpa(case: Case, backend: SDPBackend) -> Attend:
 
 
 def use_cudnn(case: Case) -> Attend:
-    if not is_plain(case):
+    if not case.is_plain:
         raise CannotRunError("SDPA takes this mask only as a dense matrix")
     if DEVICE == "cpu":
         raise CannotRunError("cuDNN needs a GPU")
@@ -60,7 +56,7 @@ def use_cudnn(case: Case) -> Attend:
 
 def use_flash(case: Case) -> Attend:
     """Documents and windows go through the same kernel's entry for ragged rows."""
-    if is_plain(case):
+    if case.is_plain:
         return use_sdpa(case, SDPBackend.FLASH_ATTENTION)
     mask, rows = case.mask, case.shape.rows
     if mask.bounds is None:

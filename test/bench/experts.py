@@ -13,7 +13,7 @@ import torch
 import transformers
 
 from bench import results, whole_steps
-from bench.gpu_steps import QWEN3_30B_A3B
+from bench.step_jobs import QWEN3_30B_A3B
 from bench.turns import describe, describe_cpu, describe_ratio, take_turns
 from harness.programs import Workspace
 

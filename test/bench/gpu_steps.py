@@ -1,78 +1,44 @@
-"""train_step.py on a GPU: sprun, then torch.compile, from the same weights and tokens.
+"""train_step.py on a GPU: sprun, then PyTorch, from the same weights and tokens.
 
-Either side fills most of the GPU's memory, so they cannot take turns.
+Either side fills most of the GPU's memory, so they cannot take turns. PyTorch is in
+bf16, both eager and compiled, and every plan is compared with the fastest of those.
 """
 
 import argparse
 import json
+import math
 import re
+import shlex
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import torch
-from transformers import (
-    AutoModelForCausalLM,
-    LlamaConfig,
-    PreTrainedConfig,
-    Qwen3MoeConfig,
-)
+from transformers import AutoModelForCausalLM
 
 from bench.processes import FailedError, Process, run
-from bench.results import failed, save, skipped
+from bench.results import failed, save
+from bench.step_jobs import Job, compile_plans, list_jobs, make_config
+from bench.tasks import run_tasks
 from harness.models import make_records
 from harness.programs import BIN, flags, write_lines
 
-# As a Llama, so without the biases of Q, K and V.
-QWEN2_5_1_5B = {
-    "vocab_size": 151936,
-    "hidden_size": 1536,
-    "intermediate_size": 8960,
-    "num_hidden_layers": 28,
-    "num_attention_heads": 12,
-    "num_key_value_heads": 2,
-    "head_dim": 128,
-    "tie_word_embeddings": True,
-    "max_position_embeddings": 32768,
-}
-SMALL_MODEL = {
-    **QWEN2_5_1_5B,
-    "vocab_size": 256,
-    "hidden_size": 64,
-    "intermediate_size": 128,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 1,
-    "head_dim": 64,
-}
-QWEN3_30B_A3B = {
-    "hidden_size": 2048,
-    "moe_intermediate_size": 768,
-    "num_experts": 128,
-    "num_experts_per_tok": 8,
-    "norm_topk_prob": True,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 4,
-    "head_dim": 128,
-}
-# A sixteenth of its layers and of its vocabulary fit on one GPU.
-MIXTURE = {**QWEN3_30B_A3B, "num_hidden_layers": 3, "vocab_size": 9472}
-SMALL_MIXTURE = {
-    **QWEN3_30B_A3B,
-    **SMALL_MODEL,
-    "moe_intermediate_size": 32,
-    "num_experts": 4,
-    "num_experts_per_tok": 2,
-}
 OPTIMIZER = {"lr": 1e-4, "weight_decay": 0.1}
 WARMUP_STEPS = 2
 PROFILED_STEPS = 3
 
-PEER_NAMES = {"by_document": "torch.compile, SDPA", "by_blocks": "torch.compile, flex"}
+# Each one's attention, and whether it is compiled.
+PEERS = {
+    "torch.compile, SDPA": ("by_document", True),
+    "torch.compile, flex": ("by_blocks", True),
+    "eager, SDPA": ("by_document", False),
+}
+PEER_COMMAND = [sys.executable, "-m", "bench.gpu_peer"]
 PEER_ENVIRONMENT = {
     # Near the GPU's capacity, fragments would make it free and allocate each step.
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
@@ -81,72 +47,27 @@ PEER_ENVIRONMENT = {
 PEER_PATIENCE = 150
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str
-    rows: int
-    documents: tuple[int, ...]
-    has_experts: bool = False
-
-    @property
-    def tokens(self) -> int:
-        return self.rows * sum(self.documents)
-
-    @property
-    def is_packed(self) -> bool:
-        return len(self.documents) > 1
-
-
-def list_jobs(small: bool) -> list[Job]:
-    if small:
-        return [
-            Job("small-rows", 2, (64,)),
-            Job("small-packed", 1, (150, 66, 40)),
-            Job("small-experts", 2, (64,), has_experts=True),
-        ]
-    return [
-        Job("short-rows", 16, (1024,)),
-        Job("long-row", 1, (7000, 4500, 2600, 1500, 784)),
-        Job("experts", 4, (4096,), has_experts=True),
-    ]
-
-
-def make_config(job: Job, small: bool, **overrides: object) -> PreTrainedConfig:
-    if job.has_experts:
-        return Qwen3MoeConfig(**{**(SMALL_MIXTURE if small else MIXTURE), **overrides})
-    return LlamaConfig(**{**(SMALL_MODEL if small else QWEN2_5_1_5B), **overrides})
-
-
-def compile_plans(spcc: Path, folder: Path, target: str, small: bool) -> None:
-    for job in list_jobs(small):
-        config = folder / f"{job.name}-config.json"
-        make_config(job, small).to_json_file(config)
-        stem = folder / f"{job.name}-{target}"
-        sizes = flags(seq_len=sum(job.documents), micro_batch=job.rows, target=target)
-        files = flags(plan=f"{stem}.plan", report=f"{stem}.json")
-        run([spcc, config, *sizes, *files], patience=300)
-
-
-def time_steps(process: Process, job: Job, count: int, patience: float) -> dict:
-    """Both sides print a line as a step ends, and are timed by those."""
-    times, lines = [], []
+def time_steps(process: Process, count: int, patience: float) -> dict:
+    """By the line that sprun prints as each step ends."""
+    times, losses = [time.perf_counter()], []
     for line in process.lines(patience):
-        if line.startswith("step"):
+        if step := re.match(r"step.*? loss (\S+)", line):
             times.append(time.perf_counter())
-            lines.append(line)
-        if len(lines) == WARMUP_STEPS + count:
-            break
-    else:
-        raise FailedError(process.explain("it ended early"))
-    seconds = [times[n] - times[n - 1] for n in range(WARMUP_STEPS, len(times))]
-    peak = re.search(r"peak (\d+)", lines[-1])
-    return {
-        "status": "passed",
-        "tokens_per_second": job.tokens / statistics.median(seconds),
-        "step_seconds": seconds,
-        "peak_bytes": peak and int(peak[1]),
-        "losses": [float(re.search(r"loss (\S+)", line)[1]) for line in lines],
-    }
+            losses.append(float(step[1]))
+        if len(losses) == count:
+            seconds = [end - start for start, end in pairwise(times)]
+            return {"status": "passed", "step_seconds": seconds, "losses": losses}
+    raise FailedError(process.explain("it ended early"))
+
+
+def add_rate(job: Job, result: dict) -> dict:
+    if result["status"] != "passed":
+        return result
+    if not all(map(math.isfinite, result["losses"])):
+        return failed(f"its losses are {result['losses']}")
+    seconds = result["step_seconds"][WARMUP_STEPS:]
+    rate = job.tokens / statistics.median(seconds)
+    return {**result, "step_seconds": seconds, "tokens_per_second": rate}
 
 
 class Comparison:
@@ -154,6 +75,8 @@ class Comparison:
         self.args, self.work = args, work
         self.jobs = list_jobs(args.small)
         self.plans = args.plans or work
+        self.sprun = args.programs / "bin" / "sprun"
+        self.steps = WARMUP_STEPS + args.steps
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         # On the CPU the graphs are only traced, since its times mean nothing here.
         self.backend = "inductor" if self.device == "cuda" else "aot_eager"
@@ -183,21 +106,29 @@ class Comparison:
     def common_flags(self, job: Job, steps: int) -> list[str]:
         return flags(data=self.work / f"{job.name}.jsonl", steps=steps, **OPTIMIZER)
 
-    def start_sprun(self, job: Job, steps: int, *words: str) -> Process:
-        plan = self.plans / f"{job.name}-{self.args.target}.plan"
+    def plan_of(self, job: Job, variant: str) -> Path:
+        return job.find_plan(self.plans, self.args.target, variant)
+
+    def start_sprun(self, job: Job, variant: str, steps: int, *words: str) -> Process:
         own = flags(
             weights=self.model_of(job), out=self.work / "out", schedule="constant"
         )
-        command = [self.args.programs / "bin" / "sprun", "train", plan, "--overwrite"]
+        command = [self.sprun, "train", self.plan_of(job, variant), "--overwrite"]
         return Process([*command, *self.common_flags(job, steps), *own, *words])
 
-    def peer_command(self, job: Job, attention: str, model: Path, steps: int) -> list:
-        own = flags(
-            rows=job.rows, device=self.device, attention=attention, compile=self.backend
-        )
+    def list_peers(self, job: Job) -> list[str]:
+        # Rows of one document need no mask, and there SDPA is the faster. FlexAttention
+        # has no backward pass on the CPU.
+        wants_flex = job.is_packed and self.device == "cuda" and not self.args.brief
+        return [x for x in PEERS if wants_flex or PEERS[x][0] != "by_blocks"]
+
+    def peer_task(self, job: Job, peer: str, model: Path, steps: int) -> str:
+        attention, is_compiled = PEERS[peer]
+        own = flags(rows=job.rows, device=self.device, attention=attention)
+        own += flags(compile=self.backend) * is_compiled
+        own += flags(activation_budget=job.activation_budget)
         own += flags(experts="grouped_mm") * job.has_experts
-        command = [sys.executable, "-m", "bench.pytorch_peer", model]
-        return [*command, *self.common_flags(job, steps), *own]
+        return shlex.join([str(model), *self.common_flags(job, steps), *own])
 
     def prepare(self) -> None:
         """Makes the weights, while models of one layer fill the compiler's cache."""
@@ -205,100 +136,125 @@ class Comparison:
         def fill_cache(job: Job) -> None:
             config = self.work / f"{job.name}-one-layer.json"
             make_config(job, self.args.small, num_hidden_layers=1).to_json_file(config)
-            wants_flex = job.is_packed and self.device == "cuda"
-            for attention in ["by_document"] + ["by_blocks"] * wants_flex:
-                command = self.peer_command(job, attention, config, steps=1)
-                run(command, PEER_PATIENCE, PEER_ENVIRONMENT)
+            peers = [peer for peer in self.list_peers(job) if PEERS[peer][1]]
+            tasks = [self.peer_task(job, peer, config, steps=1) for peer in peers]
+            run([*PEER_COMMAND, *tasks], PEER_PATIENCE, PEER_ENVIRONMENT)
 
-        with ThreadPoolExecutor() as pool:
-            filled = pool.map(fill_cache, self.jobs)
+        # The GPU has room for the logits of two dense jobs, beside the last job.
+        with ThreadPoolExecutor(3) as pool:
+            filled = pool.map(fill_cache, reversed(self.jobs))
             self.make_weights()
             list(filled)
 
-    def time_sprun(self, job: Job) -> dict:
-        try:
-            # It never reaches its end, and so never exports.
-            with self.start_sprun(job, 10**6) as process:
-                result = time_steps(process, job, self.args.steps, self.args.patience)
-        except FailedError as error:
-            return failed(error)
-        report = (self.plans / f"{job.name}-{self.args.target}.json").read_text()
+    def time_sprun(self, job: Job, variant: str) -> dict:
+        # It never reaches its end, and so never exports.
+        with self.start_sprun(job, variant, 10**6) as process:
+            result = time_steps(process, self.steps, self.args.patience)
+        report = self.plan_of(job, variant).with_suffix(".json").read_text()
         return {**result, "peak_bytes": json.loads(report)["memory"]["device_bytes"]}
 
-    def time_peer(self, job: Job, attention: str) -> dict:
-        if attention == "by_blocks" and self.device == "cpu":
-            return skipped("FlexAttention has no backward pass on the CPU")
-        command = self.peer_command(job, attention, self.model_of(job), 10**6)
-        try:
-            with Process(command, PEER_ENVIRONMENT) as process:
-                result = time_steps(process, job, self.args.steps, PEER_PATIENCE)
-        except FailedError as error:
-            return failed(error)
-        return {**result, "device": self.device, "backend": self.backend}
+    def time_sides(self) -> Iterator[tuple[Job, str, dict]]:
+        for job in self.jobs:
+            for variant in job.list_variants(self.args.target):
+                yield job, f"sprun, {variant}", attempt(self.time_sprun, job, variant)
+        # One process spares each peer the import of PyTorch.
+        sides = [(job, peer) for job in self.jobs for peer in self.list_peers(job)]
+        results = run_tasks(
+            lambda tasks: Process([*PEER_COMMAND, *tasks], PEER_ENVIRONMENT),
+            [
+                self.peer_task(job, x, self.model_of(job), self.steps)
+                for job, x in sides
+            ],
+            PEER_PATIENCE,
+        )
+        for (job, peer), result in zip(sides, results, strict=True):
+            yield job, peer, result
 
     def profile(self, job: Job) -> dict:
-        try:
-            with self.start_sprun(job, PROFILED_STEPS, "--profile") as process:
-                lines = list(process.lines(self.args.patience))
-        except FailedError as error:
-            return failed(error)
+        with self.start_sprun(job, "bf16", PROFILED_STEPS, "--profile") as process:
+            lines = list(process.lines(self.args.patience))
         table = [line for line in lines if line.endswith(("share", "%"))]
         return {"status": "passed", "steps": PROFILED_STEPS, "table": table}
 
+    def find_winners(self, job: Job) -> dict:
+        """The device file that `sprun measure` prints, with which spcc tunes a plan."""
+        command = [self.sprun, "measure", self.plan_of(job, "bf16")]
+        output = run(command, 2 * self.args.patience)
+        device = re.search(r"^\{$.*^\}$", output, re.MULTILINE | re.DOTALL)
+        if not device:
+            return failed(f"it printed no device file:\n{output}")
+        return {"status": "passed", "device": json.loads(device[0])}
+
     def measure(self) -> bool:
-        results = {"target": self.args.target, "jobs": {}}
+        jobs: dict[str, dict] = {
+            job.name: {
+                "rows": job.rows,
+                "documents": job.documents,
+                "has_experts": job.has_experts,
+                "sides": {},
+            }
+            for job in self.jobs
+        }
+        results = {"target": self.args.target, "jobs": jobs}
         statuses = []
 
-        def keep(owner: dict, name: str, result: dict) -> None:
+        def keep(owner: dict, job: Job, name: str, result: dict) -> None:
             owner[name] = result
             statuses.append(result["status"])
-            for entry in results["jobs"].values():
-                entry.update(compare(entry["sides"]))
+            jobs[job.name].update(
+                compare(jobs[job.name]["sides"], self.list_peers(job))
+            )
             save(self.args.json, results)
-            show(name, result)
+            show(f"{job.name}: {name}", result)
 
-        for job in self.jobs:
-            print(f"{job.name}: {job.rows} x {list(job.documents)}")
-            sides = {}
-            entry = {"rows": job.rows, "documents": job.documents, "sides": sides}
-            results["jobs"][job.name] = entry
-            keep(sides, "sprun", self.time_sprun(job))
-            for attention, name in PEER_NAMES.items():
-                keep(sides, name, self.time_peer(job, attention))
-                # Rows of one document need no mask, and there SDPA is the faster.
-                if not job.is_packed and statuses[-1] == "passed":
-                    break
-            if "speed_ratio" in entry:
-                print(f"  ratio to {entry['best_peer']}: {entry['speed_ratio']:.2f}")
+        for job, name, result in self.time_sides():
+            keep(jobs[job.name]["sides"], job, name, add_rate(job, result))
+        for name, entry in jobs.items():
+            for side, ratio in entry.get("speed_ratios", {}).items():
+                print(f"{name}: {side} is {ratio:.2f} times {entry['best_peer']}")
         first = self.jobs[0]
-        if results["jobs"][first.name]["sides"]["sprun"]["status"] == "passed":
-            keep(results, "profile", {"job": first.name, **self.profile(first)})
+        actions = [("measure", self.find_winners), ("profile", self.profile)]
+        for name, action in actions[: 1 if self.args.brief else None]:
+            keep(results, first, name, {"job": first.name, **attempt(action, first)})
         return "failed" not in statuses
 
 
-def compare(sides: dict[str, dict]) -> dict:
-    """sprun's ratios to its fastest peer."""
+def attempt(action: Callable[..., dict], *arguments: object) -> dict:
+    try:
+        return action(*arguments)
+    except FailedError as error:
+        return failed(error)
+
+
+def compare(sides: dict[str, dict], peers: list[str]) -> dict:
+    """Ratios to the fastest peer. With a peer missing, they could flatter."""
     timed = {name: side for name, side in sides.items() if side["status"] == "passed"}
-    ours = timed.pop("sprun", None)
-    if not ours or not timed:
+    if not timed.keys() >= set(peers):
         return {}
-    name, peer = max(timed.items(), key=lambda item: item[1]["tokens_per_second"])
+    best = max(peers, key=lambda name: timed[name]["tokens_per_second"])
+
+    def divide(key: str) -> dict[str, float]:
+        ours = [name for name in timed if name not in peers and timed[best][key]]
+        return {name: timed[name][key] / timed[best][key] for name in ours}
+
     return {
-        "best_peer": name,
-        "speed_ratio": ours["tokens_per_second"] / peer["tokens_per_second"],
-        "memory_ratio": peer["peak_bytes"] and ours["peak_bytes"] / peer["peak_bytes"],
+        "best_peer": best,
+        "speed_ratios": divide("tokens_per_second"),
+        "memory_ratios": divide("peak_bytes"),
     }
 
 
 def show(name: str, result: dict) -> None:
     if result["status"] != "passed":
-        print(f"  {name:22}{result['status']}: {result['reason']}")
+        print(f"{name:36}{result['status']}: {result['reason']}")
     elif "table" in result:
         print(*result["table"], sep="\n")
+    elif "losses" not in result:
+        print(f"{name:36}winners: {json.dumps(result['device'].get('winners'))}")
     else:
         peak, losses = result["peak_bytes"], result["losses"]
         print(
-            f"  {name:22}{result['tokens_per_second']:8.0f} tokens/s"
+            f"{name:36}{result['tokens_per_second']:8.0f} tokens/s"
             + (f"  {peak / 2**30:5.1f} GiB" if peak else "")
             + f"  loss {losses[0]:.4f} to {losses[-1]:.4f}"
         )
@@ -307,6 +263,7 @@ def show(name: str, result: dict) -> None:
 def add_arguments(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--small", action="store_true", help="sizes for an emulator")
+    add("--brief", action="store_true", help="no FlexAttention, and no profile")
     add("--patience", type=float, default=40, help="seconds until sprun has hung")
     add("--programs", type=Path, default=BIN.parent, help="the build's folder")
     add("--plans", type=Path, help="a bundle's plans, in place of compiling them")

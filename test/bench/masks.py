@@ -173,6 +173,10 @@ class Case:
     family: str
     shape: Shape
 
+    @property
+    def is_plain(self) -> bool:
+        return self.family in ("unmasked", "causal")
+
     @cached_property
     def mask(self) -> Mask:
         """Every row has this one."""
@@ -188,6 +192,8 @@ def list_cases(small: bool) -> list[Case]:
         # With fewer rows, a sparse mask would time how fast Python makes calls.
         every_family = [Shape(4, 8192, 16, 16, 128), Shape(1, 65536, 8, 8, 128)]
         plain = [Shape(2, 8192, 16, 16, 64), Shape(2, 8192, 32, 8, 128)]
+        # The attention of the step with short rows.
+        plain += [Shape(16, 1024, 12, 2, 128)]
         plain += [Shape(2, 8192, 16, 4, 256), Shape(1, 8192, 16, 2, 512)]
     return [Case(family, shape) for shape in every_family for family in FAMILIES] + [
         Case(family, shape) for shape in plain for family in ("unmasked", "causal")

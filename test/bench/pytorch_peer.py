@@ -8,7 +8,6 @@ masked score. With --compile, each layer is compiled, and so is the head with th
 import argparse
 import json
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -16,15 +15,12 @@ from pathlib import Path
 import torch
 import torch._inductor.config
 import transformers
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import cross_entropy, linear, pad, scaled_dot_product_attention
 from torch.nn.utils.parametrize import register_parametrization
 
 from bench.flex import make_block_mask
 from bench.masks import packed_causal
-
-FASTEST_FIRST = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]
 
 
 def attend_by_document(
@@ -64,7 +60,7 @@ def attend_by_blocks(
 ATTENTIONS = {"by_document": attend_by_document, "by_blocks": attend_by_blocks}
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a config gives random weights")
     parser.add_argument("--data", type=Path)
@@ -77,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--attention", choices=ATTENTIONS, default="by_document")
     parser.add_argument("--experts", help="transformers' experts_implementation")
     parser.add_argument("--compile", metavar="BACKEND")
-    return parser.parse_args()
+    return parser
 
 
 class ToBf16(torch.nn.Module):
@@ -95,15 +91,17 @@ def cast_experts(model: torch.nn.Module) -> None:
 def load_model(args: argparse.Namespace) -> torch.nn.Module:
     transformers.logging.disable_progress_bar()
     transformers.AttentionInterface.register(args.attention, ATTENTIONS[args.attention])
-    options = {"dtype": torch.float32, "attn_implementation": args.attention}
+    options = {"attn_implementation": args.attention}
     if args.experts:
         options["experts_implementation"] = args.experts
     models = transformers.AutoModelForCausalLM
     if args.model.is_dir():
-        return models.from_pretrained(args.model, **options).to(args.device).train()
+        # The device widens the weights, since a GPU does that far faster.
+        model = models.from_pretrained(args.model, dtype="auto", **options)
+        return model.to(args.device).float().train()
     config = transformers.AutoConfig.from_pretrained(args.model)
     with torch.device(args.device):
-        return models.from_config(config, **options).train()
+        return models.from_config(config, dtype=torch.float32, **options).train()
 
 
 def read_batch(args: argparse.Namespace) -> tuple[dict, torch.Tensor]:
@@ -128,17 +126,24 @@ def head_loss(
     return cross_entropy(linear(hidden, weight).float(), targets)
 
 
-def compile_loss(
-    model: torch.nn.Module, inputs: dict, labels: torch.Tensor, backend: str
-) -> Callable[[], torch.Tensor]:
-    """The layers are alike, so one compilation serves them all."""
+def compile_model(model: torch.nn.Module, backend: str) -> Callable[..., torch.Tensor]:
+    """Gives `head_loss`, compiled. The layers are alike, and share a compilation."""
     # The cache may have been filled while the GPU was busy, so tune afresh.
     torch._inductor.config.autotune_local_cache = False
     options = {"backend": backend, "dynamic": False}
     for module in (*model.model.layers, model.model.norm):
         module.compile(**options)
-    compiled = torch.compile(head_loss, **options)
-    targets = pad(labels[:, 1:], (0, 1), value=-100).flatten()
+    return torch.compile(head_loss, **options)
+
+
+def shift_labels(labels: torch.Tensor) -> torch.Tensor:
+    return pad(labels[:, 1:], (0, 1), value=-100).flatten()
+
+
+def compile_loss(
+    model: torch.nn.Module, inputs: dict, labels: torch.Tensor, backend: str
+) -> Callable[[], torch.Tensor]:
+    compiled, targets = compile_model(model, backend), shift_labels(labels)
 
     def compute_loss() -> torch.Tensor:
         hidden = model.model(**inputs).last_hidden_state
@@ -153,8 +158,7 @@ def eager_loss(
     return model(**inputs, labels=labels).loss
 
 
-def main() -> None:
-    args = parse_arguments()
+def set_up(args: argparse.Namespace) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
     model = load_model(args)
     if args.experts == "grouped_mm" and args.dtype == "bf16":
         cast_experts(model)
@@ -170,25 +174,29 @@ def main() -> None:
         weight_decay=args.weight_decay,
         fused=True,
     )
+    return model, optimizer
+
+
+def update(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def main() -> None:
+    args = make_parser().parse_args()
+    model, optimizer = set_up(args)
     if args.compile:
         compute_loss = compile_loss(model, *read_batch(args), args.compile)
     else:
         compute_loss = partial(eager_loss, model, *read_batch(args))
 
-    on_gpu = args.device == "cuda"
-    with sdpa_kernel(FASTEST_FIRST, set_priority=True) if on_gpu else nullcontext():
-        for step in range(1, args.steps + 1):
-            with torch.autocast(args.device, torch.bfloat16, args.dtype == "bf16"):
-                loss = compute_loss()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-            optimizer.step()
-            optimizer.zero_grad()
-            line = f"step {step}  loss {loss.item():.4f}"
-            if on_gpu:
-                line += f"  peak {torch.cuda.max_memory_allocated()}"
-                torch.cuda.reset_peak_memory_stats()
-            print(line, flush=True)
+    for step in range(1, args.steps + 1):
+        with torch.autocast(args.device, torch.bfloat16, args.dtype == "bf16"):
+            loss = compute_loss()
+        loss.backward()
+        update(model, optimizer)
+        print(f"step {step}  loss {loss.item():.4f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,11 @@ import argparse
 import json
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import generated_kernels, gpu_steps
+from bench import generated_kernels, step_jobs
 from bench.results import save
 
 from gpu import parity
@@ -70,8 +71,6 @@ def copy_packages(toolchain: Path, deps: Path) -> dict[str, str]:
 
 
 def compile_plans(spcc: Path, folder: Path) -> None:
-    folder.mkdir()
-
     def compile_all(job: tuple) -> None:
         module, small = job
         for target in TARGETS:
@@ -79,7 +78,7 @@ def compile_plans(spcc: Path, folder: Path) -> None:
 
     jobs = [
         (module, small)
-        for module in (generated_kernels, gpu_steps, parity)
+        for module in (generated_kernels, step_jobs, parity)
         for small in (False, True)
     ]
     with ThreadPoolExecutor() as pool:
@@ -116,7 +115,9 @@ def main() -> None:
 
     copy_sources(bundle)
     versions = copy_packages(args.toolchain, bundle / "deps")
-    compile_plans(args.spcc, bundle / "plans")
+    with tempfile.TemporaryDirectory() as plans:
+        compile_plans(args.spcc, Path(plans))
+        shutil.make_archive(str(bundle / "plans"), "zip", plans)
     save(marker, {"revision": describe_revision(), "carried_libraries": versions})
 
     size = sum(file.stat().st_size for file in bundle.rglob("*") if file.is_file())

@@ -8,17 +8,20 @@ import argparse
 import json
 import math
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
+from gpu import aims
 from gpu.runner import Part, Runner
 from gpu.toolkit import ROOT, find_program, is_emulated, list_library_folders
 
 TARGETS = ["sm_90", "sm_80"]
 CHECKS = ["conformance", "memcheck", "racecheck", "parity"]
-BENCHMARKS = ["attention", "generated", "grouped", "recurrent", "steps"]
+# Those that the aims depend on come first.
+BENCHMARKS = ["attention", "steps", "generated", "grouped", "recurrent"]
 PARTS = ["build", *CHECKS, "collectives", *BENCHMARKS]
 DEFAULT_SECONDS = 470
 
@@ -41,7 +44,8 @@ def parse_arguments() -> argparse.Namespace:
         "--seconds",
         type=float,
         default=DEFAULT_SECONDS,
-        help="the whole run's limit; more than %(default)s stretches each part's too",
+        help="the whole run's limit; more than %(default)s stretches each part's too, "
+        "and leaves out no comparison",
     )
     args = parser.parse_args()
     args.work = args.work.resolve()
@@ -89,8 +93,9 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     targets = args.targets or gpu.get("targets", TARGETS)
     stretch = max(1, args.seconds / DEFAULT_SECONDS)
     small = ["--small"] * args.small
+    brief = ["--brief"] * (stretch == 1)
     programs = ["--programs", args.programs or args.work]
-    plans = ["--plans", ROOT / "plans"]
+    plans = ["--plans", args.work / "plans"]
 
     def patience(seconds: float) -> list[object]:
         return ["--patience", seconds * stretch]
@@ -101,9 +106,10 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     racecheck = [*suite, "--targets", "sm_80", "--short", "--tool", "racecheck"]
     parity = ["gpu.parity", *programs, *plans, *small, "--targets", *targets]
     attention = ["bench.attention", *programs, *small, "--targets", *targets]
-    attention += [*patience(25), *["--seconds", 0] * is_emulated()]
+    attention += [*brief, *patience(25), *["--seconds", 0] * is_emulated()]
     steps = ["bench.train_step", *programs, *plans, *small, "--target", targets[0]]
-    steps += ["--work", args.work / "steps", "--steps", 2 if args.small else 8]
+    steps += ["--work", args.work / "steps", *brief]
+    steps += ["--steps", 2 if args.small else 4 if brief else 8]
     generated = ["bench.generated_kernels", *programs, *plans, *small]
     generated += ["--target", targets[0], "--rounds", 1 if args.small else 3]
     grouped = ["bench.grouped_gemm", *programs, *small, "--targets", *targets]
@@ -120,13 +126,14 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
     preparation = {"has_results": False, "is_background": True}
     if is_emulated():
         preparation["skip_reason"] = "PyTorch compiles kernels only for a real GPU"
+    flex = {"skip_reason": "a brief run has no FlexAttention"} if brief else {}
     build = {
         "has_results": False,
         "skip_reason": args.programs and "--programs is given",
     }
     parts = [
         Part("build", ["gpu.build_runtime", args.work], 240, **build),
-        Part("prepare-attention", [*attention, "--prepare"], 160, **preparation),
+        Part("prepare-attention", [*attention, "--prepare"], 160, **preparation | flex),
         Part("prepare-steps", [*steps, "--prepare"], 160, **preparation),
         Part("conformance", [*whole_suite, *patience(25)], 80),
         Part("memcheck", memcheck, 90, **sanitizer),
@@ -137,7 +144,7 @@ def define_parts(args: argparse.Namespace, gpu: dict) -> dict[str, Part]:
         Part("generated", [*generated, *patience(20)], 40),
         Part("grouped", [*grouped, *patience(20)], 45),
         Part("recurrent", [*recurrent, *patience(25)], 90),
-        Part("steps", [*steps, *patience(40)], 220),
+        Part("steps", [*steps, *patience(40)], 240),
     ]
     for part in parts:
         part.limit *= stretch
@@ -154,6 +161,7 @@ def main() -> int:
     }
     env = make_environment(args)
     runner = Runner(header, args.out, args.work / "logs", env, args.seconds)
+    shutil.unpack_archive(ROOT / "plans.zip", args.work / "plans")
     machine = runner.run(Part("machine", ["gpu.machine"], 60))
     parts = define_parts(args, machine.get("results", {}).get("gpu", {}))
 
@@ -169,4 +177,7 @@ def main() -> int:
         runner.run(parts["collectives"])
     for name in benchmarks:
         runner.run(parts[name])
+    if {"attention", "steps"} & set(benchmarks):
+        runner.results["aims"] = verdicts = aims.judge(runner.results)
+        print("==> aims", *map(aims.describe, verdicts), sep="\n")
     return 0 if runner.finish() else 1

@@ -111,7 +111,7 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
 @pytest.mark.long
 def test_nothing_runs_beside_a_benchmark(results):
     parts = [part for part in results["parts"].values() if "started" in part]
-    benchmarks = ["attention", "generated", "grouped", "recurrent", "steps"]
+    benchmarks = ["attention", "steps", "generated", "grouped", "recurrent"]
     for name in benchmarks:
         start = results["parts"][name]["started"]
         earlier = [part for part in parts if part["started"] < start]
@@ -131,19 +131,32 @@ def test_checks_cover_each_target(results, target):
         assert 0 < max(errors.values()) < 5e-2
 
 
+@pytest.fixture(scope="module")
+def timings(bundle, tmp_path_factory):
+    """The parts that the aims depend on, with the programs of this build."""
+    work = tmp_path_factory.mktemp("timings")
+    words = ["--only", "attention", "steps", "--programs", BIN.parent, "--work", work]
+    results = run_bundle(bundle, work / "results.json", *words)
+    assert results["passed"]
+    return results
+
+
 @pytest.mark.long
-def test_attention_has_every_family_beside_its_peers(results):
-    cases = results["parts"]["attention"]["results"]["cases"]
+def test_attention_has_every_family_beside_its_peers(timings):
+    cases = timings["parts"]["attention"]["results"]["cases"]
     assert {case["family"] for case in cases} == FAMILIES.keys()
+    both = ["forward", "backward"]
+    ways = {"sm_90": both, "sm_90#1": both[:1], "sm_80": both, "sm_80#1": both[1:]}
     for case in cases:
         sides = case["sides"]
         work = case["visible_pairs"] * case["head_size"] / 1e12
-        for ours in (sides[target] for target in TARGETS):
-            assert ours["repeatable"] and ours["sampled_error"] < 1e-2
-            assert ours["backward_tflops"] * ours["backward_seconds"] == pytest.approx(
-                10 * work
-            )
-            assert ours["forward_tile_ratio"] > 0
+        for name, directions in ways.items():
+            ours = sides[name]
+            assert 0 < ours["sampled_error"] < 1e-2
+            assert [x for x in both if ours.get(f"{x}_tile_ratio")] == directions
+            if "backward" in directions:
+                done = ours["backward_tflops"] * ours["backward_seconds"]
+                assert ours["repeatable"] and done == pytest.approx(10 * work)
         assert sides["flex"]["status"] == "passed"
         assert sides["cudnn"]["status"] == "skipped"
 
@@ -171,15 +184,31 @@ def test_the_delta_rule_is_timed_beside_a_peer(bundle, tmp_path):
 
 
 @pytest.mark.long
-def test_both_sides_of_a_step_do_the_same_work(results):
-    steps = results["parts"]["steps"]["results"]
-    assert len(steps["jobs"]) == 3
+def test_all_sides_of_a_step_do_the_same_work(timings):
+    steps = timings["parts"]["steps"]["results"]
+    assert [list(job["speed_ratios"]) for job in steps["jobs"].values()] == [
+        ["sprun, bf16", "sprun, fp8", "sprun, fused"],
+        ["sprun, bf16", "sprun, fp8"],
+        ["sprun, bf16"],
+    ]
     for job in steps["jobs"].values():
-        ours, peer = job["sides"]["sprun"], job["sides"][job["best_peer"]]
-        assert ours["losses"] == pytest.approx(peer["losses"], abs=2e-3)
-        assert ours["losses"][-1] < ours["losses"][0] - 2e-2
-        assert job["speed_ratio"] > 0
+        expected = job["sides"]["eager, SDPA"]["losses"]
+        assert expected[-1] < expected[0] - 2e-2
+        assert "torch.compile, SDPA" in job["sides"]
+        for name, side in job["sides"].items():
+            tolerance = 1e-2 if "fp8" in name else 2e-3
+            assert side["losses"] == pytest.approx(expected, abs=tolerance), name
     assert any(line.startswith("flash_mask") for line in steps["profile"]["table"])
+    winners = steps["measure"]["device"]["winners"]
+    assert any(key.startswith("flash_mask ") for key in winners)
+
+
+@pytest.mark.long
+def test_every_aim_has_a_figure_and_no_emulated_verdict(timings):
+    assert len(timings["aims"]) == 2 * 2 + 3 + len(FAMILIES) - 1
+    for aim in timings["aims"]:
+        assert aim["measured"] > 0 and aim["holds"] is None
+        assert "emulated" in aim["reason"]
 
 
 @pytest.mark.long

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from bench.attention import judge, run_tasks
+from bench.attention import judge
 from bench.processes import Process
+from bench.tasks import run_tasks
 
 from gpu.conformance import Suite
 from gpu.runner import Part, Runner
