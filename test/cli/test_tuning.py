@@ -1,7 +1,7 @@
 """From sprun measure, through a device file, to a plan."""
 
 from harness.programs import run
-from harness.savings import report_on
+from harness.savings import LLAMA_8B, report_on
 from harness.tuning import FUSED, count_launches, measure_winners, write_device
 
 QWEN_1_5B = {
@@ -64,6 +64,18 @@ def test_winners_are_for_one_target(work):
     assert not count_launches(config, **job)["matmul_swiglu"]
     said = run("spcc", config, "-o", work.path("job.plan"), **job).stderr
     assert "winners are for sm_90, so a plan for sm_80 uses none" in said
+
+
+def test_the_search_finds_a_mesh_that_only_its_winners_make_fastest(work):
+    """They are for tp's chunks, which a plan without overlap does not have."""
+    keys = {**LLAMA_8B, "num_hidden_layers": 2}
+    shape = "m=4096 n=1792 k=4096 bf16"
+    winners = {f"{kernel} {shape}": 1 for kernel in FUSED}
+    slow = {"swiglu": 1e11, "swiglu_grad": 1e11}
+    device = write_device(work, "sm_90", winners, rates=slow)
+    job = {"seq_len": 8192, "global_batch": 512, "device": device}
+    found = report_on(work, keys, mesh="auto", devices=8, **job)
+    assert found["mesh"]["tp"] == 8
 
 
 def test_every_fused_candidate_saves_a_fifth_of_the_traffic(work):
