@@ -19,6 +19,8 @@ QWEN_1_5B = {
 def test_measured_keys_choose_the_launches_that_were_timed(work, llama):
     """Overlap halves the GEMMs, and the keys are those of the halves."""
     job = {"seq_len": 64, "dtype": "f32", "mesh": "tp=2", "overlap": 2}
+    # Recomputation would leave launches of SwiGLU that have no GEMM.
+    job["recompute"] = "none"
     winners = measure_winners(work.compile(llama, **job))
     assert set(winners) == {
         "matmul_swiglu m=32 n=36 k=40 f32",
