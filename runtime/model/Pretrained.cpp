@@ -98,6 +98,8 @@ public:
     std::optional<ChangedFile> replaced;
     for (const SafetensorsFile &file : opened) {
       std::optional<ChangedFile> change = file.watch().findChange();
+      // Each of that check's samples can map a huge page of the file.
+      file.releasePages();
       if (change && change->isOverwritten)
         return change;
       if (change)

@@ -43,15 +43,22 @@ struct Sums {
   }
 };
 
+/// `slab` is a reference, since a copy for each call would wait for the stores
+/// of the call before.
 template <typename Word, int64_t Rows, int64_t Vectors, typename Result>
 HWY_NOINLINE void multiplyTile(const float *left, const float *right,
-                               int64_t words, Sums<Result> to, int64_t rows,
+                               int64_t words, const Sums<Result> &slab,
+                               int64_t top, int64_t first, int64_t rows,
                                int64_t columns, Lookahead &shared) {
+  Sums<Result> to = slab.from(top, first);
   Lookahead lookahead = shared;
   Vec sums[Rows][Vectors];
   HWY_UNROLL(8) for (int64_t row = 0; row < Rows; ++row) {
     HWY_UNROLL(3) for (int64_t part = 0; part < Vectors; ++part) {
       sums[row][part] = splat(0);
+      __builtin_prefetch(to.result[row] + part * laneCount);
+      if (to.earlier.data)
+        __builtin_prefetch(to.earlier[row] + part * laneCount);
     }
   }
   for (int64_t word = 0; word < words; ++word) {
@@ -120,7 +127,7 @@ void multiplySlab(const float *left, const float *right, int64_t words,
     for (int64_t column = 0; column < columns; column += tileColumns)
       chooseTile<Word, Result>(rows - row, columns - column)(
           left + (row - lane) * length + lane, right + column * length, words,
-          to.from(row, column), rows - row, columns - column,
+          to, row, column, rows - row, columns - column,
           below.isDone() && row >= firstFetch ? factors[factors[0].isDone()]
                                               : below);
   }
