@@ -36,6 +36,7 @@ add_library(spcc_compiler STATIC
   Conversion/GraphToPlan/View.cpp
   Cost/CostModel.cpp
   Cost/Hardware.cpp
+  Cost/Nodes.cpp
   Cost/Reserve.cpp
   Dialect/Graph/IR/Derivatives.cpp
   Dialect/Graph/IR/ExpertOps.cpp
@@ -111,6 +112,8 @@ add_library(spcc_compiler STATIC
   Dialect/Plan/Transforms/FillWaits.cpp
   Dialect/Plan/Transforms/Liveness.cpp
   Dialect/Plan/Transforms/MergeUpdate.cpp
+  Dialect/Plan/Transforms/NarrowGradients.cpp
+  Dialect/Plan/Transforms/NarrowSum.cpp
   Dialect/Plan/Transforms/Packing.cpp
   Dialect/Plan/Transforms/Schedule.cpp
   Dialect/Plan/Transforms/SplitMatmuls.cpp
@@ -155,11 +158,13 @@ add_library(spcc_compiler STATIC
   Pipeline/AdapterOptions.cpp
   Pipeline/Driver.cpp
   Pipeline/JobOptions.cpp
+  Pipeline/LinkWarnings.cpp
   Pipeline/Pipeline.cpp
   Pipeline/Registration.cpp
   Search/Advice.cpp
   Search/Bounds.cpp
   Search/Explorer.cpp
+  Search/Gathering.cpp
   Search/Ladder.cpp
   Search/Search.cpp
   Search/Trial.cpp

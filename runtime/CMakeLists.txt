@@ -75,6 +75,7 @@ add_library(sprun_plan STATIC
   plan/Hazards.cpp
   plan/KernelSignatures.cpp
   plan/Mesh.cpp
+  plan/MicroBatchPlace.cpp
   plan/PlanChecker.cpp
   plan/PlanFile.cpp
   plan/PlanStructure.cpp
@@ -153,6 +154,7 @@ add_library(sprun_runtime STATIC
   engine/Tuner.cpp
   engine/UpdateSettings.cpp
   engine/Workbench.cpp
+  exec/BesideCopies.cpp
   exec/Executor.cpp
   exec/RowParts.cpp
   exec/Shards.cpp

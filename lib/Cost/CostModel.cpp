@@ -3,6 +3,7 @@
 #include "plan/Work.h"
 #include "schema/kernels/Experts.h"
 #include "spcc/Dialect/Plan/IR/Schema.h"
+#include "spcc/Dialect/Plan/IR/StepWork.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -15,6 +16,7 @@ namespace spcc {
 
 CostModel::CostModel(ModuleOp module, const Hardware &hardware)
     : module(module), mesh(graph::getMesh(module)), hardware(hardware),
+      nodes(mesh, hardware.devicesPerNode),
       inputs(llvm::to_vector(module.getOps<plan::InputOp>())) {}
 
 plan::InputOp CostModel::findInput(StringRef name) {
@@ -108,35 +110,13 @@ double CostModel::secondsOfLaunch(plan::LaunchOp op) {
                   countExpertBytes(op) / hardware.rates.at("other"));
 }
 
-/// The ranks of a group that share the first node, in the group that has the
-/// fewest there.
-int64_t CostModel::countNeighbours(graph::AxesAttr axes) {
-  int64_t &fewest = neighbours[axes];
-  if (fewest > 0)
-    return fewest;
-  llvm::SmallDenseMap<int64_t, int64_t> membersByGroup;
-  int64_t ranks = mesh.getSize(mesh.getAxes());
-  for (int64_t rank = 0; rank < std::min(hardware.devicesPerNode, ranks);
-       ++rank) {
-    // A group is known by its first rank.
-    int64_t first = rank, stride = ranks;
-    for (auto [axis, size] : llvm::zip(mesh.getAxes(), mesh.getSizes())) {
-      stride /= size;
-      if (llvm::is_contained(axes.getValue(), axis))
-        first -= rank / stride % size * stride;
-    }
-    ++membersByGroup[first];
-  }
-  return fewest = *llvm::min_element(llvm::make_second_range(membersByGroup));
-}
-
 /// Each device has its own link to the network. A ring uses the links of all
 /// the group's ranks in a node, and an all-to-all sends most of its bytes over
 /// one.
 double CostModel::secondsOfCollective(plan::CollectiveOp op) {
   int64_t groupSize = mesh.getSize(op.getAxes().getValue());
   auto ranks = static_cast<double>(groupSize);
-  auto near = static_cast<double>(countNeighbours(op.getAxes()));
+  auto near = static_cast<double>(nodes.countNeighbours(op.getAxes()));
   auto bytes = static_cast<double>(
       sprun::sentBytes(toSchema(op.getKind()),
                        plan::getViewOp(op.getSend()).getBytes(), groupSize));
@@ -150,6 +130,19 @@ double CostModel::secondsOfCollective(plan::CollectiveOp op) {
                        : bytes / (near * network);
   return std::log2(ranks) * hardware.latencies.at("network") +
          std::max(inside, outside);
+}
+
+/// The intervals are in order, and do not overlap each other.
+static double countOverlap(ArrayRef<Timeline::Interval> intervals,
+                           Timeline::Interval span) {
+  double seconds = 0;
+  for (const auto *next = llvm::partition_point(
+           intervals,
+           [&](Timeline::Interval own) { return own.end <= span.start; });
+       next != intervals.end() && next->start < span.end; ++next)
+    seconds +=
+        std::min(next->end, span.end) - std::max(next->start, span.start);
+  return seconds;
 }
 
 Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
@@ -166,7 +159,24 @@ Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
     return clock += seconds;
   };
   DenseMap<Value, double> events;
-  double computing = 0;
+  // When each stream of collectives is busy. It may also wait for the other.
+  std::map<plan::Stream, std::vector<Timeline::Interval>> busy;
+  // A kernel that fills the GPU takes turns with the collectives that are under
+  // way, whatever their priority.
+  auto share = [&](Operation *launch, double seconds) {
+    double now = clockOf(plan::Stream::Compute), lost = 0;
+    double most = seconds * sharingSlowdown;
+    bool leavesRoom = false;
+    for (const auto &[stream, intervals] : busy) {
+      double underWay = countOverlap(intervals, {now, now + seconds});
+      leavesRoom |= underWay > most;
+      lost += std::min(underWay, most);
+    }
+    if (leavesRoom)
+      timeline.besideCollectives.push_back(launch);
+    return seconds + lost;
+  };
+  double computing = 0, lastStart = 0;
   for (Operation &op : *plan::findProgram(module, program).getBody()) {
     if (isa<plan::ViewOp, plan::BufferOp>(op))
       continue;
@@ -177,19 +187,15 @@ Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
       clock = std::max(clock, events.lookup(wait.getEvent()));
       spend(wait.getStream(), 0);
     } else if (auto work = dyn_cast<plan::InstructionOpInterface>(op)) {
-      auto collective = dyn_cast<plan::CollectiveOp>(op);
-      bool runs =
-          !collective || place.isAmong(toSchema(collective.getMicroBatches()));
+      bool runs = place.isAmong(toSchema(getMicroBatches(work)));
       double seconds = runs ? secondsOf(work) : 0;
-      if (isa<plan::LaunchOp>(op)) {
-        // A kernel that fills the GPU takes turns with the collectives that are
-        // under way, whatever their priority.
-        double underWay = std::max(clockOf(plan::Stream::Communication) -
-                                       clockOf(plan::Stream::Compute),
-                                   0.0);
-        if (underWay > seconds * sharingSlowdown)
-          timeline.besideCollectives.push_back(&op);
-        seconds += std::min(underWay, seconds * sharingSlowdown);
+      if (runs && isa<plan::LaunchOp>(op))
+        seconds = share(&op, seconds);
+      // NCCL starts collectives in the program's order, on whichever streams.
+      if (runs && isa<plan::CollectiveOp>(op)) {
+        double &clock = clockOf(work.getStream());
+        lastStart = clock = std::max(clock, lastStart);
+        busy[work.getStream()].push_back({clock, clock + seconds});
       }
       spend(work.getStream(), seconds);
       computing += work.getStream() == plan::Stream::Compute ? seconds : 0;

@@ -2,6 +2,7 @@
 
 #include "AdapterOptions.h"
 #include "JobOptions.h"
+#include "LinkWarnings.h"
 #include "plan/Candidates.h"
 #include "plan/PlanChecker.h"
 #include "spcc/Import/Import.h"
@@ -111,6 +112,7 @@ std::string printModule(ModuleOp module) {
 bool needsSearch(const Request &request, StringRef lastStage) {
   SmallVector<StringRef> names = getStageNames();
   return request.devices > 0 ||
+         (request.isKeptGatheredOpen && request.options.zero == 3) ||
          (request.isRecomputeOpen && request.budget != INT64_MAX) ||
          (chooseOverlap(request.options, request) > 0 &&
           llvm::find(names, lastStage) >= llvm::find(names, "localise"));
@@ -292,6 +294,7 @@ LogicalResult compileInto(Compilation &result, CompileOptions options) {
   result.plan = {products, &products->plan};
   warnOfUnusedWinners(products->request.hardware, products->plan, result);
   warnOfLongRows(*graph, *options.seqLen, result);
+  warnOfLinkOptions(options, *result.report, result.warnings);
   if (products->request.experts > 0 && !options.routerLoss.given())
     warnOfRouterLoss(*graph, result);
   if (options.quantizeBase && products->request.experts > 0)

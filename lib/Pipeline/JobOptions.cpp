@@ -175,6 +175,11 @@ void readMemorySavings(const CompileOptions &options, Request &request) {
   request.isOptimizerOffloadOpen = request.devices > 0 &&
                                    !options.offloadOptimizer.given() &&
                                    isGpu(pipeline.getTarget());
+  pipeline.keptGathered = options.keepGathered.valueOr(0);
+  request.isKeptGatheredOpen = options.memory && !options.keepGathered;
+  if (pipeline.keptGathered > 0 && pipeline.zero != 3)
+    throw badInput("{} needs --zero 3: the lower stages keep all weights whole",
+                   options.keepGathered.origin());
   pipeline.offloadsOptimizer = *options.offloadOptimizer;
   pipeline.quantisesBase = options.quantizeBase.given();
   pipeline.recompute = {.what = recompute == Recompute::Layer   ? "layer"
@@ -276,6 +281,8 @@ Request makeRequest(const CompileOptions &options, ModuleOp graph) {
                   .overlap = options.overlap.optional()};
   checkPrecisionAndSize(options, request.options.getTarget());
   request.options.usesFp8 = *options.dtype == Dtype::Fp8;
+  request.options.sendsBf16Gradients =
+      *options.sendGradients == sprun::choice::SendGradients::Bf16;
   request.options.adapters = readAdapters(options);
   request.options.job.bidirectional = isBidirectional(*options.task);
   readMesh(options, request);
@@ -306,6 +313,7 @@ PlanOptions recordOptions(const CompileOptions &options, const Request &request,
     record(options.expertTile, chosen.getExpertTile());
   }
   record(options.zero, chosen.zero);
+  record(options.keepGathered, chosen.keptGathered);
   record(options.recompute, chosen.recompute.what);
   record(options.keepAttention, chosen.recompute.keptAttention);
   record(options.mlpTile, chosen.getMlpTile());

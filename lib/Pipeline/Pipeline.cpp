@@ -76,8 +76,9 @@ void addPartition(const StageContext &stage) {
     return;
   stage.add(graph::createMarkLayersPass());
   if (options.quantisesBase)
-    stage.add(graph::createQuantisePass({.shards = options.zero == 3}));
-  stage.add(graph::createZeroPass({options.zero}));
+    stage.add(graph::createQuantisePass(
+        {.shards = options.zero == 3, .keptGathered = options.keptGathered}));
+  stage.add(graph::createZeroPass({options.zero, options.keptGathered}));
 }
 
 void addDifferentiate(const StageContext &stage) {
@@ -132,12 +133,16 @@ void addOverlap(const StageContext &stage) {
   if (stage.options.overlap > 0)
     stage.add(
         plan::createFillWaitsPass(stage.hardware, /*keepsLaunches=*/false),
-        plan::createSpreadUpdatePass(),
+        plan::createSpreadUpdatePass());
+  if (stage.options.sendsBf16Gradients)
+    stage.add(plan::createNarrowGradientsPass(stage.hardware));
+  if (stage.options.overlap > 0)
+    stage.add(
         plan::createFillWaitsPass(stage.hardware, /*keepsLaunches=*/true));
 }
 
 void addSchedule(const StageContext &stage) {
-  stage.add(plan::createSchedulePass());
+  stage.add(plan::createSchedulePass({stage.hardware.devicesPerNode}));
 }
 
 void addAllocate(const StageContext &stage) {

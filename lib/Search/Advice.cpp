@@ -29,6 +29,8 @@ std::string advise(ModuleOp graph, const Request &request,
   open.options.recompute = {.what = "none",
                             .offload = request.options.recompute.offload};
   open.options.mlpTile.reset();
+  open.options.keptGathered = 0;
+  open.isKeptGatheredOpen = false;
   open.isZeroOpen = open.isRecomputeOpen = open.isEpOpen = true;
   // On the CPU, the host's memory is the device's.
   open.isOffloadOpen =
@@ -43,9 +45,10 @@ std::string advise(ModuleOp graph, const Request &request,
       request.isOptimizerOffloadOpen == open.isOptimizerOffloadOpen;
   if (std::optional<Trial> trial =
           wasAllOpen ? std::nullopt : findNearest(graph, open))
-    return fmt::format("The nearest options that fit, in {}, are:\n  {}",
-                       sprun::formatBytes(trial->bytes),
-                       formatChoices(trial->options));
+    return fmt::format(
+        "The nearest options that fit, in {}, are:\n  {}{}",
+        sprun::formatBytes(trial->bytes), formatChoices(trial->options),
+        request.options.keptGathered > 0 ? " --keep-gathered 0" : "");
 
   std::string devices = sprun::formatCount(tried.countRanks(), "device");
   constexpr int64_t usualRank = 16;

@@ -1,19 +1,16 @@
 #include "Bounds.h"
 
+#include "Gathering.h"
 #include "plan/Candidates.h"
 #include "plan/Fusions.h"
 #include "schema/kernels/AnyKernel.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
+#include "spcc/Dialect/Plan/IR/StepWork.h"
 
 using namespace mlir;
 
 namespace spcc {
 namespace {
-
-int64_t getLocalBytes(RankedTensorType type, graph::MeshAttr mesh) {
-  return ShapedType::getNumElements(graph::getLocalShape(type, mesh)) *
-         type.getElementTypeBitWidth() / 8;
-}
 
 /// The most bytes of activations that are live before a GEMM or an attention.
 /// Between other ops, fusion may yet leave a value unstored.
@@ -54,7 +51,7 @@ int64_t findActivationPeak(graph::ProgramOp program, graph::MeshAttr mesh) {
 bool isInLowerStages(plan::InstructionOpInterface op) {
   if (auto collective = dyn_cast<plan::CollectiveOp>(*op);
       collective && collective.getKind() == plan::CollectiveKind::AllToAll)
-    return true;
+    return !op->getDiscardableAttr(plan::sendsGradients);
   return llvm::any_of(op->getOperands(), [](Value view) {
     plan::BufferKind kind = plan::getViewOp(view).getBufferOp().getKind();
     return kind == plan::BufferKind::Activations ||
@@ -96,7 +93,8 @@ struct Load {
     if (!overlapsStreams)
       return compute + communication + copy + network;
     // Beside a collective, the compute stream either waits or is slowed.
-    double lost = communication * sharingSlowdown / (1 + sharingSlowdown);
+    double lost = std::max(communication, network) * sharingSlowdown /
+                  (1 + sharingSlowdown);
     return std::max({compute + lost, communication, copy, network});
   }
 
@@ -104,6 +102,11 @@ struct Load {
 };
 
 } // namespace
+
+int64_t getLocalBytes(RankedTensorType type, graph::MeshAttr mesh) {
+  return ShapedType::getNumElements(graph::getLocalShape(type, mesh)) *
+         type.getElementTypeBitWidth() / 8;
+}
 
 MemoryFloor::MemoryFloor(ModuleOp graph) {
   graph::MeshAttr mesh = graph::getMesh(graph);
@@ -126,20 +129,18 @@ SpeedCeiling::SpeedCeiling(ModuleOp module, const PipelineOptions &options,
                            const Request &request) {
   using namespace sprun::programs;
   int64_t rows = request.countRows(options);
-  auto microBatches = static_cast<double>(
-      llvm::divideCeilSigned(rows, options.job.dp * options.job.microBatch));
+  auto microBatches = static_cast<double>(request.countMicroBatches(options));
   Hardware hardware = assumeBestFusions(request.hardware);
   CostModel costs(module, hardware);
   Load own, shared;
   for (std::string_view name : {beginStep, microBatch, update}) {
     for (auto op : plan::findProgram(module, name)
                        .getOps<plan::InstructionOpInterface>()) {
-      auto collective = dyn_cast<plan::CollectiveOp>(*op);
-      bool repeats =
-          name == microBatch && (!collective || collective.getMicroBatches() ==
-                                                    plan::MicroBatches::Every);
+      bool repeats = name == microBatch &&
+                     getMicroBatches(op) == plan::MicroBatches::Every;
       double seconds = costs.secondsOf(op) * (repeats ? microBatches : 1);
-      own.add(op.getStream(), seconds);
+      if (!mayKeepGathered(options, request) || !regathersWeights(op))
+        own.add(op.getStream(), seconds);
       if (isInLowerStages(op))
         shared.add(op.getStream(), seconds);
     }

@@ -8,6 +8,8 @@
 
 namespace spcc {
 
+int64_t getLocalBytes(mlir::RankedTensorType type, graph::MeshAttr mesh);
+
 /// The least memory that a graph can take. It is known after the stage `fuse`,
 /// at a small part of a compilation's cost.
 struct MemoryFloor {
@@ -20,8 +22,8 @@ struct MemoryFloor {
   int64_t attention = 0;
 };
 
-/// The most tokens per second that a plan could reach with any overlap. More
-/// recomputation only lowers that.
+/// The most tokens per second that a plan could reach with any overlap, and
+/// any --keep-gathered that is open. More recomputation only lowers that.
 struct SpeedCeiling {
   SpeedCeiling(mlir::ModuleOp module, const PipelineOptions &options,
                const Request &request);

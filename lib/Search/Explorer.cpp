@@ -1,5 +1,6 @@
 #include "Explorer.h"
 
+#include "Gathering.h"
 #include "spcc/Dialect/Graph/IR/GraphOps.h"
 
 using namespace mlir;
@@ -17,6 +18,13 @@ static void keepOnlyStep(ModuleOp module) {
 }
 
 Outcome Explorer::explore(Candidate candidate) const {
+  Outcome outcome = compile(std::move(candidate));
+  if (outcome.fitting)
+    keepGathered(graph, request, outcome);
+  return outcome;
+}
+
+Outcome Explorer::compile(Candidate candidate) const {
   const PipelineOptions &options = candidate.options;
   Outcome outcome;
   // Unless overlap was asked for, the job can do without it.
@@ -51,9 +59,9 @@ Outcome Explorer::explore(Candidate candidate) const {
     candidate.leastBytes = floor.total();
     branchIntoStages(candidate, ceiling.lowerStages, outcome);
   } else {
-    candidate.ceiling = trial.step.tokensPerSecond;
+    candidate.ceiling = findCeilingWithKept(trial, request);
     if (outcome.fitting &&
-        outcome.fitting->step.tokensPerSecond >= candidate.ceiling)
+        outcome.fitting->step.tokensPerSecond >= trial.step.tokensPerSecond)
       return outcome;
   }
   if (int64_t bytes = trial.bytes; bytes > request.budget)

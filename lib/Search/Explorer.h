@@ -11,6 +11,9 @@
 
 namespace spcc {
 
+/// A prediction that is this share of another, or more, ties with it.
+constexpr double nearTie = 0.996;
+
 /// Options to try, which stand also for all that follows from them.
 struct Candidate {
   PipelineOptions options;
@@ -48,6 +51,7 @@ public:
   Outcome explore(Candidate candidate) const;
 
 private:
+  Outcome compile(Candidate candidate) const;
   void branchIntoStages(Candidate &candidate, double ceiling,
                         Outcome &outcome) const;
   void accept(Candidate candidate, Trial trial,

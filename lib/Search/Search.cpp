@@ -17,9 +17,6 @@ using namespace mlir;
 namespace spcc {
 namespace {
 
-/// A prediction that is this share of another, or more, ties with it.
-constexpr double nearTie = 0.996;
-
 /// Candidates are explored so many at a time. It is not the number of cores,
 /// so that every machine makes the same choice.
 constexpr size_t roundSize = 4;

@@ -1,3 +1,4 @@
+#include "Gathering.h"
 #include "spcc/Cost/Reserve.h"
 #include "spcc/Dialect/Plan/Transforms/Liveness.h"
 #include "spcc/Search/Search.h"
@@ -11,8 +12,16 @@ namespace spcc {
 Trial assess(ModuleOp module, const PipelineOptions &options,
              const Request &request) {
   int64_t reserve = getReserveBytes(module, options.getTarget());
-  return {options, plan::getArenaBytes(module) + reserve, reserve,
-          CostModel(module, request.hardware).predictStep(request.globalBatch)};
+  CostModel costs(module, request.hardware);
+  Trial trial{options, plan::getArenaBytes(module) + reserve, reserve,
+              costs.predictStep(request.globalBatch)};
+  for (auto op : plan::findProgram(module, sprun::programs::microBatch)
+                     .getOps<plan::CollectiveOp>())
+    if (regathersWeights(op))
+      trial.gatherSeconds += costs.secondsOf(op);
+  trial.gatherSeconds *=
+      static_cast<double>(request.countMicroBatches(options));
+  return trial;
 }
 
 std::string formatChoices(const PipelineOptions &options) {
@@ -21,6 +30,8 @@ std::string formatChoices(const PipelineOptions &options) {
       options.job.sp, options.job.tp, options.zero, options.recompute.what);
   if (options.job.ep > 1)
     text += fmt::format(" --ep {}", options.job.ep);
+  if (options.keptGathered > 0)
+    text += fmt::format(" --keep-gathered {}", options.keptGathered);
   if (options.recompute.keptAttention > 0)
     text +=
         fmt::format(" --keep-attention {}", options.recompute.keptAttention);

@@ -1,6 +1,7 @@
 #include "Charts.h"
 
 #include "plan/TrainingContract.h"
+#include "spcc/Dialect/Plan/IR/StepWork.h"
 #include "support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -50,7 +51,8 @@ std::vector<Moment> listMoments(const Report &report) {
                          name,
                          {start + time.start, start + time.end},
                          live,
-                         llvm::any_of(op.getOperands(), isExpertBuffer)});
+                         llvm::any_of(op.getOperands(), isExpertBuffer),
+                         op.hasAttr(plan::sendsGradients)});
     start += timeline.seconds;
   }
   return moments;
@@ -137,10 +139,17 @@ std::string drawMemory(const Report &report, std::span<const Moment> moments,
 
 /// Neighbours that are too thin to see become one bar.
 std::string drawStreams(std::span<const Moment> moments, double seconds) {
-  constexpr std::string_view names[] = {"compute", "communication", "copy"};
-  std::string svg =
-      R"(<svg id="streams" viewBox="0 0 1000 120" role="img" aria-label="The streams over a step">)";
-  for (size_t stream = 0; stream < std::size(names); ++stream) {
+  constexpr std::string_view names[] = {"compute", "communication", "copy",
+                                        "network"};
+  constexpr size_t colourOf[] = {0, 4, 2, 5};
+  bool spansNodes = std::ranges::any_of(moments, [](const Moment &moment) {
+    return moment.instruction->stream == sprun::Stream::Network;
+  });
+  size_t streams = std::size(names) - (spansNodes ? 0 : 1);
+  std::string svg = fmt::format(
+      R"(<svg id="streams" viewBox="0 0 1000 {}" role="img" aria-label="The streams over a step">)",
+      32 * streams + 24);
+  for (size_t stream = 0; stream < streams; ++stream) {
     struct Bar {
       double start, end;
       std::string_view location;
@@ -165,10 +174,11 @@ std::string drawStreams(std::span<const Moment> moments, double seconds) {
       svg += fmt::format(
           R"(<rect x="{:.2f}" y="{}" width="{:.2f}" height="26" fill="{}" opacity="{}"><title>{}</title></rect>)",
           left + bar.start, 32 * stream, std::max(bar.end - bar.start, 0.2),
-          colours[stream == 0 ? 0 : 6 - 2 * stream], index % 2 ? 0.75 : 1,
+          colours[colourOf[stream]], index % 2 ? 0.75 : 1,
           escapeHtml(sprun::printable(bar.location)));
   }
-  return svg + drawAxis(seconds, 112) + "</svg>";
+  return svg + drawAxis(seconds, static_cast<double>(32 * streams + 16)) +
+         "</svg>";
 }
 
 } // namespace spcc

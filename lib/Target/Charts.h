@@ -19,6 +19,8 @@ struct Moment {
   BytesByKind live;
   /// Whether it works on a tile of the experts.
   bool isForExperts;
+  /// Whether it sends gradients in bf16.
+  bool isForGradients;
 };
 
 std::vector<Moment> listMoments(const Report &report);

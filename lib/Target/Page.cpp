@@ -65,6 +65,8 @@ std::string_view explain(const sprun::Collective &collective,
     return collective.kind == AllGather
                ? "expert parallel: gathers a tile of tokens"
                : "expert parallel: sums a tile's results";
+  if (moment.isForGradients)
+    return "sends gradients in bf16";
   bool isTp = collective.axes == std::vector<std::string>{"tp"};
   if (collective.kind == AllToAll)
     return isTp ? "moves heads that tp does not divide"

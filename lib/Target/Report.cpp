@@ -26,6 +26,7 @@ Json describeMesh(const PipelineOptions &options) {
 
 Json describeChoices(const Report &report, const PipelineOptions &options) {
   Json choices = {{"zero", options.zero},
+                  {"keep_gathered", options.keptGathered},
                   {"recompute", options.recompute.what},
                   {"keep_attention", options.recompute.keptAttention},
                   {"mlp_tile", options.getMlpTile()},
@@ -201,7 +202,8 @@ std::string formatSummary(const Report &report) {
     text += ", with " + formatCount(report.trainedParameters) + " to train";
   text += fmt::format("\nmesh    dp={} sp={} tp={} ({})\n", job.dp, job.sp,
                       job.tp, formatCount(chosen.options.countRanks(), "rank"));
-  if (report.request.isRecomputeOpen || report.request.devices > 0)
+  if (report.request.isRecomputeOpen || report.request.devices > 0 ||
+      (report.request.isKeptGatheredOpen && chosen.options.keptGathered > 0))
     text += fmt::format("chosen  {}\n", formatChoices(chosen.options));
   text +=
       fmt::format("memory  {} per device ({})\n",

@@ -65,6 +65,7 @@ public:
     Engine engine(plan, world, *weights,
                   {.trains = false,
                    .threads = options.threads.optional(),
+                   .usesCopyEngines = *options.copyEngines,
                    .loss = loss,
                    .scoresTokens = options.tokenScores.given(),
                    .reference = reference.weights.get()});

@@ -22,7 +22,17 @@ static std::pair<int, DeviceMemory> findFullestGpu(World &world,
   return {static_cast<int>(fullest - all.begin()), *fullest};
 }
 
-void reportOnGpus(const Plan &plan, World &world, const DeviceMemory &memory) {
+/// Times a node's links again, and puts the copy engines' rates in `rates`.
+static void compareCopyEngines(Target target, World &world, LinkRates &rates) {
+  for (const auto &[kind, rate] : measureCopyEngines(target, world))
+    Console(world).say(fmt::format(
+        "{}: a GPU sends {:.3g} GB/s on the copy engines, and {:.3g} "
+        "GB/s without them",
+        kind, rate / 1e9, std::exchange(rates[kind], rate) / 1e9));
+}
+
+void reportOnGpus(const Plan &plan, World &world, const DeviceMemory &memory,
+                  bool usesCopyEngines) {
   Console console(world);
   Reserve reserve(plan);
   auto [rank, fullest] = findFullestGpu(world, memory);
@@ -34,10 +44,14 @@ void reportOnGpus(const Plan &plan, World &world, const DeviceMemory &memory) {
     console.say(fmt::format("The reserve is {} too small here, so the device "
                             "file has that much less memory.",
                             formatBytes(fullest.total - budget)));
-  console.say(Json{{"target", plan.target},
-                   {"memory", fmt::format("{}MiB", budget >> 20)},
-                   {"rates", measureLinkRates(targetOf(plan), world)}}
-                  .dump());
+  LinkRates rates = measureLinkRates(targetOf(plan), world);
+  if (usesCopyEngines)
+    compareCopyEngines(targetOf(plan), world, rates);
+  console.say(Json{
+      {"target", plan.target},
+      {"memory", fmt::format("{}MiB", budget >> 20)},
+      {"rates",
+       rates}}.dump());
 }
 
 } // namespace sprun

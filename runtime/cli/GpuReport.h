@@ -10,7 +10,8 @@ namespace sprun {
 /// Prints `memory`, which was measured after a step of the plan, beside the
 /// reserve. Then it times the links, and prints a device file as its last line.
 /// All ranks call this together.
-void reportOnGpus(const Plan &plan, World &world, const DeviceMemory &memory);
+void reportOnGpus(const Plan &plan, World &world, const DeviceMemory &memory,
+                  bool usesCopyEngines);
 
 } // namespace sprun
 

@@ -16,9 +16,11 @@ static std::map<std::string_view, double> addUpWork(const Plan &plan) {
   Mesh mesh(plan);
   std::map<std::string_view, double> totals;
   auto add = [&](std::string_view program, MicroBatchPlace place = {}) {
-    for (const Instruction &instruction :
-         findNamed(plan.programs, program)->instructions) {
-      if (!place.runs(instruction))
+    const Program &found = *findNamed(plan.programs, program);
+    std::vector microBatches = listMicroBatches(plan, found);
+    for (size_t index = 0; index < microBatches.size(); ++index) {
+      const Instruction &instruction = found.instructions[index];
+      if (!place.isAmong(microBatches[index]))
         continue;
       if (const Launch *launch = instruction.action.AsLaunch())
         totals[launch->kernel] += workOf(*launch, plan);
@@ -76,7 +78,8 @@ void runMeasure(const Request &request, World &world) {
       makeRandomWeights(plan, *options.seed);
   std::optional<Engine> engine(
       std::in_place, plan, world, *weights,
-      EngineSettings{.threads = options.threads.optional()});
+      EngineSettings{.threads = options.threads.optional(),
+                     .usesCopyEngines = *options.copyEngines});
   Json rates = measureRates(*engine);
   Tuner tuner(plan, engine->executor());
   engine.reset();

@@ -40,6 +40,10 @@ std::unique_ptr<Request> readRequest(int argc, const char *const *argv) {
   std::string path = options.plan.text(), bytes = readFile(path);
   Plan plan = decodePlanWithTask(bytes, path);
   checkJobFile(arguments->jobFile, options, plan);
+  if (auto run = readOptions<RunOptions>(*arguments);
+      *run.copyEngines && !isGpu(targetOf(plan)))
+    throw badInput("{} is for GPUs, and {} is a plan for the CPU",
+                   run.copyEngines.origin(), path);
   return std::make_unique<Request>(Request{std::move(*arguments),
                                            {argv + 1, argv + argc},
                                            std::move(plan),

@@ -40,6 +40,9 @@ Plan readLonePlan(const SelfTestOptions &options, const Plan &plan) {
 double toleranceOf(const Plan &plan) {
   const schema::OptionT *dtype = findNamed(plan.options, "dtype");
   std::string name = dtype ? dtype->value : "bf16";
+  const schema::OptionT *wire = findNamed(plan.options, "send-gradients");
+  if (name == "f32" && wire)
+    name = wire->value;
   return name == "f32" ? 1e-4 : name == "fp8" ? 0.25 : 5e-2;
 }
 
@@ -53,12 +56,14 @@ struct TestStep {
 
 /// Takes one step from seeded weights.
 TestStep visitGradients(const SelfTestOptions &options, const Plan &plan,
-                        World &world, const Batch &rows,
+                        World &world, bool usesCopyEngines, const Batch &rows,
                         std::span<const Parameter> order,
                         const Visitor &visit) {
   std::unique_ptr<WeightSource> weights =
       makeRandomWeights(plan, *options.seed);
-  Engine engine(plan, world, *weights, {.threads = options.threads.optional()});
+  Engine engine(plan, world, *weights,
+                {.threads = options.threads.optional(),
+                 .usesCopyEngines = usesCopyEngines});
   engine.forwardBackward(deal(rows, engine.shape));
   double loss = engine.update({.learningRate = 2e-5}).loss();
   size_t index = 0;
@@ -139,14 +144,15 @@ void runSelfTest(const Request &request, World &world) {
              std::vector<float>(elementCount(parameter.master->global_shape))});
     expectedLoss =
         visitGradients(
-            options, reference, *makeLoneWorld(), rows, plan.parameters,
+            options, reference, *makeLoneWorld(), /*usesCopyEngines=*/false,
+            rows, plan.parameters,
             [&](size_t index, int64_t start, std::span<const float> values) {
               std::ranges::copy(values, &comparisons[index].expected[start]);
             })
             .loss;
   });
   TestStep step = visitGradients(
-      options, plan, world, rows, plan.parameters,
+      options, plan, world, *options.copyEngines, rows, plan.parameters,
       [&](size_t index, int64_t start, std::span<const float> values) {
         for (float value : values)
           comparisons[index].add(value, comparisons[index].expected[start++]);
@@ -160,7 +166,7 @@ void runSelfTest(const Request &request, World &world) {
     judge(comparisons, tolerance, world.size());
   });
   if (step.memory)
-    reportOnGpus(plan, world, *step.memory);
+    reportOnGpus(plan, world, *step.memory, *options.copyEngines);
 }
 
 } // namespace sprun

@@ -2,6 +2,7 @@
 
 #include "backend/HopperCheck.h"
 #include "engine/DeviceMemory.h"
+#include "exec/BesideCopies.h"
 #include "support/Text.h"
 
 namespace sprun {
@@ -36,9 +37,20 @@ static void warnOfFewCores(int cores, World &world) {
   std::fputs(line.c_str(), stderr);
 }
 
+static void warnOfIdleCopyEngines(const Plan &plan, World &world) {
+  if (world.isRoot() &&
+      std::ranges::none_of(plan.programs, [](const Program &program) {
+        return std::ranges::any_of(program.instructions, suitsCopyEngines);
+      }))
+    std::fputs("sprun: warning: --copy-engines has no effect on this plan, "
+               "which has no all-gather or all-to-all within a node\n",
+               stderr);
+}
+
 std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
                                      std::optional<int64_t> threads,
-                                     bool usesWholeArena) {
+                                     bool usesWholeArena,
+                                     bool usesCopyEngines) {
   HostShare share = findHostShare(world);
   int cores = share.threads;
   std::unique_ptr<Backend> backend;
@@ -50,20 +62,27 @@ std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
     if (usesWholeArena)
       checkHostMemory(hostBytesOf(plan), share.ranks,
                       /*isPinned=*/isGpu(targetOf(plan)));
-    backend = loadBackend({findSoundTarget(plan, world, share), world, share});
+    backend = loadBackend(
+        {findSoundTarget(plan, world, share), world, share, usesCopyEngines});
     checkDeviceMemory(plan, *backend);
   });
   checkDevicesDiffer(*backend, world);
   if (isGpu(targetOf(plan)) && world.size() > 1)
     warnOfFewCores(cores, world);
+  if (usesCopyEngines)
+    warnOfIdleCopyEngines(plan, world);
   // NCCL goes first, so that the arena is checked against what it really takes.
-  backend->connect(listGroups(plan, world.rank()));
+  std::vector<CollectiveGroup> groups = listGroups(plan, world.rank());
+  Backend &device = *backend;
+  device.connect(groups);
   std::unique_ptr<Executor> executor;
   togetherPromptly(world, "the preparation of the device", [&] {
     checkDeviceMemory(plan, *backend);
-    executor =
-        std::make_unique<Executor>(plan, std::move(backend), world.rank());
+    executor = std::make_unique<Executor>(plan, std::move(backend),
+                                          world.rank(), usesCopyEngines);
   });
+  // Now that every rank has an arena, the copy engines can be given it.
+  device.connect(groups);
   return executor;
 }
 

@@ -10,7 +10,7 @@ namespace sprun {
 /// host with too little memory for that. All ranks call this together.
 std::unique_ptr<Executor> openDevice(const Plan &plan, World &world,
                                      std::optional<int64_t> threads,
-                                     bool usesWholeArena);
+                                     bool usesWholeArena, bool usesCopyEngines);
 
 } // namespace sprun
 

@@ -12,7 +12,8 @@ Engine::Engine(const Plan &plan, World &world, const WeightSource &weights,
                EngineSettings given)
     : plan(plan), world(world), shape(plan), weights(weights),
       settings(std::move(given)), mesh(plan),
-      device(openDevice(plan, world, settings.threads, settings.trains)),
+      device(openDevice(plan, world, settings.threads, settings.trains,
+                        settings.usesCopyEngines)),
       training(makeFeeder(programs::microBatch)),
       evaluation(makeFeeder(programs::evaluate)),
       writer(plan, weights, *device, world) {

@@ -26,6 +26,8 @@ struct EngineSettings {
   bool trains = true;
   /// By default, the rank's share of the host's cores.
   std::optional<int64_t> threads;
+  /// For a GPU plan, as in BackendOptions.
+  bool usesCopyEngines = false;
   LossSettings loss;
   /// Whether the scores of `forward` include each target's log-probability.
   /// That needs `shape.canScoreTokens`.

@@ -3,10 +3,9 @@
 #include "backend/Backend.h"
 #include "plan/Work.h"
 #include "support/Text.h"
+#include "world/NodeName.h"
 
 #include <cmath>
-#include <cstdlib>
-#include <unistd.h>
 
 namespace sprun {
 namespace {
@@ -15,11 +14,7 @@ constexpr std::string_view timing = "the timing of collectives";
 
 /// The ranks of this rank's node, and those that have its place in each node.
 std::pair<CollectiveGroup, CollectiveGroup> findNodeAndRail(World &world) {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  const char *id = std::getenv("NCCL_HOSTID");
-  std::vector<std::string> hosts =
-      world.allGather(id ? id : name.data(), timing);
+  std::vector<std::string> hosts = world.allGather(findNodeName(), timing);
   auto placeOf = [&](int rank) {
     return std::count(hosts.begin(), hosts.begin() + rank, hosts[rank]);
   };
@@ -36,14 +31,19 @@ std::pair<CollectiveGroup, CollectiveGroup> findNodeAndRail(World &world) {
 
 class LinkTimer {
 public:
-  LinkTimer(Target target, World &world, const CollectiveGroup &group)
+  LinkTimer(Target target, World &world, const CollectiveGroup &group,
+            bool usesCopyEngines = false)
       : world(world), ranks(group.ranks),
-        backend(loadBackend({target, world, findHostShare(world)})) {
-    if (ranks.size() > 1)
-      backend->connect({&group, 1});
-    capacity = std::min(mostBytes, backend->measureMemory()->free / 4);
+        backend(loadBackend(
+            {target, world, findHostShare(world), usesCopyEngines})) {
+    std::span groups(&group, ranks.size() > 1 ? 1 : 0);
+    backend->connect(groups);
+    // All ranks must send as much, and share as much with the copy engines.
+    capacity = std::llround(findLeast(static_cast<double>(
+        std::min(mostBytes, backend->measureMemory()->free / 4))));
     send = backend->allocate(capacity);
     receive = backend->allocate(capacity);
+    backend->connect(groups);
   }
 
   /// Of the slowest rank, or infinite if every rank is alone in its group.
@@ -59,14 +59,18 @@ public:
                   timing))
         break;
     }
-    for (const std::string &other :
-         world.allGather(fmt::to_string(rate), timing))
-      rate = std::min(rate, parseReal(other).value_or(INFINITY));
-    return std::round(rate);
+    return std::round(findLeast(rate));
   }
 
 private:
   static constexpr int64_t leastBytes = 1 << 20, mostBytes = 256 << 20;
+
+  double findLeast(double own) {
+    for (const std::string &other :
+         world.allGather(fmt::to_string(own), timing))
+      own = std::min(own, parseReal(other).value_or(INFINITY));
+    return own;
+  }
 
   double measureAt(CollectiveKind kind, int64_t bytes) {
     constexpr int repeats = 5, alignment = 64;
@@ -103,9 +107,9 @@ private:
 
 } // namespace
 
-std::map<std::string, double> measureLinkRates(Target target, World &world) {
+LinkRates measureLinkRates(Target target, World &world) {
   auto [node, rail] = findNodeAndRail(world);
-  std::map<std::string, double> rates;
+  LinkRates rates;
   if (anyRank(world, node.ranks.size() > 1, timing)) {
     LinkTimer timer(target, world, node);
     double least = INFINITY;
@@ -117,6 +121,17 @@ std::map<std::string, double> measureLinkRates(Target target, World &world) {
   if (anyRank(world, rail.ranks.size() > 1, timing))
     rates["network"] =
         LinkTimer(target, world, rail).measure(CollectiveKind::AllGather);
+  return rates;
+}
+
+LinkRates measureCopyEngines(Target target, World &world) {
+  CollectiveGroup node = findNodeAndRail(world).first;
+  LinkRates rates;
+  if (!anyRank(world, node.ranks.size() > 1, timing))
+    return rates;
+  LinkTimer timer(target, world, node, /*usesCopyEngines=*/true);
+  for (auto kind : {CollectiveKind::AllGather, CollectiveKind::AllToAll})
+    rates[std::string(nameOf(kind))] = timer.measure(kind);
   return rates;
 }
 

@@ -11,11 +11,17 @@
 
 namespace sprun {
 
-/// The bytes that the slowest GPU sends in a second. Where a node has several
+/// The bytes that the slowest GPU sends in a second.
+using LinkRates = std::map<std::string, double>;
+
+/// Where a node has several
 /// ranks, there is a rate for each kind of collective, and the least as `node`.
 /// Where there are several nodes, there is `network`. All ranks call this
 /// together.
-std::map<std::string, double> measureLinkRates(Target target, World &world);
+LinkRates measureLinkRates(Target target, World &world);
+
+/// The same for a node's all-gathers and all-to-alls on the copy engines.
+LinkRates measureCopyEngines(Target target, World &world);
 
 } // namespace sprun
 

@@ -1,5 +1,6 @@
 #include "exec/Executor.h"
 
+#include "exec/BesideCopies.h"
 #include "exec/ResolveLaunch.h"
 #include "plan/LaunchArguments.h"
 #include "plan/Work.h"
@@ -34,7 +35,8 @@ private:
 
 } // namespace
 
-Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
+Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank,
+                   bool usesCopyEngines)
     : plan(plan), mesh(plan), rank(rank), backend(std::move(device)),
       arena(backend->allocate(plan.arena_bytes)),
       host(plan.host_bytes > 0 ? backend->allocateOnHost(plan.host_bytes)
@@ -49,8 +51,14 @@ Executor::Executor(const Plan &plan, std::unique_ptr<Backend> device, int rank)
   for (const Program &program : plan.programs) {
     std::vector<Step> &steps = programs[program.name];
     double work = workBetweenPauses;
+    std::vector microBatches = listMicroBatches(plan, program);
+    std::vector besideCopies = findBesideCopiesAlone(program);
     for (const Instruction &instruction : program.instructions) {
-      steps.push_back(prepare(instruction, program.name));
+      size_t index = steps.size();
+      steps.push_back({&instruction, microBatches[index],
+                       !instruction.beside_collective.empty() &&
+                           !(usesCopyEngines && besideCopies[index])});
+      prepare(steps.back(), program.name);
       if (work >= workBetweenPauses) {
         steps.back().followsPause = true;
         work = 0;
@@ -74,6 +82,7 @@ void Executor::combineLaunches(std::span<Step> steps) {
       const Instruction &next = *steps[length].instruction;
       if (!next.action.AsLaunch() || next.stream != first.stream ||
           next.min_targets != first.min_targets ||
+          steps[length].microBatches != steps.front().microBatches ||
           next.beside_collective != first.beside_collective ||
           (steps[length].followsPause && length > 0))
         break;
@@ -132,7 +141,7 @@ void Executor::prepareLaunch(const Launch &launch, Step &step) {
         (startsSum ? step.startingParts : step.parts)
             .emplace(*matmul, *split, *backend, stream);
     step.forms[{startsSum, false}] = backend->prepare(call, stream);
-    if (!step.instruction->beside_collective.empty())
+    if (step.mayLeaveRoom)
       step.forms[{startsSum, true}] =
           backend->prepareBesideCollective(call, stream);
   };
@@ -154,10 +163,9 @@ void Executor::prepareLaunch(const Launch &launch, Step &step) {
       backend->prepare(kernels::Zero<Tensor>{.to = step.sum}, stream);
 }
 
-Executor::Step Executor::prepare(const Instruction &instruction,
-                                 std::string_view program) {
+void Executor::prepare(Step &step, std::string_view program) {
+  const Instruction &instruction = *step.instruction;
   Stream stream = instruction.stream;
-  Step step{&instruction};
   Task &task = step.forms[{}];
   if (const Launch *launch = instruction.action.AsLaunch()) {
     prepareLaunch(*launch, step);
@@ -186,7 +194,6 @@ Executor::Step Executor::prepare(const Instruction &instruction,
     const auto *wait = instruction.action.AsWaitEvent();
     task = [this, wait, stream] { backend->wait(wait->event, stream); };
   }
-  return step;
 }
 
 void Executor::run(std::string_view program, BatchFill fill,
@@ -207,7 +214,8 @@ void Executor::run(std::string_view program, BatchFill fill,
       backend->catchUp();
       pause(instruction);
     }
-    if (fill.targets < instruction.min_targets || !place.runs(instruction)) {
+    if (fill.targets < instruction.min_targets ||
+        !place.isAmong(step.microBatches)) {
       if (step.sum && place.isFirst)
         step.clearSum();
       continue;
@@ -230,13 +238,18 @@ void Executor::run(std::string_view program, BatchFill fill,
 }
 
 /// They came from the start of the update, so they may run after the whole
-/// program. Their events are those of the micro-batch, so the host waits.
+/// program. Their events are those of the micro-batch, so the host waits
+/// wherever the stream changes.
 void Executor::runLastCollectives(std::string_view program) {
-  backend->synchronize();
-  for (const Step &step : programs.at(program))
-    if (const Collective *collective = step.instruction->action.AsCollective();
-        collective && collective->micro_batches == schema::MicroBatches::Last)
-      step.forms.find({})();
+  std::optional<Stream> stream;
+  for (const Step &step : programs.at(program)) {
+    if (step.microBatches != schema::MicroBatches::Last)
+      continue;
+    if (std::exchange(stream, step.instruction->stream) !=
+        step.instruction->stream)
+      backend->synchronize();
+    step.forms.find({})();
+  }
   backend->synchronize();
 }
 

@@ -30,8 +30,9 @@ public:
 
   /// Allocates the arena and prepares every instruction. The plan has passed
   /// its checks, and outlives this. The backend has connected the plan's
-  /// groups.
-  Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank);
+  /// groups. `usesCopyEngines` is as in the backend's options.
+  Executor(const Plan &plan, std::unique_ptr<Backend> backend, int rank,
+           bool usesCopyEngines = false);
 
   std::string describeDevice() const { return backend->describe(); }
   std::optional<DeviceMemory> measureMemory() const {
@@ -47,7 +48,8 @@ public:
            const std::function<void(const Instruction &)> &pause = {});
 
   /// Runs the collectives that a program keeps for a step's last micro-batch,
-  /// after micro-batches of which none was known to be the last.
+  /// with their launches, after micro-batches of which none was known to be the
+  /// last.
   void runLastCollectives(std::string_view program);
   /// Multiplies all that a step's micro-batches add to.
   void scaleSums(double factor);
@@ -107,6 +109,9 @@ private:
 
   struct Step {
     const Instruction *instruction;
+    schema::MicroBatches microBatches;
+    /// Whether it is a launch with a form for beside a collective.
+    bool mayLeaveRoom;
     Forms forms;
     /// Empty for an event.
     std::string_view label;
@@ -128,7 +133,7 @@ private:
              Forms::Choice form);
   Tensor resolve(const View &view) const;
   KernelCall resolve(const Launch &launch) const;
-  Step prepare(const Instruction &instruction, std::string_view program);
+  void prepare(Step &step, std::string_view program);
   void prepareLaunch(const Launch &launch, Step &step);
   void combineLaunches(std::span<Step> steps);
   /// Nothing if the backend cannot.

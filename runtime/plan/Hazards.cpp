@@ -6,6 +6,7 @@
 
 #include "plan/LaunchArguments.h"
 #include "plan/Mesh.h"
+#include "plan/MicroBatchPlace.h"
 #include "plan/Require.h"
 #include "plan/TrainingContract.h"
 #include "support/Error.h"
@@ -71,6 +72,8 @@ struct History {
   /// The span of the bytes written so far, and the lowest `min_targets` of
   /// those writes.
   int64_t first = INT64_MAX, end = 0, minTargets = INT64_MAX;
+  /// The micro-batches in which all those writes run.
+  schema::MicroBatches microBatches = schema::MicroBatches::Every;
   bool isReplaced = false;
 };
 
@@ -90,12 +93,17 @@ private:
   Runs<std::optional<uint32_t>> runs;
 };
 
+/// The stream of each group's collectives, by the group of rank 0.
+using GroupStreams = std::map<std::vector<int>, Stream>;
+
 class Walk {
 public:
-  Walk(const Plan &plan, Owners lasting)
-      : plan(plan), mesh(plan), owners(std::move(lasting)) {}
+  Walk(const Plan &plan, Owners lasting, GroupStreams &groupStreams)
+      : plan(plan), mesh(plan), owners(std::move(lasting)),
+        groupStreams(groupStreams) {}
 
-  void step(const Instruction &instruction) {
+  void step(const Instruction &instruction, schema::MicroBatches which) {
+    microBatches = which;
     stream = static_cast<size_t>(instruction.stream);
     minTargets = instruction.min_targets;
     const schema::ActionUnion &action = instruction.action;
@@ -126,6 +134,7 @@ public:
 
   void finish(const Program &program) {
     stream = minTargets = 0;
+    microBatches = schema::MicroBatches::Every;
     for (const Clock &clock : clocks)
       require(covers(clocks[0], clock),
               "leaves work that the compute stream has not waited for");
@@ -152,11 +161,16 @@ private:
   }
 
   /// Every rank runs the same list, so ranks can only disagree on the order of
-  /// collectives if those are on several streams, or if some ranks skip one.
+  /// a group's collectives if those are on several streams, or if some ranks
+  /// skip one.
   void checkTurn(const Collective &collective, Stream own) const {
-    require(own == Stream::Communication,
-            "is a collective off the communication stream, so ranks may differ "
-            "in their order");
+    require(own == Stream::Communication || own == Stream::Network,
+            "is a collective off the communication and network streams, so "
+            "ranks may differ in their order");
+    require(groupStreams.try_emplace(mesh.groupOf(0, collective.axes), own)
+                    .first->second == own,
+            "is a collective of a group that also uses another stream, so "
+            "ranks may differ in their order");
     for (const schema::AxesT &dim :
          findNamed(plan.inputs, inputs::targetLabels)->shard->axes)
       require(minTargets <= 0 ||
@@ -222,6 +236,9 @@ private:
                  mesh.endOf(view) <= history.end &&
                  history.minTargets <= minTargets),
             "reads a buffer before it is written");
+    require(history.microBatches == schema::MicroBatches::Every ||
+                history.microBatches == microBatches,
+            "reads a buffer that only other micro-batches write");
     access(view, /*isWrite=*/false);
   }
 
@@ -254,19 +271,27 @@ private:
     history.first = std::min(history.first, view.offset);
     history.end = std::max(history.end, mesh.endOf(view));
     history.minTargets = std::min(history.minTargets, minTargets);
+    if (buffer.lasts() || microBatches == schema::MicroBatches::Every)
+      return;
+    schema::MicroBatches before =
+        std::exchange(history.microBatches, microBatches);
+    require(before == schema::MicroBatches::Every || before == microBatches,
+            "writes a buffer that other micro-batches write a part of");
   }
 
   const Plan &plan;
   Mesh mesh;
   Owners owners;
+  GroupStreams &groupStreams;
   std::array<Clock, std::tuple_size_v<Clock>> clocks = {programStart};
   std::unordered_map<uint32_t, Clock> events;
   std::unordered_map<uint32_t, History> histories;
   /// The size of each copy on the host, by its offset.
   std::map<int64_t, int64_t> onHost;
-  /// These three describe the current instruction.
+  /// These four describe the current instruction.
   size_t stream = 0;
   int64_t minTargets = 0;
+  schema::MicroBatches microBatches = schema::MicroBatches::Every;
   std::vector<uint32_t> touched;
 };
 
@@ -299,12 +324,14 @@ Owners placeLasting(const Plan &plan) {
 
 void checkHazards(const Plan &plan) {
   Owners lasting = placeLasting(plan);
+  GroupStreams groupStreams;
   for (const Program &program : plan.programs) {
-    Walk walk(plan, lasting);
+    Walk walk(plan, lasting, groupStreams);
+    std::vector microBatches = listMicroBatches(plan, program);
     size_t next = 0;
     try {
       for (; next < program.instructions.size(); ++next)
-        walk.step(program.instructions[next]);
+        walk.step(program.instructions[next], microBatches[next]);
       walk.finish(program);
     } catch (const Error &error) {
       std::string where =

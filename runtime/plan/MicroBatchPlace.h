@@ -1,5 +1,5 @@
 // Where a micro-batch stands in its step, which decides whether some
-// collectives run.
+// instructions run.
 
 #ifndef SPRUN_PLAN_MICROBATCHPLACE_H
 #define SPRUN_PLAN_MICROBATCHPLACE_H
@@ -19,11 +19,6 @@ struct MicroBatchPlace {
            (which == schema::MicroBatches::First ? isFirst : isLast);
   }
 
-  bool runs(const Instruction &instruction) const {
-    const Collective *collective = instruction.action.AsCollective();
-    return !collective || isAmong(collective->micro_batches);
-  }
-
   bool isBesideCollective(const Instruction &launch) const {
     return std::ranges::any_of(
         launch.beside_collective,
@@ -32,6 +27,12 @@ struct MicroBatchPlace {
 
   bool isFirst = true, isLast = true;
 };
+
+/// For each instruction, the micro-batches that run it. A collective names its
+/// own. A launch has those of a collective with which it shares a buffer that
+/// does not last, since that buffer exists in no others.
+std::vector<schema::MicroBatches> listMicroBatches(const Plan &plan,
+                                                   const Program &program);
 
 } // namespace sprun
 

@@ -236,10 +236,6 @@ private:
     require(fits, "has views that do not fit its kind and its group");
     require(collective.micro_batches <= schema::MicroBatches::MAX,
             "runs in unknown micro-batches");
-    require(collective.micro_batches == schema::MicroBatches::Every ||
-                plan.buffers[collective.receive->buffer].lasts(),
-            "runs in some micro-batches only, and fills a buffer that does not "
-            "last");
   }
 
   void checkInstruction(const Instruction &instruction,

@@ -106,6 +106,7 @@ void Server::run() {
   engine.emplace(
       plan, world, *weights,
       EngineSettings{.threads = options.threads.optional(),
+                     .usesCopyEngines = *options.copyEngines,
                      .loss = chooseLossSettings(options),
                      .scoresTokens = true,
                      .reference = reference.weights.get(),

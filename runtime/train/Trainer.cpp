@@ -161,6 +161,7 @@ bool Trainer::warnOfMistakes() const {
 void Trainer::startEngine() {
   engine.emplace(plan, world, *weights,
                  EngineSettings{.threads = options.threads.optional(),
+                                .usesCopyEngines = *options.copyEngines,
                                 .loss = chooseLossSettings(options),
                                 .reference = reference.weights.get(),
                                 .notify = console.notifier(),

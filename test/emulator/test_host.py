@@ -48,6 +48,7 @@ FAULTS = {
     "different-types": "where rank 1 calls ncclAllReduce of 2 bf16",
     "different-order": "rank 0 calls ncclAllGather of 1 f32 where rank 1 calls",
     "order-across-communicators": "in different orders, and would hang",
+    "unordered-communicators": "nothing orders the calls on communicators",
     "ungrouped-sends": "GPU 0 is in ncclSend of 2 f32 to rank 1",
     "short-send": "where rank 1 calls ncclSend of 1 f32",
     "missing-call": "waits for GPU 1, whose process has ended",
@@ -56,6 +57,10 @@ FAULTS = {
     "unawaited-collective": "got 1, not 2",
     "aborts-one-by-one": "Abort them all in one group",
     "graph-outlives-communicator": "a graph still holds calls",
+    "window-of-plain-memory": "must lie in memory from ncclMemAlloc",
+    "asymmetric-window": "at byte 12 of window 0 on the copy engines",
+    "copies-on-default-stream": "cannot use the default stream",
+    "freed-window": "has it as a window",
 }
 
 

@@ -218,7 +218,7 @@ def test_nccl_is_held_to_its_reserve(bundle, tmp_path, channels, status):
     out, env = tmp_path / "results.json", {"NCCL_MAX_CTAS": channels}
     part = run_bundle(bundle, out, *words, env=env, gpus=3)["parts"]["collectives"]
     assert part["status"] == status
-    assert len(part["results"]["seconds"]) == 5
+    assert len(part["results"]["copy_engines"]["seconds"]) == 6
 
 
 def test_a_fallback_fails_parity(bundle, tmp_path):

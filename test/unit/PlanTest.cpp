@@ -351,6 +351,13 @@ TEST(PlanChecker, RefusesPlantedHazards) {
          changeCollectives(p,
                            [](Instruction &i) { i.stream = Stream::Compute; });
        }},
+      {"a group that also uses another stream",
+       [](Plan &p) {
+         // The other programs keep their streams.
+         for (Instruction &i : microBatch(p))
+           if (i.stream == Stream::Communication)
+             i.stream = Stream::Network;
+       }},
       {"overwrites what it has yet to send",
        [](Plan &p) {
          changeCollectives(p, [](Instruction &i) {
@@ -369,7 +376,7 @@ TEST(PlanChecker, RefusesPlantedHazards) {
            sum.receive->strides = {1};
          });
        }},
-      {"fills a buffer that does not last",
+      {"only other micro-batches write",
        [](Plan &p) {
          changeCollectives(p, [](Instruction &i) {
            i.action.AsCollective()->micro_batches = schema::MicroBatches::Last;

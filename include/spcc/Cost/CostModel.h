@@ -6,6 +6,7 @@
 
 #include "plan/MicroBatchPlace.h"
 #include "spcc/Cost/Hardware.h"
+#include "spcc/Cost/Nodes.h"
 #include "spcc/Dialect/Plan/IR/PlanOps.h"
 
 namespace spcc {
@@ -45,6 +46,10 @@ public:
   /// Operations or bytes, as the kernel declares.
   double workOf(plan::LaunchOp op);
   double secondsOf(plan::InstructionOpInterface op);
+  /// The stream that plan-schedule will give it.
+  plan::Stream streamOf(plan::CollectiveOp op) {
+    return nodes.chooseStream(op);
+  }
   /// The longest that anything takes to start.
   double getLongestLatency() const;
 
@@ -58,14 +63,13 @@ private:
   double secondsOfLaunch(plan::LaunchOp op);
   double secondsOfCollective(plan::CollectiveOp op);
   double countVisiblePairs(plan::ViewOp mask);
-  int64_t countNeighbours(graph::AxesAttr axes);
   plan::InputOp findInput(llvm::StringRef name);
 
   mlir::ModuleOp module;
   graph::MeshAttr mesh;
   const Hardware &hardware;
+  Nodes nodes;
   llvm::SmallVector<plan::InputOp> inputs;
-  llvm::DenseMap<mlir::Attribute, int64_t> neighbours;
   llvm::DenseMap<mlir::Operation *, double> durations;
 };
 

@@ -18,12 +18,18 @@ struct Trial {
   Prediction step;
   /// The same job's step with --overlap 0, if this trial hides communication.
   std::optional<Prediction> withoutOverlap;
+  /// The time of ZeRO 3's all-gathers in a step, hidden or not.
+  double gatherSeconds = 0;
 };
 
 struct Request {
   /// The rows in a step of the job with these options.
   int64_t countRows(const PipelineOptions &chosen) const {
     return globalBatch ? globalBatch : chosen.job.dp * chosen.job.microBatch;
+  }
+  int64_t countMicroBatches(const PipelineOptions &chosen) const {
+    return llvm::divideCeilSigned(countRows(chosen),
+                                  chosen.job.dp * chosen.job.microBatch);
   }
 
   PipelineOptions options;
@@ -35,7 +41,8 @@ struct Request {
   int64_t globalBatch = 0;
   /// Whether the search may choose these.
   bool isZeroOpen = false, isRecomputeOpen = false, isOffloadOpen = false,
-       isOptimizerOffloadOpen = false, isEpOpen = false;
+       isOptimizerOffloadOpen = false, isEpOpen = false,
+       isKeptGatheredOpen = false;
   /// The most ranks that every layer's experts can be split over, or 0 if the
   /// model has none.
   int64_t experts = 0;

@@ -26,6 +26,7 @@ target_link_libraries(sprun_cuda_hopper PRIVATE sprun_cuda_options)
 add_library(sprun_cuda MODULE
   Collectives.cpp
   Communicators.cpp
+  CopyEngines.cpp
   CudaBackend.cpp
   GeneratedCode.cpp
   Gpu.cpp

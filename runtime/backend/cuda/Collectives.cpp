@@ -12,23 +12,30 @@ Collectives::~Collectives() {
 }
 
 Task Collectives::prepare(CollectiveCall call, cudaStream_t stream) {
-  ncclComm_t communicator = communicators.of(call.group);
+  const Communicator &communicator = communicators.of(call.group);
   const CollectiveCall *kept = &calls.emplace_back(std::move(call));
-  return [this, kept, communicator, stream] {
+  return [this, kept, &communicator, stream] {
     start(*kept, communicator, stream);
   };
 }
 
-void Collectives::start(const CollectiveCall &call, ncclComm_t communicator,
-                        cudaStream_t stream) {
+void Collectives::start(const CollectiveCall &call,
+                        const Communicator &communicator, cudaStream_t stream) {
+  // Two GPUs could otherwise start two collectives in opposite orders, and
+  // neither have room for its second.
+  if (!communicators.settings.ordersLaunches && !flights.empty() &&
+      flights.back().stream != stream)
+    check(cudaStreamWaitEvent(stream, flights.back().finished.get(), 0),
+          call.purpose);
   if (spareFlights.empty())
     spareFlights.emplace_back();
   Flight &flight = flights.emplace_back(std::move(spareFlights.back()));
   spareFlights.pop_back();
+  flight.stream = stream;
   flight.purpose = &call.purpose;
   flight.waiting.reset();
   record(flight.started, stream);
-  enqueue(call, communicator, stream);
+  communicator.enqueue(call, stream);
   record(flight.finished, stream);
 }
 

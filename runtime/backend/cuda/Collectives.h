@@ -13,8 +13,8 @@ namespace sprun::cuda {
 
 class Collectives {
 public:
-  Collectives(World &world, const Gpu &gpu)
-      : communicators(world, gpu), world(world) {}
+  Collectives(World &world, const Gpu &gpu, bool usesCopyEngines)
+      : communicators(world, gpu, usesCopyEngines), world(world) {}
   Collectives(const Collectives &) = delete;
   Collectives &operator=(const Collectives &) = delete;
   ~Collectives();
@@ -31,17 +31,20 @@ private:
   /// The timeout runs from `started`, so long kernels before it do not count.
   struct Flight {
     Event started = makeEvent(), finished = makeEvent();
+    cudaStream_t stream = nullptr;
     const std::string *purpose = nullptr;
     std::optional<Wait> waiting;
   };
 
-  void start(const CollectiveCall &call, ncclComm_t communicator,
+  void start(const CollectiveCall &call, const Communicator &communicator,
              cudaStream_t stream);
   void retireFinished();
   void checkProgress();
 
   World &world;
   std::deque<CollectiveCall> calls;
+  /// Of both streams, in the order of the calls. A collective waits for no
+  /// later one, so if any is stuck, one of those becomes the oldest.
   std::deque<Flight> flights;
   std::vector<Flight> spareFlights;
 };

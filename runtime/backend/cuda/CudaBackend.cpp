@@ -50,7 +50,8 @@ class CudaBackend final : public Backend {
 public:
   explicit CudaBackend(const BackendOptions &options)
       : target(options.target), gpu(takeGpu(options)), graphs(options.world),
-        collectives(std::make_unique<Collectives>(options.world, gpu)),
+        collectives(std::make_unique<Collectives>(options.world, gpu,
+                                                  options.usesCopyEngines)),
         transfers(*collectives) {}
 
   /// Freeing memory waits for the GPU, so stuck collectives must end first.
@@ -58,10 +59,12 @@ public:
 
   std::byte *allocate(int64_t bytes) override {
     checkFreeMemory(gpu, bytes);
+    allocatedBytes += bytes;
+    if (collectives->communicators.usesCopyEngines)
+      return collectives->communicators.allocate(bytes);
     void *memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocating the arena");
     allocations.emplace_back(memory);
-    allocatedBytes += bytes;
     return static_cast<std::byte *>(memory);
   }
 
@@ -91,8 +94,8 @@ public:
   }
 
   Task prepareBesideCollective(const KernelCall &call, Stream stream) override {
-    int spared =
-        std::min(collectives->communicators.channels, gpu.multiprocessors / 4);
+    int spared = std::min(collectives->communicators.settings.channels,
+                          gpu.multiprocessors / 4);
     return prepareOn(gpu.multiprocessors - spared, call, stream);
   }
 

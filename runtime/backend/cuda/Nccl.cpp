@@ -1,7 +1,12 @@
 #include "backend/cuda/Nccl.h"
 
 namespace sprun::cuda {
-namespace {
+
+int findNcclVersion() {
+  int version = 0;
+  checkNccl(ncclGetVersion(&version), "asking for its version");
+  return version;
+}
 
 ncclDataType_t typeOf(const Tensor &tensor) {
   switch (tensor.dtype) {
@@ -19,8 +24,8 @@ ncclDataType_t typeOf(const Tensor &tensor) {
 
 /// From 2.28 NCCL has an all-to-all of its own. It makes these same calls,
 /// unless the buffers are registered as windows for the copy engines.
-void allToAll(const CollectiveCall &call, ncclComm_t communicator,
-              cudaStream_t stream) {
+static void allToAll(const CollectiveCall &call, ncclComm_t communicator,
+                     cudaStream_t stream) {
   int members = static_cast<int>(call.group.size());
   int64_t count = elementCount(call.send.shape) / members;
   ncclDataType_t type = typeOf(call.send);
@@ -36,8 +41,6 @@ void allToAll(const CollectiveCall &call, ncclComm_t communicator,
   }
   checkNccl(ncclGroupEnd(), call.purpose);
 }
-
-} // namespace
 
 void checkNccl(ncclResult_t status, std::string_view doing) {
   if (status != ncclSuccess)

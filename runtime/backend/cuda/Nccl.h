@@ -11,6 +11,11 @@ namespace sprun::cuda {
 
 void checkNccl(ncclResult_t status, std::string_view doing);
 
+/// Of the library that is loaded, as NCCL_VERSION gives it.
+int findNcclVersion();
+
+ncclDataType_t typeOf(const Tensor &tensor);
+
 void enqueue(const CollectiveCall &call, ncclComm_t communicator,
              cudaStream_t stream);
 

@@ -1,5 +1,6 @@
 #include "backend/cuda/NcclSettings.h"
 
+#include "backend/cuda/Nccl.h"
 #include "plan/Reserve.h"
 #include "support/Error.h"
 
@@ -8,16 +9,9 @@
 
 namespace sprun::cuda {
 
-/// Looks where NCCL does, and in its order. Like NCCL, it ignores a value that
-/// is no number.
-static std::optional<int64_t> findNcclSetting(const std::string &name) {
-  auto parse = [](const char *text) -> std::optional<int64_t> {
-    char *end = nullptr;
-    int64_t value = std::strtoll(text, &end, /*base=*/0);
-    return end == text ? std::nullopt : std::optional(value);
-  };
+std::optional<std::string> findNcclText(const std::string &name) {
   if (const char *text = std::getenv(name.c_str()))
-    return parse(text);
+    return text;
   const char *named = std::getenv("NCCL_CONF_FILE"),
              *home = std::getenv("HOME");
   std::string own =
@@ -26,12 +20,28 @@ static std::optional<int64_t> findNcclSetting(const std::string &name) {
     std::ifstream file(path);
     for (std::string line; std::getline(file, line);)
       if (line.starts_with(name + "="))
-        return parse(line.c_str() + name.size() + 1);
+        return line.substr(name.size() + 1);
   }
   return std::nullopt;
 }
 
-int configureNccl() {
+/// Like NCCL, it ignores a value that is no number.
+static std::optional<int64_t> findNcclSetting(const std::string &name) {
+  std::string text = findNcclText(name).value_or("");
+  char *end = nullptr;
+  int64_t value = std::strtoll(text.c_str(), &end, /*base=*/0);
+  return end == text.c_str() ? std::nullopt : std::optional(value);
+}
+
+static bool askForLaunchOrder() {
+  constexpr const char *name = "NCCL_LAUNCH_ORDER_IMPLICIT";
+  if (!findNcclText(name))
+    ::setenv(name, "1", /*replace=*/0);
+  return findNcclSetting(name).value_or(0) != 0 &&
+         findNcclVersion() >= NCCL_VERSION(2, 26, 0);
+}
+
+NcclSettings configureNccl() {
   if (findNcclSetting("NCCL_RUNTIME_CONNECT").value_or(0) != 0)
     throw badInput(
         "with NCCL_RUNTIME_CONNECT on, NCCL would take memory in the "
@@ -49,7 +59,8 @@ int configureNccl() {
         "NCCL_MAX_NCHANNELS", "NCCL_MIN_P2P_NCHANNELS",
         "NCCL_MAX_P2P_NCHANNELS", "NCCL_NVLS_NCHANNELS"})
     channels = std::max(channels, findNcclSetting(name).value_or(0));
-  return static_cast<int>(std::min(channels, mostThatNcclHas));
+  return {static_cast<int>(std::min(channels, mostThatNcclHas)),
+          askForLaunchOrder()};
 }
 
 } // namespace sprun::cuda

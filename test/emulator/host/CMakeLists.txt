@@ -32,7 +32,8 @@ add_library(emulator_cudart SHARED
   nccl/Group.cpp
   nccl/Lifecycle.cpp
   nccl/Matching.cpp
-  nccl/Operation.cpp)
+  nccl/Operation.cpp
+  nccl/Windows.cpp)
 target_include_directories(emulator_cudart PRIVATE ..)
 target_include_directories(emulator_cudart SYSTEM PRIVATE
   ${CUDAToolkit_INCLUDE_DIRS} ${CUBLASLT_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})

@@ -1,6 +1,7 @@
 #include "Buckets.h"
 #include "schema/Nf4.h"
 #include "spcc/Dialect/Graph/IR/Regions.h"
+#include "spcc/Dialect/Graph/Transforms/ParameterLayers.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
 #include <numeric>
@@ -74,12 +75,17 @@ struct Quantise : impl::QuantisePassBase<Quantise> {
             !llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>))
           spared.insert(op.getCheckpoint().getKey());
     }
+    ParameterLayers layers(program);
     formBuckets(
         program, "bucket/nf4/", shards ? getZeroAxes(getMesh(program)) : Axes(),
         [&](ParameterOp op) {
           return !spared.contains(op.getCheckpoint().getKey());
         },
-        buildQuantised);
+        [&](OpBuilder &builder, Bucket bucket) {
+          if (layers.of(bucket.first) < keptGathered)
+            bucket.axes.clear();
+          return buildQuantised(builder, std::move(bucket));
+        });
   }
 };
 

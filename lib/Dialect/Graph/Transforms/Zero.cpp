@@ -1,5 +1,6 @@
 #include "Buckets.h"
 #include "spcc/Dialect/Graph/IR/Regions.h"
+#include "spcc/Dialect/Graph/Transforms/ParameterLayers.h"
 #include "spcc/Dialect/Graph/Transforms/Passes.h"
 
 using namespace mlir;
@@ -11,31 +12,30 @@ namespace spcc::graph {
 
 namespace {
 
-void partition(ProgramOp program, int64_t stage) {
+void partition(ProgramOp program, int64_t stage, int64_t keptGathered) {
   Axes axes = getZeroAxes(getMesh(program));
   if (axes.empty())
     return;
-  DenseSet<StringAttr> trained;
-  for (auto op : listOps<ParameterOp>(program))
-    if (!op.getFrozen())
-      trained.insert(op.getCheckpoint().getKey());
+  ParameterLayers layers(program);
+  auto stageOf = [&](ParameterOp op) {
+    return stage == 3 && layers.of(op) < keptGathered ? 2 : stage;
+  };
   // A frozen parameter has nothing to shard before stage 3. A frozen copy of a
   // trained one gets the layout of that one's bucket.
   auto takes = [&](ParameterOp op) {
     return !getSpareAxes(op, axes).empty() &&
-           (!op.getFrozen() ||
-            (stage == 3 && !trained.contains(op.getCheckpoint().getKey())));
+           (!op.getFrozen() || (stageOf(op) == 3 && !layers.isFrozenCopy(op)));
   };
   formBuckets(program, "bucket/", axes, takes,
               [&](OpBuilder &builder, const Bucket &bucket) -> Value {
-                if (stage == 3)
+                if (stageOf(bucket.first) == 3)
                   return ReshardOp::create(
                       builder, bucket.first->getLoc(), bucket.type,
                       bucket.declare(builder, bucket.cut(bucket.type)));
                 ParameterOp whole = bucket.declare(builder, bucket.type);
                 whole.setStateAttr(
                     AxesAttr::get(builder.getContext(), bucket.axes));
-                whole.setScatters(stage == 2);
+                whole.setScatters(stage >= 2);
                 return whole;
               });
 }
@@ -50,7 +50,7 @@ struct Zero : impl::ZeroPassBase<Zero> {
     }
     if (ProgramOp program = getForwardProgram(getOperation());
         program && stage > 0)
-      partition(program, stage);
+      partition(program, stage, keptGathered);
   }
 };
 

@@ -18,17 +18,30 @@ namespace {
 /// delayed.
 constexpr size_t mostCandidates = 6;
 
+/// If so, whatever must stay after `earlier` must also stay after `later`.
+bool overwritesAll(InstructionOpInterface later,
+                   InstructionOpInterface earlier) {
+  Access written(later.getWrites().front(), /*isWrite=*/true);
+  return llvm::all_of(getAccesses(earlier), [&](const Access &access) {
+    return access.buffer == written.buffer && written.first <= access.first &&
+           access.end <= written.end;
+  });
+}
+
 class Rehearsal {
 public:
-  Rehearsal(ProgramOp program, CostModel &costs, bool keepsLaunches)
+  Rehearsal(ProgramOp program, CostModel &costs, CostModel &oneNode,
+            bool keepsLaunches)
       : ops(llvm::to_vector(program.getOps<InstructionOpInterface>())),
-        deadlines(findDeadlines(ops)),
+        deadlines(findDeadlines(ops)), dependents(deadlines),
         durations(llvm::map_to_vector(
             ops,
             [&](InstructionOpInterface op) { return costs.secondsOf(op); })),
+        readyAt(ops.size() + 1), costs(costs), oneNode(oneNode),
         shortestWait(costs.getLongestLatency()), keepsLaunches(keepsLaunches) {}
 
   void run() {
+    deferWithFollowers();
     for (size_t index = 0; index < ops.size(); ++index) {
       if (isa<CollectiveOp>(ops[index])) {
         send(index);
@@ -49,22 +62,63 @@ public:
 private:
   struct Flight {
     size_t index;
-    double finish;
+    Stream stream;
+    double start, finish;
   };
 
+  Stream streamOf(size_t index) {
+    return costs.streamOf(cast<CollectiveOp>(*ops[index]));
+  }
+
+  /// A collective that one on the other stream goes on from, as with a sum over
+  /// dp and then over tp, is needed no sooner than that. They give way
+  /// together.
+  void deferWithFollowers() {
+    for (size_t index = ops.size(); index-- > 0;)
+      if (size_t next = dependents[index];
+          next < ops.size() && isa<CollectiveOp>(ops[index]) &&
+          isa<CollectiveOp>(ops[next]) && streamOf(index) != streamOf(next) &&
+          overwritesAll(ops[next], ops[index]))
+        deadlines[index] = deadlines[next];
+  }
+
+  /// Whether a collective that is sent now would wait for `flight`. On another
+  /// stream, it waits only for the flight's start.
+  bool isInTheWay(const Flight &flight, Stream stream) {
+    if (flight.stream != stream)
+      return flight.start > clock;
+    // A collective between nodes fits into no gap between others of its kind.
+    // At its true cost it would give way until the program's end, where none of
+    // it is hidden. Costed as if within a node, it takes the first large gap.
+    return flight.start + oneNode.secondsOf(ops[flight.index]) > clock;
+  }
+
   void send(size_t index) {
+    Stream stream = streamOf(index);
     SmallVector<size_t> order;
-    for (; !flights.empty() && flights.back().finish > clock &&
-           deadlines[flights.back().index] > deadlines[index];
-         flights.pop_back()) {
-      order.push_back(flights.back().index);
-      ops[order.back()]->moveAfter(ops[index]);
+    for (size_t place = flights.size(); place-- > 0;) {
+      size_t other = flights[place].index;
+      if (!isInTheWay(flights[place], stream))
+        continue;
+      if (deadlines[other] <= deadlines[index])
+        break;
+      order.push_back(other);
+      ops[other]->moveAfter(ops[index]);
+      flights.erase(flights.begin() + place);
     }
     order.push_back(index);
-    for (size_t next : llvm::reverse(order))
-      flights.push_back(
-          {next, std::max(clock, flights.empty() ? 0 : flights.back().finish) +
-                     durations[next]});
+
+    llvm::SmallDenseMap<Stream, double> freeAt;
+    for (const Flight &flight : flights)
+      freeAt[flight.stream] = flight.finish;
+    double start = std::max(clock, flights.empty() ? 0 : flights.back().start);
+    for (size_t next : llvm::reverse(order)) {
+      stream = streamOf(next);
+      start = std::max({start, freeAt[stream], readyAt[next]});
+      double finish = freeAt[stream] = start + durations[next];
+      readyAt[dependents[next]] = std::max(readyAt[dependents[next]], finish);
+      flights.push_back({next, stream, start, finish});
+    }
   }
 
   void awaitCollectives(size_t index) {
@@ -77,8 +131,8 @@ private:
     while (clock + shortestWait < finish && !candidates.empty())
       fill(index, finish - clock);
     clock = std::max(clock, finish);
-    while (!flights.empty() && flights.front().finish <= clock)
-      flights.pop_front();
+    llvm::erase_if(
+        flights, [&](const Flight &flight) { return flight.finish <= clock; });
   }
 
   /// Takes the shortest candidate that is long enough, or else the longest.
@@ -93,13 +147,18 @@ private:
   }
 
   SmallVector<InstructionOpInterface> ops;
-  SmallVector<size_t> deadlines;
+  /// By when each op is needed, and the first op that must stay after it.
+  SmallVector<size_t> deadlines, dependents;
   SmallVector<double> durations;
+  /// For a collective, when those that it depends on finish.
+  SmallVector<double> readyAt;
+  CostModel &costs, &oneNode;
   /// A wait that is shorter than this is not worth filling.
   double shortestWait;
   bool keepsLaunches;
   double clock = 0;
-  std::deque<Flight> flights;
+  /// In the program's order, which is also the order in which they start.
+  SmallVector<Flight> flights;
   std::deque<size_t> candidates;
 };
 
@@ -113,15 +172,13 @@ struct FillWaits : impl::FillWaitsPassBase<FillWaits> {
   void runOnOperation() override {
     if (failed(requireUnrolled(getOperation())))
       return signalPassFailure();
-    // A collective between nodes fits into no gap between the others. At its
-    // true cost it would give way until the program's end, where none of it is
-    // hidden. Costed as if within a node, it takes the first large gap.
-    Hardware oneNode = *hardware;
-    oneNode.devicesPerNode = INT64_MAX;
-    CostModel costs(getOperation(), oneNode);
+    Hardware withoutNetwork = *hardware;
+    withoutNetwork.devicesPerNode = INT64_MAX;
+    CostModel costs(getOperation(), *hardware),
+        oneNode(getOperation(), withoutNetwork);
     for (auto program : getOperation().getOps<ProgramOp>())
       if (!program.getOps<CollectiveOp>().empty())
-        Rehearsal(program, costs, keepsLaunches).run();
+        Rehearsal(program, costs, oneNode, keepsLaunches).run();
   }
 
   std::optional<Hardware> hardware;

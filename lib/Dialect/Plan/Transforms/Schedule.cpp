@@ -1,8 +1,9 @@
-// Work on the communication or the copy stream starts after all the compute
+// Work on any other stream starts after all the compute
 // before it. That also orders it after the last owner of any memory that
 // allocation gives it, so allocation needs no events of its own.
 
 #include "Accesses.h"
+#include "spcc/Cost/Nodes.h"
 #include "spcc/Dialect/Plan/Transforms/Passes.h"
 
 using namespace mlir;
@@ -28,7 +29,9 @@ struct SideStream {
 
   Stream stream;
   SmallVector<Operation *> started;
-  size_t finished = 0;
+  /// How many of those the compute stream has waited for, and how many the
+  /// other stream of collectives has.
+  size_t finished = 0, followed = 0;
   /// Earlier programs and the upload of inputs count as compute.
   bool isBehindCompute = true;
   /// By buffer, each with how many ops had started by then.
@@ -37,21 +40,28 @@ struct SideStream {
 
 class Scheduler {
 public:
-  explicit Scheduler(ProgramOp program)
-      : block(*program.getBody()), builder(program) {}
+  Scheduler(ProgramOp program, Nodes &nodes)
+      : block(*program.getBody()), builder(program), nodes(nodes) {}
 
   void run() {
     for (auto op : llvm::to_vector(block.getOps<InstructionOpInterface>())) {
-      if (auto collective = dyn_cast<CollectiveOp>(*op))
-        collective.setStream(Stream::Communication);
+      auto collective = dyn_cast<CollectiveOp>(*op);
+      if (collective)
+        collective.setStream(nodes.chooseStream(collective));
       builder.setInsertionPoint(op);
-      for (SideStream &side : sides)
-        if (side.stream != op.getStream())
+      for (SideStream &side : sides) {
+        if (side.stream == op.getStream())
+          continue;
+        if (collective && side.stream != Stream::Copy)
+          follow(side, collective);
+        else
           waitFor(side, side.countNeeded(op));
+      }
       if (op.getStream() == Stream::Compute)
         noteCompute();
       else
-        start(op, sides[op.getStream() == Stream::Copy]);
+        start(op,
+              *std::ranges::find(sides, op.getStream(), &SideStream::stream));
     }
     builder.setInsertionPointToEnd(&block);
     for (SideStream &side : sides)
@@ -85,25 +95,48 @@ private:
     if (count <= side.finished)
       return;
     side.finished = count;
+    addEvent(side, count, Stream::Compute);
+    noteCompute();
+  }
+
+  /// A collective waits for one on the other stream directly, so that the
+  /// compute stream need not.
+  void follow(SideStream &side, CollectiveOp op) {
+    size_t count = side.countNeeded(op);
+    if (count <= std::max(side.finished, side.followed))
+      return;
+    side.followed = count;
+    addEvent(side, count, op.getStream());
+  }
+
+  void addEvent(SideStream &side, size_t count, Stream waiter) {
     Operation *last = side.started[count - 1];
     OpBuilder after(&block, std::next(last->getIterator()));
     WaitOp::create(builder, last->getLoc(),
                    RecordOp::create(after, last->getLoc(), side.stream),
-                   Stream::Compute);
-    noteCompute();
+                   waiter);
   }
 
   Block &block;
   OpBuilder builder;
-  SideStream sides[2] = {{Stream::Communication}, {Stream::Copy}};
+  Nodes &nodes;
+  SideStream sides[3] = {
+      {Stream::Communication}, {Stream::Copy}, {Stream::Network}};
 };
 
 struct Schedule : impl::SchedulePassBase<Schedule> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (failed(requireUnrolled(getOperation())))
       return signalPassFailure();
+    if (devicesPerNode < 1) {
+      getOperation().emitError("a node has at least one device");
+      return signalPassFailure();
+    }
+    Nodes nodes(graph::getMesh(getOperation()), devicesPerNode);
     for (auto program : getOperation().getOps<ProgramOp>())
-      Scheduler(program).run();
+      Scheduler(program, nodes).run();
   }
 };
 

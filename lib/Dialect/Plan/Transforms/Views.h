@@ -37,10 +37,10 @@ inline void setScalar(LaunchOp op, llvm::StringRef name, double value) {
 }
 
 /// Also erases the views that nothing else uses.
-inline void eraseWithViews(LaunchOp op) {
+inline void eraseWithViews(mlir::Operation *op) {
   llvm::SmallSetVector<mlir::Value, 8> views(llvm::from_range,
-                                             op.getOperands());
-  op.erase();
+                                             op->getOperands());
+  op->erase();
   for (mlir::Value view : views)
     if (view.use_empty())
       view.getDefiningOp()->erase();

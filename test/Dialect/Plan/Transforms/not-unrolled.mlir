@@ -2,6 +2,7 @@
 // RUN: spcc-opt %s --plan-apply-winners --verify-diagnostics
 // RUN: spcc-opt %s --plan-fill-waits --verify-diagnostics
 // RUN: spcc-opt %s --plan-spread-update --verify-diagnostics
+// RUN: spcc-opt %s --plan-narrow-gradients --verify-diagnostics
 // RUN: spcc-opt %s --plan-schedule --verify-diagnostics
 // RUN: spcc-opt %s --plan-allocate --verify-diagnostics
 

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace emulator {
 
@@ -37,6 +38,20 @@ NodePtr enqueue(int device, Work work, std::vector<NodePtr> after) {
     collectives.push_back(node);
   }
   return node;
+}
+
+bool comesAfter(const NodePtr &later, const Node &earlier) {
+  std::unordered_set<const Node *> seen;
+  for (std::vector<const Node *> unseen{later.get()}; !unseen.empty();) {
+    const Node *node = unseen.back();
+    unseen.pop_back();
+    if (node == &earlier)
+      return true;
+    if (node && node->serial > earlier.serial && seen.insert(node).second)
+      for (const NodePtr &before : node->after)
+        unseen.push_back(before.get());
+  }
+  return earlier.done;
 }
 
 NodePtr nextCollective(int device) {

@@ -40,6 +40,9 @@ NodePtr enqueue(int device, Work work, std::vector<NodePtr> after);
 /// A node that only comes after these.
 NodePtr join(std::vector<NodePtr> nodes);
 
+/// Whether `earlier` is done by the time that `later` is, which may be null.
+bool comesAfter(const NodePtr &later, const Node &earlier);
+
 /// Null if the device has none left to run.
 NodePtr nextCollective(int device);
 

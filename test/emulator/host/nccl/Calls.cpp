@@ -3,6 +3,7 @@
 #include "host/gpu/Machine.h"
 #include "host/gpu/Memory.h"
 #include "host/nccl/Group.h"
+#include "host/nccl/Windows.h"
 
 using namespace emulator;
 
@@ -10,8 +11,9 @@ using namespace emulator;
 static void checkOverlap(const Request &request) {
   const Operation &operation = request.operation;
   size_t own = request.communicator->rank * operation.blockBytes();
-  bool inPlace = request.send + (operation.scatters() ? own : 0) ==
-                 request.receive + (operation.gathers() ? own : 0);
+  bool inPlace = operation.kind != Operation::AlltoAll &&
+                 request.send + (operation.scatters() ? own : 0) ==
+                     request.receive + (operation.gathers() ? own : 0);
   if (!inPlace && overlap(request.send, request.sendBytes(), request.receive,
                           request.receiveBytes()))
     throw fault("the buffers of {} overlap, but not as an in-place call's do",
@@ -38,10 +40,16 @@ static ncclResult_t call(const Operation &operation, const void *send,
   return enter(name, ncclUnhandledCudaError, [&] {
     requireWorkingMachine();
     stallIfAsked(name);
+    if (operation.kind == Operation::AlltoAll)
+      requireNcclVersion(NCCL_VERSION(2, 28, 0), name);
     Request request{Communicators::share(communicator), operation,
                     static_cast<const std::byte *>(send),
                     static_cast<std::byte *>(receive)};
     check(request);
+    findWindows(request, stream);
+    logCall(fmt::format("{} on {}", name,
+                        request.operation.isOnCopyEngines ? "the copy engines"
+                                                          : "multiprocessors"));
     addToGroup(std::move(request), stream);
   });
 }
@@ -64,6 +72,13 @@ ncclResult_t ncclAllGather(const void *send, void *receive, size_t count,
                            ncclDataType_t type, ncclComm_t communicator,
                            cudaStream_t stream) {
   return call({Operation::AllGather, count, type}, send, receive, communicator,
+              stream);
+}
+
+ncclResult_t ncclAlltoAll(const void *send, void *receive, size_t count,
+                          ncclDataType_t type, ncclComm_t communicator,
+                          cudaStream_t stream) {
+  return call({Operation::AlltoAll, count, type}, send, receive, communicator,
               stream);
 }
 

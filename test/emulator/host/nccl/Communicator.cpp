@@ -55,6 +55,28 @@ ncclUniqueId makeUniqueId() {
   return bytes;
 }
 
+int64_t readNcclVariable(const char *name, int64_t fallback) {
+  const char *text = std::getenv(name);
+  return text ? std::strtoll(text, nullptr, 0) : fallback;
+}
+
+int getNcclVersion() {
+  return static_cast<int>(
+      readNcclVariable(ncclVersionVariable, NCCL_VERSION_CODE));
+}
+
+void requireNcclVersion(int least, std::string_view call) {
+  if (getNcclVersion() < least)
+    throw fault("NCCL {} has no {}", getNcclVersion(), call);
+}
+
+ncclResult_t ncclCall(const Body &body, const char *call) {
+  return enter(call, ncclUnhandledCudaError, [&] {
+    stallIfAsked(call);
+    body();
+  });
+}
+
 void stallIfAsked(std::string_view call) {
   const char *asked = std::getenv(stallVariable);
   if (!asked ||

@@ -5,6 +5,7 @@
 #include "host/gpu/Memory.h"
 
 #include <bit>
+#include <numeric>
 #include <set>
 
 namespace emulator {
@@ -14,11 +15,6 @@ constexpr int64_t mebibyte = 1 << 20;
 
 /// Those that have NCCL's kernels and their stacks.
 struct PreparedDevices : std::set<int> {};
-
-int64_t readNcclVariable(const char *name, int64_t fallback) {
-  const char *text = std::getenv(name);
-  return text ? std::strtoll(text, nullptr, 0) : fallback;
-}
 
 /// For one channel: a buffer for each of three protocols at the receiver, and a
 /// header at the sender, each in pages of 2 MiB.
@@ -77,6 +73,18 @@ void awaitPeer(const Communicator &self, int rank, std::string_view to,
   }
 }
 
+/// Off the copy engines, an all-to-all is sends and receives.
+std::vector<int> listPeers(const Request &request) {
+  const Operation &operation = request.operation;
+  if (operation.isPointToPoint())
+    return {operation.peer};
+  if (operation.kind != Operation::AlltoAll || operation.isOnCopyEngines)
+    return {};
+  std::vector<int> all(request.communicator->size);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
 void connectToPeer(Communicator &self, int peer) {
   {
     Fabric fabric;
@@ -89,9 +97,8 @@ void connectToPeer(Communicator &self, int peer) {
   }
   // Between hosts, there are few channels, and small buffers that all share.
   std::vector<Member> neighbours = listNeighbours(self);
-  int64_t channels = std::ssize(neighbours) + 1 == self.size
-                         ? std::bit_ceil<unsigned>(self.channels)
-                         : 2;
+  int64_t channels =
+      isOnOneHost(self) ? std::bit_ceil<unsigned>(self.channels) : 2;
   if (std::ranges::count(neighbours, peer, &Member::rank))
     take(self, channels * connectionBytes());
 }
@@ -110,6 +117,11 @@ void connectAtStart(Communicator &self, const ncclConfig_t &config) {
        std::min(most, readNcclVariable("NCCL_MIN_CTAS", 1)),
        readNcclVariable("NCCL_MIN_NCHANNELS", 1)});
 
+#ifdef NCCL_CTA_POLICY_ZERO
+  self.hasZeroCtaPolicy =
+      readNcclVariable("NCCL_CTA_POLICY", config.CTAPolicy) ==
+      NCCL_CTA_POLICY_ZERO;
+#endif
   if (std::getenv(cgroupsVariable))
     for (const Member &neighbour : listNeighbours(self))
       require(std::ranges::count(machine().slots, neighbour.slot),
@@ -125,17 +137,38 @@ void connectAtStart(Communicator &self, const ncclConfig_t &config) {
 }
 
 void connectAtFirstUse(std::span<const Request> requests) {
-  for (const Request &request : requests)
-    if (request.operation.isPointToPoint())
-      connectToPeer(*request.communicator, request.operation.peer);
-    else
+  for (const Request &request : requests) {
+    std::vector<int> peers = listPeers(request);
+    for (int peer : peers)
+      connectToPeer(*request.communicator, peer);
+    if (peers.empty() && !request.operation.isOnCopyEngines)
       connectRings(*request.communicator);
+  }
   for (const Request &request : requests)
-    if (request.operation.isPointToPoint())
-      awaitPeer(*request.communicator, request.operation.peer, "connect",
+    for (int rank : listPeers(request))
+      awaitPeer(*request.communicator, rank, "connect",
                 [&](const Fabric &, const Member &peer) {
                   return peer.peers[request.communicator->rank];
                 });
+}
+
+bool isOnOneHost(const Communicator &self) {
+  return std::ssize(listNeighbours(self)) + 1 == self.size;
+}
+
+void awaitWindows(const Communicator &self) {
+  int count = static_cast<int>(self.windows.size());
+  {
+    Fabric fabric;
+    fabric.tables<Tables>().members[self.members[self.rank]].windowCount =
+        count;
+    fabric.announceChange();
+  }
+  for (int rank = 0; rank < self.size; ++rank)
+    awaitPeer(self, rank, "register a window",
+              [&](const Fabric &, const Member &peer) {
+                return peer.windowCount >= count;
+              });
 }
 
 void awaitDepartures(const Communicator &self) {

@@ -15,6 +15,11 @@ void connectAtStart(Communicator &self, const ncclConfig_t &config);
 /// until the peers of its sends and receives make theirs.
 void connectAtFirstUse(std::span<const Request> requests);
 
+bool isOnOneHost(const Communicator &self);
+
+/// Waits until the other ranks have begun to register as many windows.
+void awaitWindows(const Communicator &self);
+
 /// Waits until the communicator's other ranks on this host have left it.
 void awaitDepartures(const Communicator &self);
 

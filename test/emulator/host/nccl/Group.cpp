@@ -16,7 +16,28 @@ struct Group {
 
 thread_local Group group;
 
+struct LatestCall {
+  NodePtr node;
+  int communicator = 0;
+};
+
 } // namespace
+
+/// A device here runs collectives in the order of the calls. A real one does so
+/// only if the streams or NCCL's implicit order make it. Otherwise two GPUs may
+/// start two collectives in opposite orders, and have no room for the second.
+static void checkLaunchOrder(const LatestCall &latest, int communicator,
+                             const Stream &stream) {
+  if (getNcclVersion() >= NCCL_VERSION(2, 26, 0) &&
+      readNcclVariable("NCCL_LAUNCH_ORDER_IMPLICIT", 0) != 0)
+    return;
+  if (latest.node && latest.communicator != communicator &&
+      !comesAfter(stream.head(), *latest.node))
+    throw fault("nothing orders the calls on communicators {} and {}, so they "
+                "could hang. Order their streams, or set "
+                "NCCL_LAUNCH_ORDER_IMPLICIT=1.",
+                latest.communicator, communicator);
+}
 
 static void submit(std::vector<Request> requests, cudaStream_t handle) {
   connectAtFirstUse(requests);
@@ -27,8 +48,13 @@ static void submit(std::vector<Request> requests, cudaStream_t handle) {
       token = stream.captured.capture->graph.tokens.emplace_back(
           token.expired() ? std::make_shared<bool>() : token.lock());
     }
+    return stream.submit(makeExchange(std::move(requests)));
   }
+  LatestCall &latest = immortal<std::map<int, LatestCall>>()[stream.device];
+  int communicator = requests.front().communicator->id;
+  checkLaunchOrder(latest, communicator, stream);
   stream.submit(makeExchange(std::move(requests)));
+  latest = {stream.tail, communicator};
 }
 
 static void flushIfEnded() {

@@ -8,16 +8,8 @@
 
 using namespace emulator;
 
-static ncclResult_t ncclCall(const Body &body,
-                             const char *call = __builtin_FUNCTION()) {
-  return enter(call, ncclUnhandledCudaError, [&] {
-    stallIfAsked(call);
-    body();
-  });
-}
-
 ncclResult_t ncclGetVersion(int *version) {
-  *version = NCCL_VERSION_CODE;
+  *version = getNcclVersion();
   return ncclSuccess;
 }
 

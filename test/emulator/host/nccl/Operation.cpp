@@ -31,9 +31,16 @@ bool Operation::agreesWith(const Operation &other) const {
 
 std::string Operation::describe() const {
   constexpr const char *kinds[] = {"AllReduce", "AllGather", "ReduceScatter",
-                                   "Broadcast", "Send",      "Recv"};
+                                   "Broadcast", "Send",      "Recv",
+                                   "AlltoAll"};
   std::string text =
       fmt::format("nccl{} of {} {}", kinds[kind], count, findType(type).name);
+  for (Place place : {sendPlace, receivePlace})
+    if (place.window >= 0)
+      text +=
+          fmt::format(" at byte {} of window {}", place.offset, place.window);
+  if (isOnCopyEngines)
+    text += " on the copy engines";
   if (reduces())
     return text + (reduction == ncclSum ? " (sum)" : " (max)");
   if (isPointToPoint() || kind == Broadcast)

@@ -25,6 +25,8 @@ struct Member {
   bool hasLeft;
   /// Those that it has begun to connect to, for sends and receives.
   Ranks peers;
+  /// The windows that it has begun to register.
+  int windowCount;
 };
 
 /// An operation that a device is in the middle of. It ends when the rank has

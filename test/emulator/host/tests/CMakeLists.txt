@@ -24,6 +24,7 @@ add_executable(planted-faults
   LaunchScenarios.cpp
   MatmulScenarios.cpp
   StreamScenarios.cpp
+  WindowScenarios.cpp
   planted-faults.cpp)
 foreach(program collective-results library-facts planted-faults)
   target_link_libraries(${program} PRIVATE emulator_host_support)

@@ -64,6 +64,7 @@ static void differentOrder(bool planted) {
 /// Each of three ranks shares a communicator with each other, and no two of
 /// them disagree.
 static void orderAcrossCommunicators(bool planted) {
+  ::setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*replace=*/1);
   ncclUniqueId ids[] = {makeId(), makeId(), makeId()};
   runProcesses(3, [&](int rank) {
     std::vector<ncclComm_t> own;
@@ -75,6 +76,20 @@ static void orderAcrossCommunicators(bool planted) {
     float *first = sumOnes(own[0]), *second = sumOnes(own[1]);
     expectOnDevice(first, 2);
     expectOnDevice(second, 2);
+  });
+}
+
+static void unorderedCommunicators(bool planted) {
+  ncclUniqueId id = makeId();
+  runConnected(2, [&](int rank, ncclComm_t first) {
+    ncclComm_t second = connect(id, 2, rank);
+    float *a = upload(1), *b = upload(1);
+    cudaStream_t one = makeStream(), other = makeStream();
+    check(ncclAllReduce(a, a, 1, ncclFloat32, ncclSum, first, one));
+    if (!planted)
+      waitFor(other, one);
+    check(ncclAllReduce(b, b, 1, ncclFloat32, ncclSum, second, other));
+    expectOnDevice(b, 2);
   });
 }
 
@@ -196,6 +211,7 @@ static const bool added =
                   {"different-types", differentTypes},
                   {"different-order", differentOrder},
                   {"order-across-communicators", orderAcrossCommunicators},
+                  {"unordered-communicators", unorderedCommunicators},
                   {"ungrouped-sends", ungroupedSends},
                   {"short-send", shortSend},
                   {"missing-call", missingCall},

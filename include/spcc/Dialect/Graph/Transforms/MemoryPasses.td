@@ -65,7 +65,9 @@ def QuantisePass : GraphPass<"quantise"> {
     ```
   }];
   let options = [Option<"shards", "shards", "bool", "false",
-                        "Split the records over dp and sp, as ZeRO 3 does">];
+                        "Split the records over dp and sp, as ZeRO 3 does">,
+                 Option<"keptGathered", "keep-gathered", "int64_t", "0",
+                        "The first layers, whose records are not split">];
 }
 
 def ZeroPass : GraphPass<"zero"> {
@@ -81,6 +83,8 @@ def ZeroPass : GraphPass<"zero"> {
     | 1 | the master weights and Adam's moments |
     | 2 | also the gradient |
     | 3 | also the weights, which are gathered where they are used |
+
+    With `keep-gathered`, the first layers that have parameters are at stage 2.
 
     Differentiation sees a bucket as one parameter, so its reduce-scatter and
     its gathers follow from those shardings.
@@ -98,7 +102,9 @@ def ZeroPass : GraphPass<"zero"> {
     %a, %b = graph.unpack %1 {offsets = array<i64: 0, 128>}
     ```
   }];
-  let options = [Option<"stage", "stage", "int64_t", "0", "ZeRO's stage, or 0 for none">];
+  let options = [Option<"stage", "stage", "int64_t", "0", "ZeRO's stage, or 0 for none">,
+                 Option<"keptGathered", "keep-gathered", "int64_t", "0",
+                        "At stage 3, the first layers, which keep whole weights">];
 }
 
 def OffloadOptimizerPass : GraphPass<"offload-optimizer"> {

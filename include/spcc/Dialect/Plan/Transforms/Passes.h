@@ -19,6 +19,8 @@ constexpr int64_t maxTiles = 4096;
 std::unique_ptr<mlir::Pass> createFillWaitsPass(const Hardware &hardware,
                                                 bool keepsLaunches);
 std::unique_ptr<mlir::Pass> createApplyWinnersPass(const Hardware &hardware);
+/// Without `hardware`, the pass assumes H100s.
+std::unique_ptr<mlir::Pass> createNarrowGradientsPass(const Hardware &hardware);
 
 } // namespace spcc::plan
 

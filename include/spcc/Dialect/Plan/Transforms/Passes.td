@@ -143,6 +143,39 @@ def SpreadUpdatePass : Pass<"plan-spread-update", "::mlir::ModuleOp"> {
   }];
 }
 
+def NarrowGradientsPass : Pass<"plan-narrow-gradients", "::mlir::ModuleOp"> {
+  let summary = "Send the gradients of matrices in bf16, and sum them in f32";
+  let description = [{
+    NCCL sums in the type that it sends. So a reduce-scatter becomes a copy to
+    bf16, an all-to-all, and a generated kernel that adds the ranks' terms in
+    f32. An all-reduce also rounds that sum, all-gathers it and widens it again.
+    The gradients of vectors, the loss and the metrics stay in f32.
+
+    Each launch that waits for one of these collectives goes where the cost
+    model expects it to have ended. It goes sooner if its result is needed, or
+    if the gradients on their way would have over twice the elements of the
+    largest. The launches of a sum in the last micro-batch run only in that one.
+
+    ```mlir
+    plan.collective reduce_scatter over <dp> %dw -> %own on compute
+    plan.launch "matmul"(...)
+    ```
+
+    becomes:
+
+    ```mlir
+    plan.launch "copy"(from = %dw) -> (to = %sent)
+    plan.collective all_to_all over <dp> %sent -> %terms on compute
+    plan.launch "matmul"(...)
+    plan.launch "generated"(x0 = %terms) -> (y0 = %own)
+    ```
+  }];
+  let options = [
+    Option<"leastWindow", "least-window", "int64_t", "1 << 26",
+           "Elements that may be on their way at once, however small the gradients">
+  ];
+}
+
 def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
   let summary = "Delay weight gradients to where the compute stream would wait";
   let description = [{
@@ -153,7 +186,9 @@ def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
     - A `deferrable` launch, which is the GEMM of a weight's gradient, moves
       into the wait.
     - A collective that is needed late, such as ZeRO's gather for the next
-      layer, lets one that is needed sooner go first.
+      layer, lets one that is needed sooner go first. Collectives start in the
+      program's order, so this also holds for one on the other stream that
+      could not start yet.
 
     ```mlir
     plan.launch "matmul"(a = %xt, b = %x) -> (c = %dw) {deferrable}
@@ -179,13 +214,14 @@ def FillWaitsPass : Pass<"plan-fill-waits", "::mlir::ModuleOp"> {
 
 def SchedulePass : Pass<"plan-schedule", "::mlir::ModuleOp"> {
   let summary =
-      "Move collectives to their own stream, and order the streams with events";
+      "Move collectives to their own streams, and order the streams with events";
   let description = [{
-    Collectives move to the communication stream, and keep their order.
-    Transfers are on the copy stream. Work on either starts after all the
-    compute before it. The compute stream waits as late as it can: at the first
-    op that reads what the work writes or writes what it touches, or else at the
-    program's end.
+    Collectives move to the communication stream, or to the network stream if
+    their groups span nodes, and keep their order. Transfers are on the copy
+    stream. Work on these starts after all the compute before it. The compute
+    stream waits as late as it can: at the first op that reads what the work
+    writes or writes what it touches, or else at the program's end. A collective
+    that needs one on the other stream waits for it directly.
 
     ```mlir
     plan.collective all_to_all over <sp> %a -> %b on compute
@@ -205,6 +241,10 @@ def SchedulePass : Pass<"plan-schedule", "::mlir::ModuleOp"> {
     plan.launch "copy"(from = %b) -> (to = %c)
     ```
   }];
+  let options = [
+    Option<"devicesPerNode", "devices-per-node", "int64_t", "8",
+           "Consecutive ranks that share a node">
+  ];
 }
 
 def MergeUpdatePass : Pass<"plan-merge-update", "::mlir::ModuleOp"> {
