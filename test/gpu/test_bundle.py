@@ -196,8 +196,7 @@ def test_all_sides_of_a_step_do_the_same_work(timings):
         assert expected[-1] < expected[0] - 2e-2
         assert "torch.compile, SDPA" in job["sides"]
         for name, side in job["sides"].items():
-            tolerance = 1e-2 if "fp8" in name else 2e-3
-            assert side["losses"] == pytest.approx(expected, abs=tolerance), name
+            assert side["losses"] == pytest.approx(expected, abs=2e-3), name
     assert any(line.startswith("flash_mask") for line in steps["profile"]["table"])
     winners = steps["measure"]["device"]["winners"]
     assert any(key.startswith("flash_mask ") for key in winners)
