@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,21 +11,25 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from bench.mask_families import time_on_cpu
 from bench.masks import FAMILIES
-from bench.turns import describe_cpu, describe_ratio
+from bench.turns import describe_cpu, describe_ratio, multiplies_bf16
 
 HEADS, KV_HEADS, HEAD_SIZE = 9, 3, 64
 # For each pair of tokens and each of a head's features: forward and backward.
 OPERATIONS = np.array([4, 10])
 
 
-def time_sdpa(length: int, dtype: torch.dtype) -> np.ndarray:
+def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    return scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+
+def time_sdpa(function: Callable, length: int, dtype: torch.dtype) -> np.ndarray:
     q, k, v = (
         torch.randn(1, heads, length, HEAD_SIZE, dtype=dtype, requires_grad=True)
         for heads in (HEADS, KV_HEADS, KV_HEADS)
     )
     gradient = torch.randn_like(q)
     start = time.perf_counter()
-    out = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    out = function(q, k, v)
     middle = time.perf_counter()
     out.backward(gradient)
     return np.array([middle - start, time.perf_counter() - middle])
@@ -38,10 +43,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="that are timed")
     args = parser.parse_args()
     mask = FAMILIES["causal"](args.length)
+    compiled = torch.compile(attend, dynamic=False)
+    faster = torch.bfloat16 if multiplies_bf16() else torch.float32
     sides = {
         "sprun, bf16": lambda: time_on_cpu(mask, HEADS, KV_HEADS, HEAD_SIZE, 0),
-        "SDPA, bf16": lambda: time_sdpa(args.length, torch.bfloat16),
-        "SDPA, f32": lambda: time_sdpa(args.length, torch.float32),
+        "SDPA, bf16": lambda: time_sdpa(attend, args.length, torch.bfloat16),
+        "SDPA, f32": lambda: time_sdpa(attend, args.length, torch.float32),
+        "SDPA, compiled": lambda: time_sdpa(compiled, args.length, faster),
     }
     # Seconds by round, side and direction. The first round is the warm-up.
     rounds = [[side() for side in sides.values()] for _ in range(1 + args.rounds)]
@@ -57,6 +65,9 @@ def main() -> None:
             f"{work.sum() / statistics.median(both):8.0f}"
             f"   {describe_ratio(both, seconds[:, 0].sum(axis=1))}"
         )
+    ours, *peers = seconds.sum(axis=2).T
+    best = min(peers, key=statistics.median)
+    print(f"{'over the best peer':44}{describe_ratio(best, ours)}")
 
 
 if __name__ == "__main__":

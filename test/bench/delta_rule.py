@@ -1,8 +1,8 @@
 """The gated delta rule and its gradients in bf16, and the convolution of its keys.
 
 On a GPU the peer is flash-linear-attention, if it is installed. On the CPU it is
-transformers' chunked form, on the shortest row. Our backward pass computes everything
-again from the inputs, where a peer keeps what it likes.
+transformers' chunked form, eager and compiled, on the shortest row. Our backward pass
+computes everything again from the inputs, where a peer keeps what it likes.
 """
 
 import argparse
@@ -106,13 +106,16 @@ def compare(args: argparse.Namespace, row: Row) -> dict:
     on_gpu = args.target != "cpu" and torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
     peer = find_peer(device) if row.has_peer else None
+    peers = dict([peer] if peer else [])
+    if peer and args.target == "cpu" and not args.eager:
+        peers["compiled"] = torch.compile(peer[1], dynamic=False)
     seconds: dict = defaultdict(lambda: defaultdict(list))
     errors = []
     for _ in range(args.rounds):
         sides = {args.target: time_ours(args, row, args.target)}
         errors.append(sides[args.target].pop("sampled_error"))
-        if peer:
-            sides[peer[0]] = time_peer(peer[1], row, device, args.seconds)
+        for name, rule in peers.items():
+            sides[name] = time_peer(rule, row, device, args.seconds)
         for name, side in sides.items():
             for kernel, taken in side.items():
                 seconds[name][kernel].append(taken)
@@ -135,6 +138,7 @@ def main() -> int:
     parser.add_argument("--programs", type=Path, default=BIN.parent)
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--small", action="store_true")
+    parser.add_argument("--eager", action="store_true", help="compile no peer")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.3, help="for each kernel")
     parser.add_argument("--patience", type=float, default=120)

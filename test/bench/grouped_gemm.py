@@ -1,7 +1,8 @@
 """A layer of experts and its two gradients in bf16, beside torch._grouped_mm.
 
 The sides take turns on the same runs of rows. Our weights' gradient is added to a sum
-in f32. PyTorch's is written in bf16 and added to nothing, which is less work.
+in f32. PyTorch's is written in bf16 and added to nothing, which is less work. On
+the CPU, its time is the lesser of eager and compiled.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -67,7 +69,13 @@ def keep_freed_memory() -> None:
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
-def time_torch(layer: Layer, device: str, seconds: float) -> dict[str, float]:
+def multiply(a: torch.Tensor, b: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    return torch._grouped_mm(a, b, offs=ends)
+
+
+def time_torch(
+    layer: Layer, device: str, seconds: float, compiles: bool
+) -> dict[str, float]:
     def draw(*shape: int) -> torch.Tensor:
         return torch.randn(shape, device=device, dtype=torch.bfloat16)
 
@@ -80,12 +88,16 @@ def time_torch(layer: Layer, device: str, seconds: float) -> dict[str, float]:
         return (time.perf_counter() - start) / calls
 
     def measure(a: torch.Tensor, b: torch.Tensor) -> float:
-        def product() -> object:
-            return torch._grouped_mm(a, b, offs=ends)
+        times = []
+        for way in ways:
+            product = partial(way, a, b, ends)
+            repeat(product, 1)
+            times.append(repeat(product, 1 + int(seconds / repeat(product, 1))))
+        return min(times)
 
-        repeat(product, 1)
-        return repeat(product, 1 + int(seconds / repeat(product, 1)))
-
+    ways: list[Callable] = [multiply]
+    if compiles:
+        ways.append(torch.compile(multiply, dynamic=False))
     ends = torch.tensor(layer.deal_rows(), device=device).cumsum(0).int()
     x, dy = draw(layer.rows, layer.inputs), draw(layer.rows, layer.outputs)
     weights = draw(layer.experts, layer.outputs, layer.inputs)
@@ -111,7 +123,9 @@ def compare(args: argparse.Namespace, layer: Layer) -> dict:
     for _ in range(args.rounds):
         sides = {target: time_ours(args, layer, target) for target in args.targets}
         errors += [side["sampled_error"] for side in sides.values()]
-        sides["torch"] = time_torch(layer, device, args.seconds)
+        sides["torch"] = time_torch(
+            layer, device, args.seconds, args.targets == ["cpu"]
+        )
         for name, side in sides.items():
             for product in PRODUCTS:
                 seconds[name][product].append(side[product])

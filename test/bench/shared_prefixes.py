@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--answers", type=int, default=8, help="to a prompt")
     add("--steps", type=int, default=5, help="that are timed")
     add("--loss-tile", type=int, default=1024, help="of spcc's, at most")
-    add("--eager", action="store_true", help="do not compile the peer")
+    add("--eager", action="store_true", help="leave out the compiled peer")
     add("--peer-micro-batch", type=int, default=1, help="records")
     faster = "bf16" if multiplies_bf16() else "f32"
     add("--peer-dtype", choices=["bf16", "f32"], default=faster, help="of the peer's")
@@ -91,15 +91,16 @@ def train_in_turns(args: argparse.Namespace, work: Workspace) -> dict[str, Train
 
     peer = [sys.executable, "-m", "bench.rl_peer", model, *job]
     peer += flags(dtype=args.peer_dtype, micro_batch=args.peer_micro_batch)
-    peer += [] if args.eager else ["--compile"]
     # With one thread, it leaves no pool of compilers behind.
     environment = {"TORCHINDUCTOR_COMPILE_THREADS": "1", **KEEP_FREED_MEMORY}
-    name = f"{'eager' if args.eager else 'torch.compile'}, {args.peer_dtype}"
     sides = {
         "shared": make_side(True, args.prompt + args.answers * args.answer, 1),
         "not shared": make_side(False, args.prompt + args.answer, args.answers),
-        name: Trainer(peer, environment),
+        f"eager, {args.peer_dtype}": Trainer(peer, environment),
     }
+    if not args.eager:
+        compiled = Trainer([*peer, "--compile"], environment)
+        sides[f"torch.compile, {args.peer_dtype}"] = compiled
     take_turns(list(sides.values()), args.steps)
     return sides
 
@@ -137,6 +138,9 @@ def main() -> None:
         rates = side.rates(args.answers)
         ratio = describe_ratio(shared, rates)
         print(f"{name:22}{describe(rates, 3):30}{ratio:24}{side.losses[0]:.4f}")
+    _, _, *peers = (side.rates(args.answers) for side in sides.values())
+    fastest = max(peers, key=statistics.median)
+    print(f"{'over the best peer':52}{describe_ratio(shared, fastest)}")
 
     print(f"\n{'prompts in a call':22}{'ns to parse and pack a token':30}of their step")
     step_seconds = args.answers / statistics.median(shared)

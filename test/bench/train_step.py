@@ -9,6 +9,7 @@ import argparse
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--layers", type=int, help="of SmolLM2's widths, for one job in place of two")
     add("--documents", type=int, nargs="+", help="the lengths in that job's row")
-    add("--steps", type=int, default=8, help="that are timed (8)")
+    add("--steps", type=int, help="that are timed (5 on CPUs, 8 on a GPU)")
     add("--eager", action="store_true", help="leave out the compiled peer")
     add(
         "--peer-dtype",
@@ -52,7 +53,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, help="also write the results here")
     add("--target", choices=["cpu", "sm_80", "sm_90"], default="cpu", help="of spcc's")
     gpu_steps.add_arguments(parser.add_argument_group("on a GPU"))
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.steps = args.steps or (5 if args.target == "cpu" else 8)
+    return args
 
 
 def compare(
@@ -74,12 +77,15 @@ def compare(
     # With one thread, it leaves no pool of compilers behind.
     alone = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
     # A peer is at its smallest if it frees memory, and at its fastest if not.
-    frugal = [Trainer(each, alone) for each in commands.values()]
+    # The frugal ones are not timed, so they run at the same time.
+    sleepy = {"OMP_WAIT_POLICY": "passive"}
+    frugal = [Trainer(each, alone | sleepy) for each in commands.values()]
     peers = {
         f"{name}, {args.peer_dtype}": Trainer(each, alone | KEEP_FREED_MEMORY)
         for name, each in commands.items()
     }
-    take_turns(frugal, timed_steps=0)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda side: take_turns([side], timed_steps=0), frugal))
     take_turns([ours, *peers.values()], args.steps)
     for peer, twin in zip(peers.values(), frugal, strict=True):
         peer.peak_bytes = min(peer.peak_bytes, twin.peak_bytes)
