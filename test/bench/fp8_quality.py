@@ -62,9 +62,8 @@ def main() -> None:
         print(f"tuned in bf16: {base:.4f}")
         for dtype in plans:
             loss = evaluate(dtype, tuned["fp8"])
-            print(
-                f"tuned in fp8, evaluated in {dtype}: {loss:.4f} ({loss / base - 1:+.2%})"
-            )
+            change = f"{loss / base - 1:+.2%}"
+            print(f"tuned in fp8, evaluated in {dtype}: {loss:.4f} ({change})")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import families, fp8
+from harness.models import make_records
 
 ON_HOPPER = {"target": "sm_90", "gpu": {}}
 
@@ -17,13 +18,17 @@ def test_loss_and_every_gradient(work):
     families.check(work, folder, dtype="fp8", **options, **ON_HOPPER)
 
 
-# Of one layer's twelve products: O's, and the input's and the weight's gradient of down.
-@pytest.mark.parametrize("product", [1, 4, 5])
-def test_one_wrong_scale_fails_the_tolerance(work, product, monkeypatch):
-    folder = fp8.make_model(work.path("model"), num_hidden_layers=1)
-    job = {"records": families.make_data("lm")[:1], "global_batch": 1, "mesh": "dp=1"}
-    monkeypatch.setenv("SP_EMULATE_WRONG_SCALE", str(product))
-    with pytest.raises(AssertionError) as failure:
-        families.check(work, folder, dtype="fp8", **job, **ON_HOPPER)
-    # It is the comparison that fails, and not the run.
-    assert "assert_step_matches" in [entry.name for entry in failure.traceback]
+def test_any_one_wrong_scale_fails_the_tolerance(work):
+    # Only the scores are damped, so that every product matters to the result.
+    shape = {"damped": ("q_proj", "k_proj"), "num_hidden_layers": 1}
+    folder, records = fp8.make_model(work.path("model"), **shape), make_records([40])
+    plan = work.compile(folder, seq_len=40, dtype="fp8", target="sm_90")
+    model = families.load(folder)
+
+    training = work.train(plan, records, gpu={})
+    families.assert_step_matches(training, model, "lm", records, "fp8")
+    for product in range(12):
+        env = {"SP_EMULATE_WRONG_SCALE": str(product)}
+        training = work.train(plan, records, gpu={}, env=env)
+        with pytest.raises(AssertionError):
+            families.assert_step_matches(training, model, "lm", records, "fp8")

@@ -16,18 +16,19 @@ WIDTHS = {
     "num_key_value_heads": 2,
     "head_dim": 16,
 }
+EVERY_LAYER = ("proj", "q_norm")
 
 
-def make_model(folder, family="llama", task="lm", **overrides):
-    """Its layers change the residual stream less than the usual test models' do.
+def make_model(folder, family="llama", task="lm", damped=EVERY_LAYER, **overrides):
+    """The usual test models magnify rounding, so the `damped` weights are smaller.
 
-    Those magnify rounding. On them, FP8 puts gradients 0.3 to 1 away in PyTorch too.
+    Without that, FP8 puts gradients 0.3 to 1 away in PyTorch too.
     """
     maker = decoders if family in decoders.CONFIGS else families
     maker.make_model(folder, family, task, **(WIDTHS | overrides))
     weights = load_file(folder / "model.safetensors")
     for name, weight in weights.items():
-        if name.endswith(("proj.weight", "q_norm.weight")):
+        if name.removesuffix(".weight").endswith(damped):
             weight *= 0.35
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
