@@ -164,17 +164,15 @@ Timeline CostModel::predict(StringRef program, sprun::MicroBatchPlace place) {
   // A kernel that fills the GPU takes turns with the collectives that are under
   // way, whatever their priority.
   auto share = [&](Operation *launch, double seconds) {
-    double now = clockOf(plan::Stream::Compute), lost = 0;
+    double now = clockOf(plan::Stream::Compute), underWay = 0;
+    for (const auto &[stream, intervals] : busy)
+      underWay += countOverlap(intervals, {now, now + seconds});
     double most = seconds * sharingSlowdown;
-    bool leavesRoom = false;
-    for (const auto &[stream, intervals] : busy) {
-      double underWay = countOverlap(intervals, {now, now + seconds});
-      leavesRoom |= underWay > most;
-      lost += std::min(underWay, most);
-    }
-    if (leavesRoom)
+    if (underWay > most)
       timeline.besideCollectives.push_back(launch);
-    return seconds + lost;
+    // Two at once hold twice the multiprocessors.
+    return seconds + std::min(underWay, most) +
+           std::max(underWay - seconds, 0.0) * sharingSlowdown;
   };
   double computing = 0, lastStart = 0;
   for (Operation &op : *plan::findProgram(module, program).getBody()) {

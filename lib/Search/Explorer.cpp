@@ -17,10 +17,10 @@ static void keepOnlyStep(ModuleOp module) {
       program.erase();
 }
 
-Outcome Explorer::explore(Candidate candidate) const {
+Outcome Explorer::explore(Candidate candidate, double fastest) const {
   Outcome outcome = compile(std::move(candidate));
   if (outcome.fitting)
-    keepGathered(graph, request, outcome);
+    keepGathered(graph, request, fastest, outcome);
   return outcome;
 }
 

@@ -47,8 +47,9 @@ public:
   Explorer(mlir::ModuleOp graph, const Request &request)
       : graph(graph), request(request), ladder(graph, request) {}
 
-  /// Several threads may call this at once.
-  Outcome explore(Candidate candidate) const;
+  /// Several threads may call this at once. `fastest` is the most tokens per
+  /// second of any trial so far.
+  Outcome explore(Candidate candidate, double fastest) const;
 
 private:
   Outcome compile(Candidate candidate) const;

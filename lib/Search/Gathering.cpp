@@ -44,8 +44,8 @@ Outcome compileWhole(ModuleOp graph, const PipelineOptions &options,
 }
 
 /// Each compilation corrects the estimate of the bytes. The result is empty if
-/// no count that fits could gain.
-Outcome compileMostKept(ModuleOp graph, const Trial &base,
+/// no count that fits could save `leastSaving` seconds.
+Outcome compileMostKept(ModuleOp graph, const Trial &base, double leastSaving,
                         const Request &request) {
   PipelineOptions options = base.options;
   options.overlap = chooseOverlap(options, request);
@@ -65,8 +65,7 @@ Outcome compileMostKept(ModuleOp graph, const Trial &base,
     double saved = base.gatherSeconds * static_cast<double>(bytes[count]) /
                    static_cast<double>(bytes[all]);
     // Keeping all is stage 2, which an open search tries by itself.
-    if (saved <= (1 - nearTie) * base.step.seconds ||
-        (request.isZeroOpen && count == all))
+    if (saved <= leastSaving || (request.isZeroOpen && count == all))
       return best;
     options.keptGathered = count;
     Outcome outcome = compileWhole(graph, options, request);
@@ -107,11 +106,16 @@ double findCeilingWithKept(const Trial &trial, const Request &request) {
              : INFINITY;
 }
 
-void keepGathered(ModuleOp graph, const Request &request, Outcome &outcome) {
-  double toBeat = outcome.fitting->step.tokensPerSecond / nearTie;
-  if (findCeilingWithKept(*outcome.fitting, request) <= toBeat)
+void keepGathered(ModuleOp graph, const Request &request, double fastest,
+                  Outcome &outcome) {
+  const Trial &base = *outcome.fitting;
+  double toBeat =
+      std::max(base.step.tokensPerSecond / nearTie, fastest * nearTie);
+  if (findCeilingWithKept(base, request) <= toBeat)
     return;
-  Outcome kept = compileMostKept(graph, *outcome.fitting, request);
+  Outcome kept = compileMostKept(
+      graph, base, base.step.seconds * (1 - base.step.tokensPerSecond / toBeat),
+      request);
   if (!kept.fitting)
     return;
   if (PipelineOptions options = kept.fitting->options;

@@ -17,8 +17,9 @@ bool regathersWeights(plan::InstructionOpInterface op);
 double findCeilingWithKept(const Trial &trial, const Request &request);
 
 /// Replaces the outcome's trial and module, if keeping as many layers as fit is
-/// faster by more than a tie.
-void keepGathered(mlir::ModuleOp graph, const Request &request,
+/// faster by more than a tie, and at least ties with the `fastest` trial so
+/// far.
+void keepGathered(mlir::ModuleOp graph, const Request &request, double fastest,
                   Outcome &outcome);
 
 } // namespace spcc

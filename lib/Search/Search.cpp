@@ -137,7 +137,7 @@ private:
         return;
       std::vector<Outcome> outcomes(round.size());
       parallelFor(graph.getContext(), 0, round.size(), [&](size_t index) {
-        outcomes[index] = explorer.explore(round[index]);
+        outcomes[index] = explorer.explore(round[index], fastest);
       });
       for (auto [candidate, outcome] : llvm::zip_equal(round, outcomes))
         note(candidate, outcome);

@@ -81,6 +81,9 @@ def test_it_equals_one_rank(work, seed):
         "weight_decay": draw.choice([0, 0.1]),
         "seed": seed,
     }
+    sharded["devices_per_node"] = draw.choice([1, 2, 8])
+    if sharded["zero"] == 3:
+        sharded["keep_gathered"] = draw.randint(0, 4)
     print(family, config, both, sharded, rows, training)
 
     expected = work.train(work.compile(model, **both), records, **training)
