@@ -68,7 +68,8 @@ public:
   virtual std::optional<DeviceMemory> measureMemory() const { return {}; }
 
   /// The members of each group call this together, before they prepare its
-  /// collectives.
+  /// collectives. With the copy engines they call it again after `allocate`,
+  /// to share that memory.
   virtual void connect(std::span<const CollectiveGroup> groups) {}
 
   /// Makes a plan's generated kernels ready to be prepared, and runs none. The

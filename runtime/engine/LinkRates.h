@@ -14,10 +14,9 @@ namespace sprun {
 /// The bytes that the slowest GPU sends in a second.
 using LinkRates = std::map<std::string, double>;
 
-/// Where a node has several
-/// ranks, there is a rate for each kind of collective, and the least as `node`.
-/// Where there are several nodes, there is `network`. All ranks call this
-/// together.
+/// Where a node has several ranks, there is a rate for each kind of collective,
+/// and the least as `node`. Where there are several nodes, there is `network`.
+/// All ranks call this together.
 LinkRates measureLinkRates(Target target, World &world);
 
 /// The same for a node's all-gathers and all-to-alls on the copy engines.

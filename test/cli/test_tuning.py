@@ -80,8 +80,11 @@ def test_the_search_finds_a_mesh_that_only_its_winners_make_fastest(work):
     assert found["mesh"]["tp"] == 8
 
 
-def test_every_fused_candidate_saves_a_fifth_of_the_traffic(work):
-    """Of the 147 GB that the step moved before any of its kernels were merged."""
+def test_traffic_is_half_the_launches_and_four_fifths_the_bytes_of_3b88ada(work):
+    """That release's plan for this job has 1,492 launches, which move 152 GB."""
     device = write_device(work, "sm_90", FUSED, like="h100")
-    job = {"seq_len": 1024, "micro_batch": 16, "device": device}
-    assert report_on(work, QWEN_1_5B, **job)["traffic"]["bytes"] <= 0.8 * 147e9
+    job = {"seq_len": 1024, "micro_batch": 16}
+    untuned = report_on(work, QWEN_1_5B, device="h100", **job)["traffic"]
+    assert untuned["launches"] <= 1492 / 2
+    fused = report_on(work, QWEN_1_5B, device=device, **job)["traffic"]
+    assert fused["bytes"] <= 0.8 * 152e9

@@ -72,7 +72,8 @@ struct FlashMask {
       "-1 for a padding head. With `noise`, `salts` and `dropout`, it drops "
       "attention weights after the softmax. A `soft_cap` c takes each scaled "
       "score s to c × tanh(s / c). The heads of `v` may be narrower than those "
-      "of `q`. `algorithm` is as for `matmul`.";
+      "of `q`. On sm_90, `algorithm` 1 packs grouped heads and skips hidden "
+      "64 × 64 blocks.";
   static constexpr WorkUnit unit = WorkUnit::OperationsPerPair;
   static constexpr std::string_view maskOperand = "mask";
 

@@ -1,128 +1,19 @@
 // FlashMask against attention under a dense mask.
 
-#include "Device.h"
-#include "plan/TrainingContract.h"
-#include "schema/Dropout.h"
+#include "AttentionReference.h"
 #include "schema/KernelLayout.h"
 
 namespace sprun {
 namespace {
 
+using Problem = AttentionProblem;
 using Bounds = std::array<int64_t, maskPlanes>;
 using MaskRule = std::function<Bounds(int64_t row, int64_t key)>;
-
-struct Problem {
-  int64_t headSize, length, rows = 1;
-  /// For each query head; -1 is padding.
-  Values kvHeadOf = {0, 0};
-  int64_t kvHeads = 1;
-  double dropout = 0;
-  std::optional<double> softCap;
-  int64_t valueSize = headSize;
-
-  int64_t heads() const { return std::ssize(kvHeadOf); }
-  /// The widest heads' scores would otherwise be so large that their rounding
-  /// in f32 showed.
-  double scale() const { return headSize > 256 ? 0.1 : 0.3; }
-};
 
 /// Query head 2 is padding, and no query reads KV head 1.
 Problem withOddHeads(int64_t headSize, double dropout = 0) {
   return {headSize, 203, 2, {0, 2, -1, 0}, 3, dropout};
 }
-
-struct Inputs {
-  Array q, k, v, dout, noise, salts;
-};
-
-struct Reference : Inputs {
-  Reference(const Inputs &inputs, const Problem &problem, const Array &mask)
-      : Inputs(inputs), problem(problem), size(problem.headSize),
-        valueSize(problem.valueSize), out(dout.values.size()),
-        dq(q.values.size()), dk(k.values.size()), dv(v.values.size()) {
-    int64_t length = problem.length;
-    for (int64_t token = 0; token < problem.rows * length; ++token) {
-      int64_t row = token / length, query = token % length;
-      std::vector<int64_t> keys;
-      for (int64_t key = 0; key < length; ++key) {
-        auto bound = [&](MaskPlane plane) {
-          return static_cast<int64_t>(
-              mask[(row * maskPlanes + plane) * length + key]);
-        };
-        if ((!bound(Causal) || query >= key) &&
-            (query < bound(FirstStart) || query >= bound(FirstEnd)) &&
-            (query < bound(SecondStart) || query >= bound(SecondEnd)))
-          keys.push_back(row * length + key);
-      }
-      for (int64_t head = 0; head < problem.heads(); ++head)
-        if (problem.kvHeadOf[head] >= 0)
-          attend(token, head, keys);
-    }
-  }
-
-  /// In these two, i and j count vectors of `width` elements.
-  static double dot(const Values &a, int64_t i, const Values &b, int64_t j,
-                    int64_t width) {
-    return std::inner_product(&a[i * width], &a[i * width] + width,
-                              &b[j * width], 0.0);
-  }
-
-  static void addTo(Values &sum, int64_t i, double factor, const Array &x,
-                    int64_t j, int64_t width) {
-    for (int64_t d = 0; d < width; ++d)
-      sum[i * width + d] += factor * x[j * width + d];
-  }
-
-  double dropoutFactor(int64_t query, int64_t head, int64_t key) const {
-    auto bits = [](double x) { return static_cast<uint32_t>(std::llround(x)); };
-    bool isKept =
-        Dropout(problem.dropout)
-            .keeps(Dropout::rowFactor(bits(noise[query]), bits(salts[head])),
-                   Dropout::keyFactor(bits(noise[key])));
-    return isKept ? 1 / (1 - problem.dropout) : 0;
-  }
-
-  /// The softmax's input, and its derivative by the dot product.
-  std::pair<double, double> score(int64_t i, int64_t j) const {
-    double scale = problem.scale();
-    double scaled = scale * dot(q.values, i, k.values, j, size);
-    if (!problem.softCap)
-      return {scaled, scale};
-    double tanh = std::tanh(scaled / *problem.softCap);
-    return {*problem.softCap * tanh, scale * (1 - tanh * tanh)};
-  }
-
-  /// Tokens are numbered through all the rows.
-  void attend(int64_t query, int64_t head, const std::vector<int64_t> &keys) {
-    int64_t i = query * problem.heads() + head;
-    auto kvHead = static_cast<int64_t>(problem.kvHeadOf[head]);
-    std::vector<std::tuple<int64_t, double, double, double>> weights;
-    double total = 0;
-    for (int64_t key : keys) {
-      int64_t j = key * problem.kvHeads + kvHead;
-      auto [value, slope] = score(i, j);
-      double weight = std::exp(value);
-      weights.emplace_back(j, weight, slope, dropoutFactor(query, head, key));
-      total += weight;
-    }
-    for (auto [j, weight, slope, factor] : weights)
-      addTo(out, i, factor * weight / total, v, j, valueSize);
-    double delta = dot(dout.values, i, out, i, valueSize);
-    for (auto [j, weight, slope, factor] : weights) {
-      double p = weight / total;
-      double ds =
-          slope * p *
-          (factor * dot(dout.values, i, v.values, j, valueSize) - delta);
-      addTo(dv, j, factor * p, dout, i, valueSize);
-      addTo(dq, i, ds, k, j, size);
-      addTo(dk, j, ds, q, i, size);
-    }
-  }
-
-  const Problem &problem;
-  int64_t size, valueSize;
-  Values out, dq, dk, dv;
-};
 
 Array makeMask(Device &device, const Problem &problem, const MaskRule &rule) {
   Values bounds;
@@ -143,7 +34,7 @@ Array drawWords(Device &device, const Shape &shape, uint64_t seed) {
   return device.make(DType::I32, shape, words);
 }
 
-Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
+AttentionInputs makeInputs(Device &device, DType dtype, const Problem &p) {
   auto draw = [&](int64_t heads, int64_t size, int64_t gap) {
     return device.random(dtype, {p.rows, p.length, heads, size}, gap);
   };
@@ -158,7 +49,7 @@ Inputs makeInputs(Device &device, DType dtype, const Problem &p) {
 
 /// Returns the arguments of the backward pass.
 kernels::FlashMaskGrad<Tensor> runBothPasses(Device &device, const Problem &p,
-                                             const Inputs &inputs,
+                                             const AttentionInputs &inputs,
                                              const Array &mask,
                                              int64_t algorithm = 0) {
   auto [count, fields] = maskTilesShape(device.target, p.length);
@@ -206,9 +97,9 @@ void checkAttention(Device &device, DType dtype, const Problem &problem,
   SCOPED_TRACE(fmt::format("head sizes {} and {}, length {}", problem.headSize,
                            problem.valueSize, problem.length));
   Array mask = makeMask(device, problem, rule);
-  Inputs inputs = makeInputs(device, dtype, problem);
+  AttentionInputs inputs = makeInputs(device, dtype, problem);
   auto call = runBothPasses(device, problem, inputs, mask, algorithm);
-  Reference reference(inputs, problem, mask);
+  AttentionReference reference(inputs, problem, mask);
   device.expectNear(call.out, reference.out);
   device.expectNear(call.dq, reference.dq);
   device.expectNear(call.dk, reference.dk);
@@ -429,7 +320,7 @@ TEST_P(Conformance, AttentionDropsItsShareOfWeights) {
     identity[key * length + key] = 1;
   for (double dropout : {0.1, 0.6}) {
     Problem problem{length, length, 1, {0, 0}, 1, dropout};
-    Inputs inputs = makeInputs(device, dtype, problem);
+    AttentionInputs inputs = makeInputs(device, dtype, problem);
     inputs.v = device.make(dtype, inputs.v.shape, identity);
     Array mask =
         makeMask(device, problem, [](int64_t, int64_t) { return Bounds{}; });
@@ -446,7 +337,7 @@ TEST_P(Conformance, AttentionGivesTheSameBitsTwice) {
   Problem problem{128, longRow};
   Array mask =
       makeMask(device, problem, [](int64_t, int64_t) { return Bounds{1}; });
-  Inputs inputs = makeInputs(device, dtype, problem);
+  AttentionInputs inputs = makeInputs(device, dtype, problem);
   for (int64_t algorithm : {0, 1}) {
     auto first = runBothPasses(device, problem, inputs, mask, algorithm);
     auto second = runBothPasses(device, problem, inputs, mask, algorithm);

@@ -1,6 +1,6 @@
-// Work on any other stream starts after all the compute
-// before it. That also orders it after the last owner of any memory that
-// allocation gives it, so allocation needs no events of its own.
+// Work on any other stream starts after all the compute before it. That also
+// orders it after the last owner of any memory that allocation gives it, so
+// allocation needs no events of its own.
 
 #include "Accesses.h"
 #include "spcc/Cost/Nodes.h"

@@ -145,3 +145,16 @@ graph.program @forward {
   // expected-error @+1 {{is a buffer, and so must be frozen}}
   %w = graph.parameter <"bias" [4], buffer = true> ["routes"] : tensor<4xf32>
 }
+
+// -----
+
+!x = tensor<?x?x16xf32>
+!w = tensor<16x16xf32>
+graph.program @forward {
+  %ids = graph.input tokens : tensor<?x?xi32>
+  %table = graph.parameter <"t" [16, 16]> ["vocab", "embed"] : !w
+  %w = graph.parameter <"w" [16, 16]> ["mlp", "embed"] : !w
+  %x = graph.embedding %table, %ids : (!w, tensor<?x?xi32>) -> !x
+  // expected-error @+1 {{is the compiler's own}}
+  %y = graph.linear %x, %w {fp8} : (!x, !w) -> !x
+}
