@@ -64,6 +64,19 @@ deepspeed:
     assert "sptrack" in notice
 
 
+@pytest.mark.parametrize(
+    ("text", "dtype"),
+    [
+        ("bf16: true\nfp8: true", "fp8"),
+        ("fp8: true\nbf16: true", "fp8"),
+        ("fp8: false\nbf16: true", "bf16"),
+    ],
+)
+def test_fp8_goes_beside_bf16_as_in_axolotl(work, llama, text, dtype):
+    options, _ = compile_job(work, llama, f"sequence_len: 32\n{text}")
+    assert options.get("dtype", "bf16") == dtype
+
+
 def test_keys_that_mean_something_else_are_refused_together(work):
     job = write_job(
         work,
