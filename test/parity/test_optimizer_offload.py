@@ -7,8 +7,9 @@ from harness.models import make_llama
 
 
 def assert_same_run(first, second):
-    losses = [[step["loss"] for step in run.metrics] for run in (first, second)]
-    assert losses[0] == losses[1] != []
+    for key in ("loss", "grad_norm"):
+        values = [[step[key] for step in run.metrics] for run in (first, second)]
+        assert values[0] == values[1] != []
     assert first.weights.keys() == second.weights.keys()
     assert all(x.equal(second.weights[name]) for name, x in first.weights.items())
 
@@ -19,6 +20,7 @@ def assert_same_run(first, second):
         ("lm", {"dtype": "bf16", "recompute": "layer", "offload": True}),
         ("lm", {"dtype": "f32", "mesh": "dp=2", "zero": 1}),
         ("lm", {"dtype": "bf16", "mesh": "sp=2,tp=2", "zero": 2, "overlap": 2}),
+        ("lm", {"dtype": "f32", "mesh": "tp=2"}),
         ("dpo", {"dtype": "bf16", "mesh": "sp=2", "zero": 3}),
     ],
 )

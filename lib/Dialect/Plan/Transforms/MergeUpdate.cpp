@@ -38,11 +38,19 @@ struct Family {
     return ViewOp(steps[0].gradient).getBufferOp().getBytesAttr().getInt() / 4;
   }
 
-  /// Whether it fills each buffer of its state, in the order of its gradients.
-  bool canMove() const {
+  /// Whether it updates a rank's own block of a ZeRO bucket.
+  bool isInPlace() const {
+    return llvm::any_of(stateFields, [&](StateField field) {
+      ViewOp view = steps[0].*field;
+      return view && view.getShiftAxes();
+    });
+  }
+
+  /// Whether it fills each buffer of `fields`, in the order of its gradients.
+  bool canMove(ArrayRef<StateField> fields) const {
     llvm::SmallDenseMap<Value, std::pair<int64_t, int64_t>> startsAndBytes;
     for (Step step : steps) {
-      for (StateField field : stateFields) {
+      for (StateField field : fields) {
         ViewOp view = step.*field;
         if (!view)
           continue;
@@ -51,8 +59,7 @@ struct Family {
             startsAndBytes.try_emplace(view.getBuffer(), start, 0)
                 .first->second;
         bytes += view.getBytes();
-        if (!view.getBufferOp().lasts() || view.getShiftAxes() ||
-            known != start)
+        if (!view.getBufferOp().lasts() || known != start)
           return false;
       }
     }
@@ -71,6 +78,8 @@ struct Family {
   int64_t start = 0, end = 0;
 };
 
+/// Their order sets the norm's rounding, so it must not depend on where the
+/// optimizer's state is kept.
 SmallVector<Family, 0> findFamilies(ProgramOp update) {
   llvm::MapVector<Value, Family> byGradient;
   llvm::MapVector<Value, size_t> sums;
@@ -86,7 +95,8 @@ SmallVector<Family, 0> findFamilies(ProgramOp update) {
   }
   SmallVector<Family, 0> families;
   for (auto &[gradient, family] : byGradient)
-    if (!family.steps.empty() && family.canMove())
+    if (!family.steps.empty() && !family.isInPlace() &&
+        family.canMove(&Step::gradient))
       families.push_back(std::move(family));
   std::ranges::stable_sort(families, {}, [](const Family &family) {
     return std::tuple(family.getTreatment(), family.sum);
@@ -140,8 +150,13 @@ ViewOp joinState(ArrayRef<Family> families, StateField field,
   return createRun(builder, joined, 0, bytes, elementOf(model));
 }
 
-/// Replaces the families' launches of adamw. Returns the buffer of gradients.
-Value mergeSteps(ArrayRef<Family> families, ProgramOp update) {
+/// Joins all the gradients, and returns their buffer. The last families, as
+/// many as can move all their state, also share launches of adamw.
+Value mergeSteps(ArrayRef<Family> everyFamily, ProgramOp update) {
+  ArrayRef<Family> families = everyFamily.take_back(
+      llvm::find_if_not(llvm::reverse(everyFamily),
+                        [](auto &own) { return own.canMove(stateFields); }) -
+      everyFamily.rbegin());
   // The norm has waited for every gradient, so any step can go first.
   auto launches = update.getOps<LaunchOp>();
   LaunchOp first = *llvm::find_if(launches, [](LaunchOp op) {
@@ -172,11 +187,15 @@ Value mergeSteps(ArrayRef<Family> families, ProgramOp update) {
 
   Value buffer;
   for (StateField field : {&Step::first, &Step::second, &Step::gradient}) {
-    ViewOp whole = joinState(families, field, builder);
+    ArrayRef<Family> joined = field == &Step::gradient ? everyFamily : families;
+    if (joined.empty())
+      continue;
+    ViewOp whole = joinState(joined, field, builder);
     buffer = whole.getBuffer();
+    int64_t start = joined.front().start;
     for (auto &[step, range] : merged)
-      step.*field = createRun(builder, buffer, 4 * range.first,
-                              4 * range.second, elementOf(whole));
+      step.*field = createRun(builder, buffer, 4 * (range.first - start),
+                              4 * (range.second - start), elementOf(whole));
     whole.erase();
   }
   for (auto &[step, range] : merged)

@@ -256,9 +256,10 @@ def MergeUpdatePass : Pass<"plan-merge-update", "::mlir::ModuleOp"> {
     launches of `adamw`, of `sum_squares` and of `begin_step`'s `zero` then merge
     wherever their views are neighbours.
 
-    State on the host keeps its own launches, and so does a ZeRO bucket that a
-    collective reduces or gathers in place. The pass runs after scheduling,
-    which is faster on small buffers.
+    State on the host keeps its own launches of `adamw`. Its gradients are joined
+    all the same, so offloading changes no bit of the norm. A ZeRO bucket that a
+    collective reduces or gathers in place keeps all its launches. The pass runs
+    after scheduling, which is faster on small buffers.
   }];
 }
 
