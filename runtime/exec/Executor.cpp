@@ -105,7 +105,8 @@ std::optional<Executor::Combined> Executor::combine(std::span<Step> run) {
     std::vector<Task> tasks;
     for (const Step &step : run)
       tasks.push_back(step.forms.find(form));
-    if (!(combined.forms[form] = backend->combine(tasks, first.stream)))
+    combined.forms[form] = backend->combine(tasks, first.stream);
+    if (!combined.forms[form])
       return std::nullopt;
   }
   return combined;

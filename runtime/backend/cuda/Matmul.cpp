@@ -46,7 +46,8 @@ Layout describe(const Tensor &matrix) {
 
 void setAttribute(const Operation &operation,
                   cublasLtMatmulDescAttributes_t name, auto value) {
-  check(cublasLtMatmulDescSetAttribute(operation.get(), name, &value,
+  check(cublasLtMatmulDescSetAttribute(operation.get(), name,
+                                       static_cast<const void *>(&value),
                                        sizeof value),
         "describing a product");
 }

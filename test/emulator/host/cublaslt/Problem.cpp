@@ -29,7 +29,8 @@ static Value readAttribute(const char *getter, Descriptor descriptor,
   Value value{};
   size_t written = 0;
   cublasStatus_t status =
-      get(descriptor, attribute, &value, sizeof(value), &written);
+      get(descriptor, attribute, static_cast<void *>(&value), sizeof(value),
+          &written);
   require(status == CUBLAS_STATUS_SUCCESS, status, "{} fails for attribute {}",
           getter, int(attribute));
   return value;

@@ -30,8 +30,9 @@ static cublasLtMatmulDesc_t describeOperation(const Product &product) {
     int32_t kind = matrix.hasScalesByLine
                        ? CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F
                        : CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
-    check(cublasLtMatmulDescSetAttribute(operation, pointer, &matrix.scales,
-                                         sizeof(matrix.scales)));
+    check(cublasLtMatmulDescSetAttribute(
+        operation, pointer, static_cast<const void *>(&matrix.scales),
+        sizeof(matrix.scales)));
     check(cublasLtMatmulDescSetAttribute(operation, mode, &kind, sizeof(kind)));
   };
   scale(product.a, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
