@@ -104,7 +104,7 @@ def test_the_build_takes_its_libraries_from_the_bundle(results, bundle):
     cache = (bundle / "build/CMakeCache.txt").read_text()
     names = "CLI11|flatbuffers|fmt|GTest|nlohmann_json|simdjson|XXHASH_INCLUDE|yaml-cpp"
     folders = re.findall(rf"^(?:{names})_DIR:PATH=(.*)$", cache, re.MULTILINE)
-    assert len(folders) == 7
+    assert len(folders) == len(names.split("|"))
     assert all(Path(folder).is_relative_to(bundle) for folder in folders)
 
 
