@@ -37,6 +37,7 @@ FAULTS = {
     "fp8-odd-depth": "columns and their strides must be multiples of 16 bytes",
     "fp8-mixed-scales": "A and B differ in their modes of scaling",
     "fp8-scales-past-end": "a scale of cublasLtMatmul ends 16 bytes past",
+    "fp8-misaligned-scale": "scales must be aligned to 16 bytes",
     "matrix-past-end": "B of cublasLtMatmul ends 28 bytes past its allocation",
     "mismatched-shapes": "op(A) is 16x16, op(B) 15x16",
     "mixed-inputs": "A and B differ in type",

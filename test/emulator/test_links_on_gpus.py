@@ -17,6 +17,7 @@ JOB = {"dtype": "bf16", "target": "sm_80"}
 HYBRID = {"mesh": "dp=4", "zero_within_node": True, "devices_per_node": 2}
 HYBRID |= {"overlap": 1, **JOB}
 OLD_NCCL = {"SP_EMULATE_NCCL_VERSION": "22203"}
+NCCL_2_30 = {"SP_EMULATE_NCCL_VERSION": "23003"}
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +113,12 @@ def test_copy_engines_that_cannot_be_used_are_refused(work, model):
     for env, said in [
         (OLD_NCCL, "needs NCCL 2.28 or newer, and this sprun has loaded 2.22"),
         ({"NCCL_CTA_POLICY": "1"}, "NCCL would ignore --copy-engines"),
-        ({"NCCL_WIN_ENABLE": "0"}, "NCCL cannot map the memory"),
+        ({"NCCL_WIN_ENABLE": "0"}, "NCCL_WIN_ENABLE at 0, NCCL would ignore"),
+        (NCCL_2_30, "can hang in NCCL 2.30.3 on a group of two ranks"),
+        (
+            NCCL_2_30 | {"NCCL_NVLS_ENABLE": "0", "NCCL_P2P_DISABLE": "1"},
+            "NCCL cannot map the memory",
+        ),
     ]:
         result = run("sprun", "eval", plan, gpu={}, env=env, status=2, **options)
         assert said in result.stderr

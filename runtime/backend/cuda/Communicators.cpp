@@ -165,6 +165,8 @@ void Communicators::join(const CollectiveGroup &group) {
   int self = static_cast<int>(std::ranges::find(group.ranks, world.rank()) -
                               group.ranks.begin());
   Invitation invitation = invite(group.ranks, purpose);
+  if (invitation.usesCopyEngines)
+    copy_engines::requireForGroup(size);
   auto joined = std::make_shared<ncclComm_t>();
   callWithinTimeout(purpose,
                     [=, most = settings.channels, hidesPeers = gpu.hidesPeers] {

@@ -27,6 +27,22 @@ void require() {
       policy && policy != "2" && policy != "ZERO")
     throw badInput("with NCCL_CTA_POLICY at any value but 2, NCCL would ignore "
                    "--copy-engines. Unset it.");
+  for (const char *name : {"NCCL_WIN_ENABLE", "NCCL_CUMEM_ENABLE"})
+    if (findNcclSetting(name) == 0)
+      throw badInput("with {} at 0, NCCL would ignore --copy-engines. Unset it.",
+                     name);
+}
+
+void requireForGroup(int size) {
+  // NVIDIA/nccl#2290: a pair signals through multicast that nothing has set up.
+  int version = findNcclVersion();
+  if (size == 2 && version > NCCL_VERSION(2, 29, 3) &&
+      version < NCCL_VERSION(2, 31, 2) &&
+      findNcclSetting("NCCL_NVLS_ENABLE") != 0)
+    throw badInput("--copy-engines can hang in NCCL {}.{}.{} on a group of two "
+                   "ranks, which this mesh has. Use NCCL 2.31.2 or newer, or "
+                   "set NCCL_NVLS_ENABLE to 0.",
+                   version / 10000, version / 100 % 100, version % 100);
 }
 
 Memory allocate(int64_t bytes) {
@@ -53,11 +69,12 @@ void *openWindow(ncclComm_t communicator, std::span<std::byte> memory,
   checkNccl(ncclCommWindowRegister(communicator, memory.data(), memory.size(),
                                    &window, NCCL_WIN_COLL_SYMMETRIC),
             purpose);
-  // NCCL calls that a success, and would then use multiprocessors.
+  // NCCL calls that a success, and would then use multiprocessors. 2.28 gives a
+  // handle even so, and cannot be told from one that works.
   if (!window)
     throw badInput("--copy-engines: NCCL cannot map the memory of this node's "
                    "GPUs into each other. That needs peer access between all "
-                   "of them, and NCCL_CUMEM_ENABLE and NCCL_WIN_ENABLE not 0.");
+                   "of them.");
   return window;
 }
 

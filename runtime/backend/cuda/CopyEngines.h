@@ -12,6 +12,8 @@ namespace sprun::cuda::copy_engines {
 /// Throws unless NCCL, the driver and NCCL's settings allow them. The rest of
 /// this namespace is for after that.
 void require();
+/// Throws if the loaded NCCL is known to fail on a group of so many ranks.
+void requireForGroup(int size);
 
 void configure(ncclConfig_t &config);
 

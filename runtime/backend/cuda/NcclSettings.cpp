@@ -25,8 +25,7 @@ std::optional<std::string> findNcclText(const std::string &name) {
   return std::nullopt;
 }
 
-/// Like NCCL, it ignores a value that is no number.
-static std::optional<int64_t> findNcclSetting(const std::string &name) {
+std::optional<int64_t> findNcclSetting(const std::string &name) {
   std::string text = findNcclText(name).value_or("");
   char *end = nullptr;
   int64_t value = std::strtoll(text.c_str(), &end, /*base=*/0);

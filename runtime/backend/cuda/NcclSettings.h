@@ -3,6 +3,7 @@
 #ifndef SPRUN_BACKEND_CUDA_NCCLSETTINGS_H
 #define SPRUN_BACKEND_CUDA_NCCLSETTINGS_H
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,8 @@ namespace sprun::cuda {
 
 /// Looks where NCCL does, and in its order.
 std::optional<std::string> findNcclText(const std::string &name);
+/// Like NCCL, it ignores a value that is no number.
+std::optional<int64_t> findNcclSetting(const std::string &name);
 
 struct NcclSettings {
   /// The most that a communicator may have, each on a multiprocessor: those of

@@ -147,13 +147,16 @@ static void readScales(cublasLtMatmulDesc_t operation, Problem &problem) {
     return;
   }
   checkFp8Layouts(problem);
+  // cuBLAS 12.9 to 13.1 ask this even of a single scale.
+  for (const float *values : {problem.aScales.values, problem.bScales.values})
+    require(isAligned(values, 16), invalid,
+            "scales must be aligned to 16 bytes");
   if (mode == CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F)
     return;
   if (mode != CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F)
     throw fault("scales by blocks are not emulated");
-  for (const float *values : {problem.aScales.values, problem.bScales.values})
-    require(values && isAligned(values, 16), invalid,
-            "a vector of scales must be set, and aligned to 16 bytes");
+  require(problem.aScales.values && problem.bScales.values, invalid,
+          "a vector of scales must be set");
   problem.aScales.count = problem.d.rows;
   problem.bScales.count = problem.d.columns;
 }

@@ -81,10 +81,14 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t handle, void *start,
     *result = nullptr;
     if (flags != NCCL_WIN_COLL_SYMMETRIC || !isOnOneHost(self))
       throw fault("only symmetric windows on one host are emulated");
-    // Without a word, as NCCL does.
     if (readNcclVariable("NCCL_WIN_ENABLE", 1) == 0 ||
-        readNcclVariable("NCCL_CUMEM_ENABLE", 1) == 0)
+        readNcclVariable("NCCL_CUMEM_ENABLE", 1) == 0 ||
+        readNcclVariable("NCCL_P2P_DISABLE", 0) != 0) {
+      if (getNcclVersion() < NCCL_VERSION(2, 29, 0))
+        throw fault("this NCCL would give a window that is not symmetric");
+      // Without a word, as NCCL does.
       return;
+    }
     const Allocation *allocation = findAllocation(start);
     require(allocation && allocation->owner == self.device &&
                 allocation->holds(start, bytes) &&

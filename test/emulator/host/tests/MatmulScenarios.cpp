@@ -92,6 +92,10 @@ static void mixScaleModes(Product &product) {
   product.a.hasScalesByLine = false;
 }
 static void shiftScales(Product &product) { product.b.scales += 4; }
+static void misalignOneScale(Product &product) {
+  product.a.hasScalesByLine = product.b.hasScalesByLine = false;
+  ++product.b.scales;
+}
 
 static const bool added =
     addScenarios({{"short-leading-dimension", shortLeadingDimension},
@@ -105,4 +109,5 @@ static const bool added =
                   {"fp8-odd-depth", inFp8<shortenDepth>},
                   {"fp8-mixed-scales", inFp8<mixScaleModes>},
                   {"fp8-scales-past-end", inFp8<shiftScales>},
+                  {"fp8-misaligned-scale", inFp8<misalignOneScale>},
                   {"live-workspace", liveWorkspace}});
