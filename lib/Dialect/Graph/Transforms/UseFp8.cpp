@@ -60,8 +60,10 @@ public:
       op->replaceAllUsesWith(replacement);
       op->erase();
     }
+    // A gather stays if it is also rounded together with other values.
     for (Operation *op : replacedGathers)
-      op->erase();
+      if (op->use_empty())
+        op->erase();
   }
 
 private:

@@ -74,6 +74,18 @@ module attributes {graph.mesh = #graph.mesh<tp = 2>} {
     %y = graph.linear %x, %w {fp8} : (!x, !w) -> !x
   }
 
+  // CHECK-LABEL: @a_gather_is_also_rounded_with_others
+  // CHECK: graph.to_fp8
+  // CHECK: %[[WHOLE:.*]] = graph.all_gather {{.*}} to tensor<1x8x32xbf16>
+  // CHECK-NEXT: graph.to_fp8 %[[WHOLE]], %[[WHOLE]]
+  graph.program @a_gather_is_also_rounded_with_others {
+    %own = graph.read @own : !own
+    %dy = graph.all_gather %own over <tp> from 1 : !own to !x
+    %w = graph.read @w : !w
+    %one = graph.linear_input_grad %dy, %w {fp8} : (!x, !w) -> !x
+    %two = graph.linear_input_grad %dy, %dy, %w, %w {fp8} : (!x, !x, !w, !w) -> !x
+  }
+
   // CHECK-LABEL: @each_rank_has_its_own_scales
   // CHECK: graph.to_fp8 {{.*}} tensor<1x8x2xf32, #graph.sharding<[_, _, tp]>>)
   graph.program @each_rank_has_its_own_scales {
