@@ -90,6 +90,7 @@ add_library(spcc_compiler STATIC
   Dialect/Graph/Transforms/ModulePatterns.cpp
   Dialect/Graph/Transforms/OffloadOptimizer.cpp
   Dialect/Graph/Transforms/Optimizer.cpp
+  Dialect/Graph/Transforms/ParameterLayers.cpp
   Dialect/Graph/Transforms/Prefetch.cpp
   Dialect/Graph/Transforms/PrepareRouting.cpp
   Dialect/Graph/Transforms/Propagate.cpp

@@ -2,7 +2,6 @@
 
 #include "Policy.h"
 #include "spcc/Dialect/Graph/IR/Regions.h"
-#include "spcc/Dialect/Graph/Transforms/ParameterLayers.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -51,21 +50,6 @@ RankedTensorType getBucketType(ParameterOp first, int64_t length,
 }
 
 } // namespace
-
-ParameterLayers::ParameterLayers(ProgramOp program) {
-  auto parameters = listOps<ParameterOp>(program);
-  for (ParameterOp op : parameters)
-    if (!op.getFrozen())
-      trained.insert(op.getCheckpoint().getKey());
-  Operation *layer = nullptr;
-  for (ParameterOp op : parameters) {
-    StringAttr key = op.getCheckpoint().getKey();
-    if (isFrozenCopy(op) || byKey.contains(key))
-      continue;
-    total += std::exchange(layer, op->getParentOp()) != op->getParentOp();
-    byKey[key] = total - 1;
-  }
-}
 
 ParameterOp Bucket::declare(OpBuilder &builder, Type stored) const {
   ParameterOp member = first;

@@ -37,17 +37,59 @@ module @the_first_layers attributes {graph.mesh = #graph.mesh<dp = 2>} {
 module @copies_follow_their_original attributes {graph.mesh = #graph.mesh<dp = 2>} {
   graph.program @forward {
     graph.layer {
-      %0 = graph.parameter <"c" [4, 4]> ["out", "in"] {frozen} : !w
+      %0 = graph.parameter <"a" [4, 4]> ["out", "in"] {frozen} : !w
     }
     graph.layer {
-      %1 = graph.parameter <"a" [4, 4]> ["out", "in"] : !w
+      %1 = graph.parameter <"b" [4, 4]> ["out", "in"] {frozen} : !w
     }
     graph.layer {
-      %2 = graph.parameter <"b" [4, 4]> ["out", "in"] : !w
+      %2 = graph.parameter <"c" [4, 4]> ["out", "in"] {frozen} : !w
     }
     graph.layer {
-      %3 = graph.parameter <"c" [4, 4]> ["out", "in"] : !w
+      %3 = graph.parameter <"a" [4, 4]> ["out", "in"] : !w
+    }
+    graph.layer {
+      %4 = graph.parameter <"b" [4, 4]> ["out", "in"] : !w
+    }
+    graph.layer {
+      %5 = graph.parameter <"c" [4, 4]> ["out", "in"] : !w
+    }
+  }
+}
+
+// -----
+
+// The reference has no adapters, and each is kept with the weight that it adapts.
+// CHECK-LABEL: module @adapters_beside_a_reference
+// CHECK: graph.parameter <"bucket/0"{{.*}}<"c"{{.*}} {frozen, members
+// CHECK-NEXT: graph.reshard
+// CHECK: graph.parameter <"bucket/1"{{.*}}<"adapter_of_b"{{.*}} scatters
+// CHECK: graph.parameter <"bucket/0"{{.*}}<"c"{{.*}} {frozen, members
+// CHECK-NEXT: graph.reshard
+// CHECK: graph.parameter <"bucket/2"{{.*}}<"adapter_of_c"
+// CHECK-NEXT: graph.reshard
+!w = tensor<4x4xf32>
+module @adapters_beside_a_reference attributes {graph.mesh = #graph.mesh<dp = 2>} {
+  graph.program @forward {
+    graph.layer {
+      %0 = graph.parameter <"a" [4, 4]> ["out", "in"] {frozen} : !w
+    }
+    graph.layer {
+      %1 = graph.parameter <"b" [4, 4]> ["out", "in"] {frozen} : !w
+    }
+    graph.layer {
+      %2 = graph.parameter <"c" [4, 4]> ["out", "in"] {frozen} : !w
+    }
+    graph.layer {
+      %3 = graph.parameter <"a" [4, 4]> ["out", "in"] {frozen} : !w
+    }
+    graph.layer {
       %4 = graph.parameter <"b" [4, 4]> ["out", "in"] {frozen} : !w
+      %5 = graph.parameter <"adapter_of_b" [4, 4]> ["out", "in"] : !w
+    }
+    graph.layer {
+      %6 = graph.parameter <"c" [4, 4]> ["out", "in"] {frozen} : !w
+      %7 = graph.parameter <"adapter_of_c" [4, 4]> ["out", "in"] : !w
     }
   }
 }

@@ -6,8 +6,8 @@
 namespace spcc::graph {
 
 /// Numbers the layers that have parameters from 0, as --keep-gathered counts
-/// them. A parameter that several layers read belongs to the first, and a
-/// frozen copy to the layer of the trained one.
+/// them. A parameter that several layers read belongs to the first. A layer
+/// has one number in the model and in DPO's reference.
 class ParameterLayers {
 public:
   explicit ParameterLayers(ProgramOp program);
