@@ -29,8 +29,8 @@ void require() {
                    "--copy-engines. Unset it.");
   for (const char *name : {"NCCL_WIN_ENABLE", "NCCL_CUMEM_ENABLE"})
     if (findNcclSetting(name) == 0)
-      throw badInput("with {} at 0, NCCL would ignore --copy-engines. Unset it.",
-                     name);
+      throw badInput(
+          "with {} at 0, NCCL would ignore --copy-engines. Unset it.", name);
 }
 
 void requireForGroup(int size) {

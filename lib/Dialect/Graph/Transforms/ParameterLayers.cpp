@@ -33,8 +33,8 @@ ParameterLayers::ParameterLayers(ProgramOp program) {
     int64_t number = total;
     if (!frozenKeys.empty())
       number = byFrozenKeys
-                   .try_emplace(ArrayAttr::get(program.getContext(), frozenKeys),
-                                total)
+                   .try_emplace(
+                       ArrayAttr::get(program.getContext(), frozenKeys), total)
                    .first->second;
     total = std::max(total, number + 1);
     for (StringAttr key : newKeys)

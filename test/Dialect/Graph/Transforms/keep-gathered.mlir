@@ -61,10 +61,10 @@ module @copies_follow_their_original attributes {graph.mesh = #graph.mesh<dp = 2
 
 // The reference has no adapters, and each is kept with the weight that it adapts.
 // CHECK-LABEL: module @adapters_beside_a_reference
-// CHECK: graph.parameter <"bucket/0"{{.*}}<"c"{{.*}} {frozen, members
+// CHECK: graph.parameter <"bucket/0"{{.*}} {frozen, members{{.*}}<"c"
 // CHECK-NEXT: graph.reshard
 // CHECK: graph.parameter <"bucket/1"{{.*}}<"adapter_of_b"{{.*}} scatters
-// CHECK: graph.parameter <"bucket/0"{{.*}}<"c"{{.*}} {frozen, members
+// CHECK: graph.parameter <"bucket/0"{{.*}} {frozen, members{{.*}}<"c"
 // CHECK-NEXT: graph.reshard
 // CHECK: graph.parameter <"bucket/2"{{.*}}<"adapter_of_c"
 // CHECK-NEXT: graph.reshard
