@@ -42,9 +42,9 @@ struct Lfm2 : Llama {
     if (!config.flag("block_auto_adjust_ff_dim", true))
       return size;
     size = 2 * size / 3;
-    if (constexpr const char *key = "block_ffn_dim_multiplier";
-        !config.read({std::string(key) + "?"}, 1.0).is_null()) {
-      double scaled = config.positive(key, 1) * static_cast<double>(size);
+    if (!config.read({"block_ffn_dim_multiplier?"}, 1.0).is_null()) {
+      double scaled = config.positive("block_ffn_dim_multiplier", 1) *
+                      static_cast<double>(size);
       size = static_cast<int64_t>(
           llvm::alignTo(static_cast<int64_t>(std::min(scaled, 1e9)),
                         config.count("block_multiple_of", 256)));

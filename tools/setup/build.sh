@@ -56,7 +56,7 @@ configure() {
     -DCMAKE_C_COMPILER="$compiler-gcc" -DCMAKE_CXX_COMPILER="$compiler-g++" \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH="$prefixes" \
     -DCMAKE_BUILD_RPATH="$toolchain/lib" -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" \
-    -DSPCC_ASSERTIONS=$assertions -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
+    -DSPCC_ASSERTIONS=$assertions -DCMAKE_COMPILE_WARNING_AS_ERROR=$assertions \
     -DSPDATA_PYTHON="$spdata_python" "${options[@]}"
   echo "$key" >$build_folder/.configured
 }

@@ -119,7 +119,7 @@ ShardingRule MapOp::getShardingRule() {
                     broadcastTerm(getType(), getType()));
   // The notation cannot tell no operand from a scalar.
   rule.operands.truncate(terms.size());
-  return withoutPadding(std::move(rule), getType());
+  return withoutPadding(rule, getType());
 }
 
 ShardingRule SumOp::getShardingRule() {
