@@ -104,7 +104,8 @@ static std::string broadcastTerm(Type type, Type domain) {
 }
 
 /// Features are only cut evenly: a function of padding would not be zero.
-static ShardingRule withoutPadding(ShardingRule rule, Type domain) {
+static ShardingRule withoutPadding(const std::string &spec, Type domain) {
+  ShardingRule rule(spec);
   for (auto [factor, extent] :
        llvm::zip(StringRef("ji"), llvm::reverse(getFeatures(domain))))
     rule.groups[factor] = extent;
@@ -115,11 +116,12 @@ ShardingRule MapOp::getShardingRule() {
   SmallVector<std::string> terms;
   for (Type input : getInputs().getTypes())
     terms.push_back(broadcastTerm(input, getType()));
-  ShardingRule rule(llvm::join(terms, ",") + "->" +
-                    broadcastTerm(getType(), getType()));
+  ShardingRule rule = withoutPadding(llvm::join(terms, ",") + "->" +
+                                         broadcastTerm(getType(), getType()),
+                                     getType());
   // The notation cannot tell no operand from a scalar.
   rule.operands.truncate(terms.size());
-  return withoutPadding(rule, getType());
+  return rule;
 }
 
 ShardingRule SumOp::getShardingRule() {
