@@ -55,7 +55,8 @@ def main() -> None:
         work = Workspace(Path(folder))
         for name, (config, options) in list_jobs().items():
             words = flags(plan=work.path("job.plan"), **options)
-            command = [BIN / "spcc", write_config(work, config), *words]
+            positions = {"max_position_embeddings": options["seq_len"]}
+            command = [BIN / "spcc", write_config(work, config | positions), *words]
             seconds, resident = min(measure(command) for _ in range(3))
             print(f"{name:30}{seconds:7.2f} s{resident / 2**20:7.0f} MiB")
 
