@@ -2,7 +2,8 @@
 
 The sides take turns on the same runs of rows. Our weights' gradient is added to a sum
 in f32. PyTorch's is written in bf16 and added to nothing, which is less work. On
-the CPU, its time is the lesser of eager and compiled.
+the CPU, its time is the lesser of eager and compiled, and it works in f32 where there
+are no bf16 instructions, since its bf16 is then far slower.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import torch
 
 from bench.processes import FailedError, run
 from bench.results import save
-from bench.turns import describe, describe_ratio
+from bench.turns import describe, describe_ratio, multiplies_bf16
 from harness.programs import BIN
 
 PRODUCTS = ("forward", "input_grad", "weight_grad")
@@ -76,8 +77,10 @@ def multiply(a: torch.Tensor, b: torch.Tensor, ends: torch.Tensor) -> torch.Tens
 def time_torch(
     layer: Layer, device: str, seconds: float, compiles: bool
 ) -> dict[str, float]:
+    dtype = torch.bfloat16 if device == "cuda" or multiplies_bf16() else torch.float32
+
     def draw(*shape: int) -> torch.Tensor:
-        return torch.randn(shape, device=device, dtype=torch.bfloat16)
+        return torch.randn(shape, device=device, dtype=dtype)
 
     def repeat(product: Callable[[], object], calls: int) -> float:
         start = time.perf_counter()
@@ -96,7 +99,8 @@ def time_torch(
         return min(times)
 
     ways: list[Callable] = [multiply]
-    if compiles:
+    # Only bf16 can be compiled.
+    if compiles and dtype == torch.bfloat16:
         ways.append(torch.compile(multiply, dynamic=False))
     ends = torch.tensor(layer.deal_rows(), device=device).cumsum(0).int()
     x, dy = draw(layer.rows, layer.inputs), draw(layer.rows, layer.outputs)
