@@ -2,8 +2,8 @@
 
 The sides take turns on the same runs of rows. Our weights' gradient is added to a sum
 in f32. PyTorch's is written in bf16 and added to nothing, which is less work. On
-the CPU, its time is the lesser of eager and compiled, and it works in f32 where there
-are no bf16 instructions, since its bf16 is then far slower.
+a CPU with bf16 instructions, PyTorch's time is the lesser of eager and compiled. On
+other CPUs its bf16 is far slower than its f32, so it runs in f32, in eager mode.
 """
 
 import argparse
@@ -99,7 +99,7 @@ def time_torch(
         return min(times)
 
     ways: list[Callable] = [multiply]
-    # Only bf16 can be compiled.
+    # torch.compile refuses _grouped_mm in f32.
     if compiles and dtype == torch.bfloat16:
         ways.append(torch.compile(multiply, dynamic=False))
     ends = torch.tensor(layer.deal_rows(), device=device).cumsum(0).int()
